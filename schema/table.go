@@ -1,0 +1,130 @@
+package schema
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// ID names a table. A MySQL database is the Schema part, as in Flink CDC.
+type ID struct {
+	Namespace string `msgpack:"namespace,omitempty"`
+	Schema    string `msgpack:"schema,omitempty"`
+	Name      string `msgpack:"name"`
+}
+
+// NewID makes an id of one to three parts.
+func NewID(parts ...string) (ID, error) {
+	if len(parts) == 0 || len(parts) > 3 || slices.Contains(parts, "") {
+		return ID{}, fmt.Errorf("%q is not a table id: write table, schema.table or namespace.schema.table", strings.Join(parts, "."))
+	}
+	var all [3]string
+	copy(all[3-len(parts):], parts)
+	return ID{Namespace: all[0], Schema: all[1], Name: all[2]}, nil
+}
+
+// ParseID splits a dotted id.
+func ParseID(text string) (ID, error) { return NewID(strings.Split(text, ".")...) }
+
+// Parts returns the one to three parts that the id has.
+func (id ID) Parts() []string {
+	switch {
+	case id.Namespace != "":
+		return []string{id.Namespace, id.Schema, id.Name}
+	case id.Schema != "":
+		return []string{id.Schema, id.Name}
+	default:
+		return []string{id.Name}
+	}
+}
+
+func (id ID) String() string { return strings.Join(id.Parts(), ".") }
+
+// Column is a column of a table.
+type Column struct {
+	Name    string `msgpack:"name"`
+	Type    Type   `msgpack:"type"`
+	Comment string `msgpack:"comment,omitempty"`
+	// Default is in the form that Parse reads. When the column is added, it is the value of the rows that exist.
+	Default *string `msgpack:"default,omitempty"`
+	// Volatile marks a column whose stored value a later event for the same row does not repeat, such as NOW().
+	// It cannot help to find a row in a table without a key.
+	Volatile bool `msgpack:"volatile,omitempty"`
+}
+
+// Table is a table's schema at one time. It is never changed once it is shared: change a Clone.
+type Table struct {
+	ID            ID       `msgpack:"id"`
+	Columns       []Column `msgpack:"columns"`
+	PrimaryKey    []string `msgpack:"primary-keys,omitempty"`
+	PartitionKeys []string `msgpack:"partition-keys,omitempty"`
+	Options       []Option `msgpack:"options,omitempty"`
+	Comment       string   `msgpack:"comment,omitempty"`
+	// SoftDelete says that deletes arrive as inserts. Without a key, the table is then an append-only log.
+	SoftDelete bool `msgpack:"soft-delete,omitempty"`
+	// KeepsHistory says that the table holds more than its source on purpose, so no copy may sweep it.
+	KeepsHistory bool `msgpack:"keeps-history,omitempty"`
+}
+
+// Option is a table option for the sink.
+type Option struct {
+	Key   string `msgpack:"key"`
+	Value string `msgpack:"value"`
+}
+
+// Clone returns a copy whose columns and keys may be changed.
+func (t *Table) Clone() *Table {
+	clone := *t
+	clone.Columns = slices.Clone(t.Columns)
+	clone.PrimaryKey = slices.Clone(t.PrimaryKey)
+	clone.PartitionKeys = slices.Clone(t.PartitionKeys)
+	return &clone
+}
+
+// Index returns the place of the named column, or -1.
+func (t *Table) Index(name string) int {
+	return slices.IndexFunc(t.Columns, func(c Column) bool { return c.Name == name })
+}
+
+// Names returns the column names in order.
+func (t *Table) Names() []string {
+	names := make([]string, len(t.Columns))
+	for i, column := range t.Columns {
+		names[i] = column.Name
+	}
+	return names
+}
+
+// IsKey reports whether the named column is part of the primary key.
+func (t *Table) IsKey(name string) bool { return slices.Contains(t.PrimaryKey, name) }
+
+// IsLog reports whether the table only ever gains rows.
+func (t *Table) IsLog() bool { return t.SoftDelete && len(t.PrimaryKey) == 0 }
+
+// Validate checks that there are columns, that their names are distinct, and that the key is among them.
+func (t *Table) Validate() error {
+	if len(t.Columns) == 0 {
+		return fmt.Errorf("table %s has no columns", t.ID)
+	}
+	seen := make(map[string]bool, len(t.Columns))
+	for _, column := range t.Columns {
+		switch {
+		case column.Name == "":
+			return fmt.Errorf("table %s has a column without a name", t.ID)
+		case column.Type.Kind == 0:
+			return fmt.Errorf("column %s of table %s has no type", Quote(column.Name), t.ID)
+		case seen[column.Name]:
+			return fmt.Errorf("table %s has two columns named %s", t.ID, Quote(column.Name))
+		}
+		seen[column.Name] = true
+	}
+	for i, name := range t.PrimaryKey {
+		if !seen[name] {
+			return fmt.Errorf("the primary key of table %s names %s, which is not a column%s", t.ID, Quote(name), Suggest(name, t.Names()))
+		}
+		if slices.Index(t.PrimaryKey, name) != i {
+			return fmt.Errorf("the primary key of table %s names %s twice", t.ID, Quote(name))
+		}
+	}
+	return nil
+}
