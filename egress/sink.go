@@ -1,0 +1,88 @@
+// Package egress is the boundary between the sink stage and a sink connector.
+package egress
+
+import (
+	"context"
+	"errors"
+	"io"
+	"time"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/option"
+)
+
+// ErrUnsupported marks a schema change that the sink cannot make and has left undone. TRY_EVOLVE goes on after it.
+var ErrUnsupported = errors.New("the sink cannot apply the change")
+
+// ErrConflict marks a commit that lost against another writer. The stage then opens the sink again.
+var ErrConflict = errors.New("another writer has changed the table")
+
+// Sink is a connector that changes go to.
+type Sink interface {
+	// Options declares the keys of the sink block. They are set before any other method is called.
+	Options() []option.Option
+	// Identity names the place that is written to. It holds no secret.
+	Identity() string
+	// CommitInterval is how long written rows may wait for a commit.
+	CommitInterval() time.Duration
+	Open(ctx context.Context, session Session) (Writer, error)
+}
+
+// Session is what a sink knows of the pipeline.
+type Session struct {
+	Pipeline string
+	// Run is the id of this run, and Superseded those of the runs that a reset has ended.
+	Run        string
+	Superseded []string
+	// Verify checks that a mark found in the sink is one of this run's batches.
+	Verify func(ctx context.Context, mark Mark) error
+	Stdout io.Writer
+}
+
+// Mark is a place in the run: a batch, and in a batch of control events, one of them.
+type Mark struct {
+	Batch    uint64
+	Step     int
+	BatchID  string
+	Position string
+}
+
+// After reports whether m lies later than other.
+func (m Mark) After(other Mark) bool {
+	return m.Batch > other.Batch || m.Batch == other.Batch && m.Step > other.Step
+}
+
+// Control is a schema change, or one of event's other control events with the table as After.
+type Control struct {
+	schema.Change
+	// Sweep is event.Control's.
+	Sweep bool
+}
+
+// Job is slow work on one table. It runs beside the Writer, which gets nothing for that table meanwhile.
+type Job func(ctx context.Context) error
+
+// Writer is an open sink. After a restart it is given again whatever followed the last Commit, and a sink that
+// stores marks with its data passes over what it already has.
+type Writer interface {
+	// Apply makes a control event durable, or returns a Job that does. All rows before it have been committed.
+	Apply(ctx context.Context, mark Mark, control Control) (Job, error)
+	// Table returns where the rows of a batch go, or nil if the table has that batch. wanted is the schema that
+	// the table has if it took every change.
+	Table(ctx context.Context, mark Mark, wanted *schema.Table) (Table, error)
+	// EndBatch follows the rows or control events of each batch.
+	EndBatch() error
+	// Commit makes all that was written durable, up to and including the marked batch.
+	Commit(ctx context.Context, mark Mark) error
+	// Close drops what was not committed.
+	Close() error
+}
+
+// Table takes the rows of one table.
+type Table interface {
+	// Schema is the table as it really is. Rows are fitted to it.
+	Schema() *schema.Table
+	// Write takes a change, which is valid only during the call.
+	Write(ctx context.Context, change *event.Change) error
+}

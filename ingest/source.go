@@ -1,0 +1,89 @@
+// Package ingest is the boundary between a source connector and the capture stage.
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/option"
+)
+
+// ErrInterrupted marks a failure that may pass, such as a lost connection. Capture then calls Read again.
+var ErrInterrupted = errors.New("the source was interrupted")
+
+// Source is a connector that changes come from.
+type Source interface {
+	// Options declares the keys of the source block. They are set before any other method is called.
+	Options() []option.Option
+	// Identity names what the source's checkpoints belong to. It holds no secret, and nothing that may change
+	// between runs, such as a host name.
+	Identity() string
+	// Ends reports whether Read returns by itself once it has caught up.
+	Ends() bool
+	// Read puts out what follows the checkpoint, which is zero at first. It is called again, with a checkpoint
+	// that may be older than its last Commit, whenever capture restarts.
+	Read(ctx context.Context, from Checkpoint, out Output) error
+}
+
+// Checkpoint is a place where a source can resume.
+type Checkpoint struct {
+	// Position is the place as people read it.
+	Position string
+	// Cursor is stored with every batch, so it is small.
+	Cursor []byte
+	// Memory is for what is large and seldom changes. In a Commit, nil leaves it as it was.
+	Memory []byte
+	// InTransaction, when resuming, says that part of the next transaction has been passed on. The source must
+	// put out exactly that transaction next, and capture drops what it already has.
+	InTransaction bool
+}
+
+// Output takes what a source reads. Its methods block while the pipeline is full. One goroutine calls them.
+//
+// What lies between two commits is a transaction. One that is a single call of Rows, or only calls of Change,
+// is passed on whole or not at all; any other must come out the same when it is read again.
+type Output interface {
+	// Rows takes count changes encoded by event.AppendChange, and copies them.
+	Rows(table *schema.Table, changes []byte, count int) error
+	// Change takes a schema change, or a mark of a copy with the table as After.
+	Change(change schema.Change) error
+	Commit(checkpoint Checkpoint) error
+	// CaughtUp says, after a commit, that all that the source held when Read began has been put out.
+	CaughtUp() error
+	// Landing tells how the rules make a table land, given all the tables that the source has ever captured.
+	Landing(table *schema.Table, all []schema.ID) Landing
+	// Progress reports how far the copying of tables has come.
+	Progress(Progress)
+}
+
+// Landing is what a source must know of a table's sink in order to copy it exactly.
+type Landing struct {
+	// Keyless says that a row which is put out twice lands twice.
+	Keyless bool
+	// Log says that the sink table only gains rows, and so is never copied a second time.
+	Log bool
+	// Shared says that other tables land in the same sink table, so the sink cannot fill a new column itself.
+	Shared bool
+}
+
+// Progress counts the rows of the copies under way. Total is an estimate.
+type Progress struct {
+	Rows, Total int64
+	Done        bool
+}
+
+// MetadataOption declares metadata.list, which every source has. Transform reads it too, to learn of op_ts.
+func MetadataOption(opTS *bool) option.Option {
+	const doc = "`op_ts` gives transform rules a column with the time of each change, in milliseconds since 1970, or 0 for a copied row."
+	return option.Func("metadata.list", "", doc, func(text string) error {
+		for _, name := range option.Split(text) {
+			if name != "op_ts" && name != "table_name" && name != "database_name" {
+				return fmt.Errorf("%q is not one of op_ts, table_name, database_name", name)
+			}
+			*opTS = *opTS || name == "op_ts"
+		}
+		return nil
+	})
+}

@@ -1,0 +1,123 @@
+// Package event is the wire format of change events, which is msgpack, and their JSON form.
+package event
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/vmihailenco/msgpack/v5"
+
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// Version is the version of the batch envelope and of the rows in it.
+const Version = 1
+
+// SchemaRef names a schema in the registry by the hash of its content.
+type SchemaRef string
+
+// Batch is what one message of a stream holds: runs of rows or control events, never both. One with neither
+// only carries the source's position forward.
+type Batch struct {
+	// Boundary says that the batch ends where a source transaction ends.
+	Boundary bool `msgpack:"boundary"`
+	// Position is the source position after the batch, for people to read.
+	Position string    `msgpack:"position,omitempty"`
+	Runs     []Run     `msgpack:"runs,omitempty"`
+	Controls []Control `msgpack:"controls,omitempty"`
+	// Barrier answers a request to catch up: all that the source held at that request lies before it.
+	Barrier uint64 `msgpack:"barrier,omitempty"`
+	// Fault is why transform could not go on. It travels as data so that the pipeline stops in order.
+	Fault *Fault `msgpack:"fault,omitempty"`
+	// Checkpoint is where capture resumes. Only captured batches have it.
+	Checkpoint Blob `msgpack:"checkpoint,omitempty"`
+}
+
+// Run is consecutive row changes of one table.
+type Run struct {
+	// Table is the source table, and after schema-evolve the sink table.
+	Table schema.ID `msgpack:"table"`
+	// Sinks are the tables that route chose. Schema-evolve makes one run for each.
+	Sinks []schema.ID `msgpack:"sinks,omitempty"`
+	// Schema is the layout of the rows.
+	Schema SchemaRef `msgpack:"schema"`
+	// Target is the schema that the sink table should have by now. Schema-evolve sets it.
+	Target SchemaRef `msgpack:"target,omitempty"`
+	Count  int       `msgpack:"count"`
+	// Changes is Count changes, as AppendChange writes them.
+	Changes Blob `msgpack:"changes"`
+}
+
+// Control events that are no schema changes. No behaviour filters them.
+const (
+	// CopyBegin announces a copy of the whole table.
+	CopyBegin schema.ChangeKind = "copy.begin"
+	// CopyAttempt comes just before the rows of a copy that cannot be resumed.
+	CopyAttempt schema.ChangeKind = "copy.attempt"
+	// CopyAbort voids the rows since CopyAttempt.
+	CopyAbort schema.ChangeKind = "copy.abort"
+	// CopyEnd follows the last row of a copy.
+	CopyEnd schema.ChangeKind = "copy.end"
+	// KeepHistory tells the sink that a table now holds rows that its source has lost.
+	KeepHistory schema.ChangeKind = "keep.history"
+)
+
+// Control is a schema change or a mark of a copy, for one table.
+type Control struct {
+	Kind   schema.ChangeKind `msgpack:"kind"`
+	Table  schema.ID         `msgpack:"table"`
+	Sinks  []schema.ID       `msgpack:"sinks,omitempty"`
+	Before SchemaRef         `msgpack:"before,omitempty"`
+	After  SchemaRef         `msgpack:"after"`
+	// Recopied is schema.Change's.
+	Recopied bool `msgpack:"recopied,omitempty"`
+	// Sweep, on CopyBegin and CopyEnd, says that the copy covers every source of the sink table.
+	Sweep bool `msgpack:"sweep,omitempty"`
+}
+
+// Fault is an error on its way to schema-evolve.
+type Fault struct {
+	Message string `msgpack:"message"`
+	// InRule says that the pipeline file is wrong, and not the data.
+	InRule bool `msgpack:"in-rule,omitempty"`
+}
+
+func (f *Fault) Error() string { return f.Message }
+
+// Blob is bytes that decode without a copy: they share the memory of what Unmarshal was given.
+type Blob []byte
+
+// EncodeMsgpack implements msgpack.CustomEncoder.
+func (b Blob) EncodeMsgpack(encoder *msgpack.Encoder) error { return encoder.EncodeBytes(b) }
+
+// DecodeMsgpack implements msgpack.CustomDecoder.
+func (b *Blob) DecodeMsgpack(decoder *msgpack.Decoder) error {
+	length, err := decoder.DecodeBytesLen()
+	source, direct := decoder.Buffered().(*bytes.Buffer)
+	switch {
+	case err != nil || length < 0:
+		return err
+	case !direct:
+		return fmt.Errorf("a %T is decoded only by Unmarshal", b)
+	}
+	*b = source.Next(length)[:length:length]
+	return nil
+}
+
+// Encode returns the batch as a message body.
+func (b *Batch) Encode() ([]byte, error) {
+	size := 256 + len(b.Checkpoint)
+	for _, run := range b.Runs {
+		size += 256 + len(run.Changes)
+	}
+	return marshal(make([]byte, 0, size), Version, b)
+}
+
+// Decode reads a message body, which must not change afterwards.
+func Decode(data []byte) (*Batch, error) {
+	batch := new(Batch)
+	if err := Unmarshal(data, Version, batch); err != nil {
+		return nil, fmt.Errorf("cannot read a batch: %w", err)
+	}
+	return batch, nil
+}

@@ -1,0 +1,76 @@
+package option
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// Entry is a key and its value as the pipeline file gives them.
+type Entry struct {
+	Key, Value string
+	Line       int
+	// Structured says that the value is more than text or a list of texts, which no option takes.
+	Structured bool
+}
+
+// Error is a fault in one entry.
+type Error struct {
+	Key string
+	Err error
+}
+
+func (e *Error) Error() string { return e.Key + ": " + e.Err.Error() }
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Apply sets every option to its entry or else its default. It returns the keys that were given but are Inert.
+// The first option that takes a key wins, so a single key goes before its family. Errors are of type *Error.
+func Apply(options []Option, entries []Entry) (inert []string, err error) {
+	for _, option := range options {
+		if option.Default != "" {
+			if err := option.set(option.Key, option.Default); err != nil {
+				return nil, &Error{Key: option.Key, Err: err}
+			}
+		}
+	}
+	for _, entry := range entries {
+		i := slices.IndexFunc(options, func(option Option) bool { return option.takes(entry.Key) })
+		if i < 0 {
+			return nil, &Error{Key: entry.Key, Err: fmt.Errorf("unknown key%s", schema.Suggest(entry.Key, keys(options)))}
+		}
+		if entry.Structured && options[i].Support == Honoured {
+			return nil, &Error{Key: entry.Key, Err: errors.New("expected a plain value; put it in quotes if it holds { or [")}
+		}
+		if err := options[i].set(entry.Key, entry.Value); err != nil {
+			return nil, &Error{Key: entry.Key, Err: err}
+		}
+		if options[i].Support == Inert {
+			inert = append(inert, entry.Key)
+		}
+	}
+	for _, option := range options {
+		if option.Required && !slices.ContainsFunc(entries, func(entry Entry) bool { return entry.Key == option.Key }) {
+			return nil, &Error{Key: option.Key, Err: errors.New("this key is required; add it")}
+		}
+	}
+	return inert, nil
+}
+
+func (o Option) takes(key string) bool {
+	if prefix, family := strings.CutSuffix(o.Key, "*"); family {
+		return len(key) > len(prefix) && strings.HasPrefix(key, prefix)
+	}
+	return key == o.Key
+}
+
+func keys(options []Option) []string {
+	names := make([]string, len(options))
+	for i, option := range options {
+		names[i] = option.Key
+	}
+	return names
+}

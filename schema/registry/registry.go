@@ -1,0 +1,123 @@
+// Package registry keeps table schemas in a key-value store, each under the hash of its content.
+package registry
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"sync"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+const formatVersion = 1
+
+// Store is the key-value store behind a registry.
+type Store interface {
+	Put(ctx context.Context, key string, value []byte) error
+	// Get returns nil for a key that does not exist.
+	Get(ctx context.Context, key string) ([]byte, error)
+}
+
+// Registry is a cache in front of a Store. A schema never changes, so the cache is never stale, and one
+// reference always gives the same *schema.Table. It is safe for concurrent use.
+type Registry struct {
+	store  Store
+	mutex  sync.Mutex
+	tables map[event.SchemaRef]*schema.Table
+	refs   map[*schema.Table]event.SchemaRef
+}
+
+// New returns a registry on store.
+func New(store Store) *Registry {
+	return &Registry{store: store, tables: map[event.SchemaRef]*schema.Table{}, refs: map[*schema.Table]event.SchemaRef{}}
+}
+
+func hash(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:12])
+}
+
+// Put stores a schema and returns its reference. A batch may name a schema only after Put has returned.
+func (r *Registry) Put(ctx context.Context, table *schema.Table) (event.SchemaRef, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if ref, known := r.refs[table]; known || table == nil {
+		return ref, nil
+	}
+	data, err := event.Marshal(formatVersion, table)
+	if err != nil {
+		return "", err
+	}
+	ref := event.SchemaRef(hash(data))
+	if r.tables[ref] == nil {
+		if err := r.store.Put(ctx, "schema."+string(ref), data); err != nil {
+			return "", fmt.Errorf("cannot store the schema of %s: %w", table.ID, err)
+		}
+		r.tables[ref] = table
+	}
+	r.refs[table] = ref
+	return ref, nil
+}
+
+// Get returns the schema that ref names, and nil for the empty reference.
+func (r *Registry) Get(ctx context.Context, ref event.SchemaRef) (*schema.Table, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	if table := r.tables[ref]; table != nil || ref == "" {
+		return table, nil
+	}
+	data, err := r.store.Get(ctx, "schema."+string(ref))
+	if err != nil {
+		return nil, fmt.Errorf("cannot read schema %s: %w", ref, err)
+	}
+	if hash(data) != string(ref) {
+		return nil, fmt.Errorf("schema %s is missing from the schema bucket or damaged; run jetcdc reset to copy everything again", ref)
+	}
+	table := new(schema.Table)
+	if err := event.Unmarshal(data, formatVersion, table); err != nil {
+		return nil, fmt.Errorf("cannot read schema %s: %w", ref, err)
+	}
+	r.tables[ref], r.refs[table] = table, ref
+	return table, nil
+}
+
+// Control stores both schemas of a change and returns its wire form.
+func (r *Registry) Control(ctx context.Context, change schema.Change) (control event.Control, err error) {
+	control = event.Control{Kind: change.Kind, Table: change.After.ID, Recopied: change.Recopied}
+	if control.Before, err = r.Put(ctx, change.Before); err == nil {
+		control.After, err = r.Put(ctx, change.After)
+	}
+	return control, err
+}
+
+// Change is the inverse of Control.
+func (r *Registry) Change(ctx context.Context, control event.Control) (change schema.Change, err error) {
+	change = schema.Change{Kind: control.Kind, Recopied: control.Recopied}
+	if change.Before, err = r.Get(ctx, control.Before); err == nil {
+		change.After, err = r.Get(ctx, control.After)
+	}
+	if err == nil && change.After == nil {
+		err = fmt.Errorf("the %s event of %s names no schema", control.Kind, control.Table)
+	}
+	return change, err
+}
+
+// Revision is one entry in the history of a source table, which is kept for people to read.
+type Revision struct {
+	Table    schema.ID         `msgpack:"table"`
+	Kind     schema.ChangeKind `msgpack:"kind"`
+	Schema   event.SchemaRef   `msgpack:"schema"`
+	Position string            `msgpack:"position"`
+}
+
+// Record adds the step-th change of a batch to its table's history. Recording it again does no harm.
+func (r *Registry) Record(ctx context.Context, batch uint64, step int, revision Revision) error {
+	data, err := event.Marshal(formatVersion, &revision)
+	if err != nil {
+		return err
+	}
+	return r.store.Put(ctx, fmt.Sprintf("history.%s.%020d-%06d", hash([]byte(revision.Table.String())), batch, step), data)
+}

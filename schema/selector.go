@@ -1,0 +1,147 @@
+package schema
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/dlclark/regexp2/v2"
+)
+
+// A selector is a list of regular expressions with the dot's roles swapped: a bare dot separates the parts of
+// an id, and `\.` is any character.
+
+// Selector matches ids part by part, in any case. Sources and transform rules use it.
+type Selector struct {
+	text         string
+	alternatives [][]*regexp2.Regexp
+}
+
+// ParseSelector compiles a comma-separated list such as `shop.orders, archive_\d+.\.*`.
+func ParseSelector(text string) (*Selector, error) {
+	selector := &Selector{text: text}
+	for _, parts := range splitSelector(text) {
+		if len(parts) > 3 {
+			return nil, selectorError(text, errors.New("an id has at most three parts"))
+		}
+		patterns := make([]*regexp2.Regexp, len(parts))
+		for i, part := range parts {
+			var err error
+			if patterns[i], err = compileWhole(part, "(?i)"); err != nil {
+				return nil, selectorError(text, err)
+			}
+		}
+		selector.alternatives = append(selector.alternatives, patterns)
+	}
+	return selector, nil
+}
+
+func (s *Selector) String() string { return s.text }
+
+// Match reports whether the selector takes id. A part that the id lacks is matched as empty text, so only a
+// wildcard passes it. A nil selector takes nothing.
+func (s *Selector) Match(id ID) bool {
+	if s == nil {
+		return false
+	}
+	parts := []string{id.Namespace, id.Schema, id.Name}
+	for _, patterns := range s.alternatives {
+		matches := len(patterns) >= len(id.Parts())
+		for i, pattern := range patterns {
+			matches = matches && find(pattern, parts[3-len(patterns)+i]) != nil
+		}
+		if matches {
+			return true
+		}
+	}
+	return false
+}
+
+// Pattern matches the whole dotted id, with case, and has capture groups. Route rules use it.
+type Pattern struct{ whole *regexp2.Regexp }
+
+// ParsePattern compiles a selector as one expression.
+func ParsePattern(text string) (*Pattern, error) {
+	var alternatives []string
+	for _, parts := range splitSelector(text) {
+		alternatives = append(alternatives, strings.Join(parts, `\.`))
+	}
+	whole, err := compileWhole(strings.Join(alternatives, "|"), "")
+	if err != nil {
+		return nil, selectorError(text, err)
+	}
+	return &Pattern{whole}, nil
+}
+
+// Groups is the number of capture groups.
+func (p *Pattern) Groups() int { return len(p.whole.GetGroupNumbers()) - 1 }
+
+// Match returns the id's text followed by its captured groups, or nil.
+func (p *Pattern) Match(id ID) []string {
+	match := find(p.whole, id.String())
+	if match == nil {
+		return nil
+	}
+	var groups []string
+	for _, group := range match.Groups() {
+		groups = append(groups, group.String())
+	}
+	return groups
+}
+
+// splitSelector returns ordinary regular expressions: for each alternative, one per part.
+func splitSelector(text string) [][]string {
+	var (
+		alternatives     [][]string
+		parts            []string
+		part             strings.Builder
+		inClass, inCount bool
+	)
+	endPart := func() {
+		parts = append(parts, strings.TrimSpace(part.String()))
+		part.Reset()
+	}
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\' && i+1 < len(text):
+			if i++; text[i] != '.' || inClass {
+				part.WriteByte(c)
+			}
+			part.WriteByte(text[i])
+		case c == '.' && !inClass:
+			endPart()
+		case c == ',' && !inClass && !inCount:
+			endPart()
+			alternatives, parts = append(alternatives, parts), nil
+		default:
+			inClass = c == '[' || inClass && c != ']'
+			inCount = c == '{' || inCount && c != '}'
+			part.WriteByte(c)
+		}
+	}
+	if endPart(); len(alternatives) > 0 && len(parts) == 1 && parts[0] == "" {
+		return alternatives // a trailing comma
+	}
+	return append(alternatives, parts)
+}
+
+func compileWhole(expression, flags string) (*regexp2.Regexp, error) {
+	if expression == "" {
+		return nil, errors.New("a part is empty")
+	}
+	// Alone first: a stray parenthesis could otherwise pair up with the anchoring group.
+	if _, err := regexp2.Compile(expression); err != nil {
+		return nil, err
+	}
+	return regexp2.Compile(flags + `\A(?:` + expression + `)\z`)
+}
+
+// find cannot fail: only a time limit makes the library's match fail, and none is set.
+func find(pattern *regexp2.Regexp, text string) *regexp2.Match {
+	match, _ := pattern.FindStringMatch(text)
+	return match
+}
+
+func selectorError(text string, cause error) error {
+	return fmt.Errorf(`%s is not a table selector (%w); a bare dot separates database and table, and \.* is "anything", as in shop.\.*`, Quote(text), cause)
+}

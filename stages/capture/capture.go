@@ -1,0 +1,135 @@
+// Package capture is the first stage: it reads a source and packs what it gives into numbered batches.
+package capture
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/registry"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+const checkpointVersion = 1
+
+// checkpoint is the source's place at the last transaction boundary, and how many events have been passed on since.
+type checkpoint struct {
+	Cursor []byte `msgpack:"cursor"`
+	Skip   int    `msgpack:"skip,omitempty"`
+}
+
+// Stage is the capture stage.
+type Stage struct {
+	Source ingest.Source
+	// Landing and Progress answer the source's calls of the same names.
+	Landing  func(table *schema.Table, all []schema.ID) ingest.Landing
+	Progress func(ingest.Progress)
+}
+
+var errBarrierRequested = errors.New("a barrier was requested")
+
+// Serve runs the stage until ctx ends or the source fails.
+func (s *Stage) Serve(ctx context.Context, run *stream.Run) error {
+	return run.Serve(ctx, "capture", func(ctx context.Context) error {
+		for {
+			// A source reports having caught up once for each Read, so a new request takes a new Read.
+			err := s.capture(ctx, run)
+			if errors.Is(err, ingest.ErrInterrupted) {
+				return fmt.Errorf("%w: %w", stream.ErrRestart, err)
+			}
+			if !errors.Is(err, errBarrierRequested) {
+				return err
+			}
+		}
+	})
+}
+
+func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
+	barrier, err := run.Barrier(ctx)
+	if err != nil {
+		return err
+	}
+	writer, err := run.Writer(ctx, stream.Captured)
+	if err != nil {
+		return err
+	}
+	from, skip, err := resume(ctx, writer)
+	if err != nil {
+		return err
+	}
+
+	group, ctx := errgroup.WithContext(ctx)
+	batches := newPacker(ctx, s, run.Registry, from, skip, barrier)
+	group.Go(func() error {
+		return batches.drain(func(next *pending) error { return publish(ctx, writer, run.Registry, next) })
+	})
+	group.Go(func() error {
+		err := s.Source.Read(ctx, from, batches)
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		// The transactions before a failure are good, and go out before it is reported.
+		if flushErr := batches.flush(); err == nil {
+			err = flushErr
+		}
+		return err
+	})
+	group.Go(func() error { return watchBarrier(ctx, run, barrier) })
+	return group.Wait()
+}
+
+func resume(ctx context.Context, writer *stream.Writer) (from ingest.Checkpoint, skip int, err error) {
+	last, err := writer.LastMessage(ctx)
+	if last == nil || err != nil {
+		return from, 0, err
+	}
+	var stored checkpoint
+	if err := event.Unmarshal(last.Batch.Checkpoint, checkpointVersion, &stored); err != nil {
+		return from, 0, fmt.Errorf("cannot read the checkpoint of batch %d: %w", last.Number, err)
+	}
+	from = ingest.Checkpoint{Position: last.Batch.Position, Cursor: stored.Cursor, InTransaction: stored.Skip > 0}
+	from.Memory, err = writer.Memory(ctx)
+	return from, stored.Skip, err
+}
+
+func publish(ctx context.Context, writer *stream.Writer, schemas *registry.Registry, next *pending) (err error) {
+	message := &stream.Message{Link: writer.Last().Next(), Batch: &next.Batch}
+	if next.Checkpoint, err = event.Marshal(checkpointVersion, &next.checkpoint); err != nil {
+		return err
+	}
+	for step, control := range next.Controls {
+		if !control.Kind.IsSchemaChange() {
+			continue
+		}
+		revision := registry.Revision{Table: control.Table, Kind: control.Kind, Schema: control.After, Position: next.Position}
+		if err := schemas.Record(ctx, message.Number, step, revision); err != nil {
+			return err
+		}
+	}
+	if next.memory != nil {
+		writer.Remember(next.memory)
+	}
+	return writer.Publish(ctx, message)
+}
+
+func watchBarrier(ctx context.Context, run *stream.Run, answering uint64) error {
+	polls := time.NewTicker(500 * time.Millisecond)
+	defer polls.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-polls.C:
+		}
+		// A failure to ask is left to the next publish to notice.
+		if latest, err := run.Barrier(ctx); err == nil && latest > answering {
+			return errBarrierRequested
+		}
+	}
+}

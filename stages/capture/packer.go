@@ -1,0 +1,264 @@
+package capture
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/registry"
+)
+
+const (
+	batchSize = 512 << 10
+	// runOverhead is about what a run adds to a batch besides its rows.
+	runOverhead = 160
+	// linger is how long a transaction waits for others to share its batch.
+	linger = 2 * time.Millisecond
+	// idleInterval is how often a position goes out that has moved without any captured change.
+	idleInterval = 5 * time.Second
+)
+
+// pending is a batch on its way to the stream.
+type pending struct {
+	event.Batch
+	checkpoint checkpoint
+	memory     []byte
+	size       int
+}
+
+func (p *pending) add(run event.Run) {
+	p.size += len(run.Changes)
+	if last := len(p.Runs) - 1; last >= 0 && p.Runs[last].Schema == run.Schema {
+		p.Runs[last].Count += run.Count
+		p.Runs[last].Changes = append(p.Runs[last].Changes, run.Changes...)
+		return
+	}
+	p.size += runOverhead
+	p.Runs = append(p.Runs, run)
+}
+
+func (p *pending) empty() bool { return len(p.Runs) == 0 && len(p.Controls) == 0 }
+
+// packer is the ingest.Output that cuts a source's events into batches.
+//
+//   - A batch ends at the last transaction boundary that fits. Only a transaction that is larger than a batch,
+//     or that holds both rows and control events, is cut in the middle.
+//   - The control events of a transaction have a batch to themselves.
+//   - Batches leave in order: the source's side holds the mutex while it hands one over, and the channel has no buffer.
+type packer struct {
+	ctx     context.Context
+	stage   *Stage
+	schemas *registry.Registry
+	barrier uint64
+
+	// last is the latest boundary. Since then the source has put out seen events, of which skip had left before.
+	last       ingest.Checkpoint
+	seen, skip int
+	open       pending
+
+	mutex sync.Mutex
+	// ready holds whole transactions. It is nil if the stream has the latest boundary.
+	ready *pending
+	full  chan *pending
+	// filled tells drain that ready has events.
+	filled chan struct{}
+}
+
+func newPacker(ctx context.Context, stage *Stage, schemas *registry.Registry, from ingest.Checkpoint, skip int, barrier uint64) *packer {
+	return &packer{
+		ctx: ctx, stage: stage, schemas: schemas, barrier: barrier, last: from, skip: skip,
+		full: make(chan *pending), filled: make(chan struct{}, 1),
+	}
+}
+
+// Rows implements ingest.Output.
+func (p *packer) Rows(table *schema.Table, changes []byte, count int) (err error) {
+	if repeated := min(p.skip-p.seen, count); repeated > 0 {
+		if changes, err = event.SkipChanges(changes, repeated); err != nil {
+			return err
+		}
+		p.seen, count = p.seen+repeated, count-repeated
+	}
+	if count == 0 {
+		return nil
+	}
+	if len(p.open.Controls) > 0 || !p.open.empty() && p.open.size+len(changes) > batchSize {
+		if err := p.cut(); err != nil {
+			return err
+		}
+	}
+	ref, err := p.schemas.Put(p.ctx, table)
+	if err != nil {
+		return err
+	}
+	if last := len(p.open.Runs) - 1; last < 0 || p.open.Runs[last].Schema != ref {
+		p.open.add(event.Run{Table: table.ID, Schema: ref})
+	}
+	p.open.add(event.Run{Schema: ref, Count: count, Changes: changes})
+	p.seen += count
+	return nil
+}
+
+// Change implements ingest.Output.
+func (p *packer) Change(change schema.Change) error {
+	if p.seen < p.skip {
+		p.seen++
+		return nil
+	}
+	if len(p.open.Runs) > 0 {
+		if err := p.cut(); err != nil {
+			return err
+		}
+	}
+	control, err := p.schemas.Control(p.ctx, change)
+	p.open.Controls = append(p.open.Controls, control)
+	p.seen++
+	return err
+}
+
+// cut sends the part of the open transaction that has been read.
+func (p *packer) cut() error {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if err := p.sendReady(); err != nil {
+		return err
+	}
+	part := p.open
+	part.Position, part.checkpoint = p.last.Position, checkpoint{Cursor: p.last.Cursor, Skip: p.seen}
+	p.open = pending{}
+	return p.send(&part)
+}
+
+// Commit implements ingest.Output.
+func (p *packer) Commit(at ingest.Checkpoint) error {
+	if p.seen < p.skip {
+		if p.seen == 0 {
+			return nil // the source is still on its way to the transaction that was cut
+		}
+		return fmt.Errorf("the transaction that ends at %s has %d events, but %d were read from it before; run jetcdc reset", at.Position, p.seen, p.skip)
+	}
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	controls := p.open.Controls
+	if p.ready != nil && !p.ready.empty() && (controls != nil || p.ready.size+p.open.size > batchSize) {
+		if err := p.sendReady(); err != nil {
+			return err
+		}
+	}
+	p.last = at
+	ready := p.boundary()
+	ready.Controls = controls
+	for _, run := range p.open.Runs {
+		ready.add(run)
+	}
+	if at.Memory != nil {
+		ready.memory = at.Memory
+	}
+	if p.seen > 0 {
+		select {
+		case p.filled <- struct{}{}:
+		default:
+		}
+	}
+	p.open, p.seen, p.skip = pending{Batch: event.Batch{Runs: p.open.Runs[:0]}}, 0, 0
+	if controls != nil || ready.size > batchSize*3/4 {
+		return p.sendReady()
+	}
+	return nil
+}
+
+// boundary returns ready, brought up to the latest boundary.
+func (p *packer) boundary() *pending {
+	if p.ready == nil {
+		p.ready = &pending{Batch: event.Batch{Boundary: true}}
+	}
+	p.ready.Position, p.ready.checkpoint = p.last.Position, checkpoint{Cursor: p.last.Cursor}
+	return p.ready
+}
+
+// CaughtUp implements ingest.Output.
+func (p *packer) CaughtUp() error {
+	if p.skip > 0 {
+		return fmt.Errorf("the source no longer has the transaction after %s, of which a part was read; run jetcdc reset", p.last.Position)
+	}
+	slog.Info("caught up with the source", "position", p.last.Position)
+	if p.barrier == 0 {
+		return nil
+	}
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	p.boundary().Barrier = p.barrier
+	return p.sendReady()
+}
+
+// Landing implements ingest.Output.
+func (p *packer) Landing(table *schema.Table, all []schema.ID) ingest.Landing {
+	return p.stage.Landing(table, all)
+}
+
+// Progress implements ingest.Output.
+func (p *packer) Progress(progress ingest.Progress) { p.stage.Progress(progress) }
+
+// flush returns once every whole transaction is in the stream.
+func (p *packer) flush() error {
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	if err := p.sendReady(); err != nil {
+		return err
+	}
+	return p.send(nil) // drain takes it only when it has published all before
+}
+
+func (p *packer) sendReady() error {
+	ready := p.ready
+	if p.ready = nil; ready == nil {
+		return nil
+	}
+	return p.send(ready)
+}
+
+func (p *packer) send(batch *pending) error {
+	select {
+	case p.full <- batch:
+		return nil
+	case <-p.ctx.Done():
+		return p.ctx.Err()
+	}
+}
+
+// drain publishes batches until the context ends or publish fails.
+func (p *packer) drain(publish func(*pending) error) error {
+	idle := time.NewTicker(idleInterval)
+	defer idle.Stop()
+	var due <-chan time.Time
+	for {
+		var next *pending
+		select {
+		case <-p.ctx.Done():
+			return p.ctx.Err()
+		case next = <-p.full:
+		case <-p.filled:
+			if due == nil {
+				due = time.After(linger)
+			}
+		case <-idle.C:
+			due = time.After(0)
+		case <-due:
+			// Waiting for the mutex could deadlock with a source that holds it to send.
+			if due = time.After(linger); p.mutex.TryLock() {
+				next, p.ready, due = p.ready, nil, nil
+				p.mutex.Unlock()
+			}
+		}
+		if next != nil {
+			if err := publish(next); err != nil {
+				return err
+			}
+		}
+	}
+}

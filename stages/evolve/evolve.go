@@ -1,0 +1,134 @@
+// Package evolve is the fourth stage: it restores the order of batches, merges the schemas of tables that are
+// routed together, and applies the schema change behaviour.
+package evolve
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/registry"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+const memoryVersion = 1
+
+// storedTarget is a target in the stage's checkpoint.
+type storedTarget struct {
+	Schema  event.SchemaRef `msgpack:"schema"`
+	Sources []schema.ID     `msgpack:"sources"`
+	Copying []schema.ID     `msgpack:"copying,omitempty"`
+}
+
+// Serve runs the stage until ctx ends, or a batch holds a fault or a change that the policy forbids. It stops
+// before that batch, so it meets the batch again when it is started with another policy.
+func Serve(ctx context.Context, run *stream.Run, policy *Policy) error {
+	return run.Serve(ctx, "schema-evolve", func(ctx context.Context) error {
+		writer, err := run.Writer(ctx, stream.Evolved)
+		if err != nil {
+			return err
+		}
+		s := &stage{schemas: run.Registry, writer: writer, targets: targets{policy: policy, byID: map[schema.ID]*target{}}}
+		if err := s.recall(ctx); err != nil {
+			return err
+		}
+		return run.Ordered(ctx, writer, func(message *stream.Message) error {
+			switch batch := message.Batch; {
+			case batch.Fault != nil:
+				return batch.Fault
+			case len(batch.Controls) > 0:
+				return s.evolveControls(ctx, batch)
+			default:
+				return s.addressRuns(ctx, batch)
+			}
+		})
+	})
+}
+
+type stage struct {
+	schemas *registry.Registry
+	writer  *stream.Writer
+	targets targets
+}
+
+// addressRuns makes a run for each sink table. Rows are not decoded: the sink fits them.
+func (s *stage) addressRuns(ctx context.Context, batch *event.Batch) error {
+	addressed := make([]event.Run, 0, len(batch.Runs))
+	for _, run := range batch.Runs {
+		for _, sink := range run.Sinks {
+			t := s.targets.byID[sink]
+			if t == nil {
+				return fmt.Errorf("rows of %s before %s have no sink table %s; run jetcdc reset", run.Table, batch.Position, sink)
+			}
+			ref, err := s.schemas.Put(ctx, t.table)
+			if err != nil {
+				return err
+			}
+			addressed = append(addressed, event.Run{Table: sink, Schema: run.Schema, Target: ref, Count: run.Count, Changes: run.Changes})
+		}
+	}
+	batch.Runs = addressed
+	return nil
+}
+
+func (s *stage) evolveControls(ctx context.Context, batch *event.Batch) error {
+	ts := &s.targets
+	ts.steps, ts.begun, ts.changed = nil, map[schema.ID][]schema.ID{}, false
+	for _, control := range batch.Controls {
+		change, err := s.schemas.Change(ctx, control)
+		if err != nil {
+			return err
+		}
+		for _, sink := range control.Sinks {
+			if err := ts.handle(control.Table, sink, change); err != nil {
+				return fmt.Errorf("%s of table %s at %s: %w", control.Kind, control.Table, batch.Position, err)
+			}
+		}
+	}
+	batch.Controls = make([]event.Control, len(ts.steps))
+	for i, next := range ts.steps {
+		var err error
+		if batch.Controls[i], err = s.schemas.Control(ctx, next.Change); err != nil {
+			return err
+		}
+		batch.Controls[i].Sweep = next.sweep
+	}
+	if ts.changed {
+		return s.remember(ctx)
+	}
+	return nil
+}
+
+func (s *stage) remember(ctx context.Context) error {
+	stored := make([]storedTarget, 0, len(s.targets.byID))
+	for _, t := range s.targets.byID {
+		ref, err := s.schemas.Put(ctx, t.table)
+		if err != nil {
+			return err
+		}
+		stored = append(stored, storedTarget{Schema: ref, Sources: t.sources, Copying: t.copying})
+	}
+	memory, err := event.Marshal(memoryVersion, &stored)
+	s.writer.Remember(memory)
+	return err
+}
+
+func (s *stage) recall(ctx context.Context) error {
+	memory, err := s.writer.Memory(ctx)
+	if memory == nil {
+		return err
+	}
+	var stored []storedTarget
+	if err := event.Unmarshal(memory, memoryVersion, &stored); err != nil {
+		return fmt.Errorf("cannot read the checkpoint: %w", err)
+	}
+	for _, t := range stored {
+		table, err := s.schemas.Get(ctx, t.Schema)
+		if err != nil {
+			return err
+		}
+		s.targets.byID[table.ID] = &target{table: table, sources: t.Sources, copying: t.Copying}
+	}
+	return nil
+}

@@ -1,0 +1,171 @@
+package evolve
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+// target is a sink table.
+type target struct {
+	table *schema.Table
+	// sources are all the tables that were ever routed here. With more than one, the table is a merge.
+	sources []schema.ID
+	// copying are the sources of a merge whose copies must end before the table may be swept.
+	copying []schema.ID
+}
+
+func (t *target) isMerge() bool { return len(t.sources) > 1 }
+
+// step is a control event for the sink.
+type step struct {
+	schema.Change
+	sweep bool
+}
+
+// targets turns the control events of source tables into those of sink tables. It is deterministic, so a
+// restart that repeats a batch gives the same steps.
+type targets struct {
+	policy *Policy
+	byID   map[schema.ID]*target
+	steps  []step
+	// begun are the sources of each merge whose copy begins in this batch.
+	begun map[schema.ID][]schema.ID
+	// changed says that there is something new to remember.
+	changed bool
+}
+
+func (ts *targets) emit(kind schema.ChangeKind, t *target, sweep bool) {
+	ts.steps = append(ts.steps, step{schema.Change{Kind: kind, Before: t.table, After: t.table}, sweep})
+}
+
+// handle takes one control event of a source, for one of its sink tables.
+func (ts *targets) handle(source, sink schema.ID, change schema.Change) error {
+	t := ts.byID[sink]
+	switch {
+	case t == nil && change.Kind == schema.CreateTable:
+		t = &target{table: change.After.Clone(), sources: []schema.ID{source}}
+		t.table.ID = sink
+		ts.byID[sink], ts.changed = t, true
+		ts.steps = append(ts.steps, step{Change: schema.Change{Kind: schema.CreateTable, After: t.table}})
+		return nil
+	case t == nil:
+		return fmt.Errorf("its sink table %s was never created; run jetcdc reset", sink)
+	case !change.Kind.IsSchemaChange():
+		ts.handleCopy(t, source, change.Kind)
+		return nil
+	}
+	ts.changed = true
+	if !slices.Contains(t.sources, source) {
+		t.sources = append(t.sources, source)
+	}
+	if change.Kind == schema.TruncateTable || change.Kind == schema.DropTable {
+		return ts.handleLoss(t, change)
+	}
+	for _, wanted := range ts.stepsFor(t, change) {
+		wanted.Recopied = change.Recopied
+		if _, err := ts.apply(t, wanted); err != nil {
+			return err
+		}
+	}
+	return t.keepRowsFindable(change)
+}
+
+func (ts *targets) stepsFor(t *target, change schema.Change) []schema.Change {
+	switch {
+	case t.isMerge() || change.Kind == schema.CreateTable:
+		return merged(t.table, change.After)
+	case ts.policy.Behaviour == Lenient:
+		return lenient(t.table, change)
+	case change.Kind == schema.RenameColumn && possible(t.table, change.Renamed()) == nil:
+		return lenient(t.table, change) // the new name is taken by a column whose drop was excluded
+	default:
+		return []schema.Change{change}
+	}
+}
+
+// apply passes a step through the policy to the sink table.
+func (ts *targets) apply(t *target, wanted schema.Change) (sent bool, err error) {
+	next := applied(t.table, wanted)
+	switch {
+	case next == nil || ts.policy.Behaviour == Ignore || !ts.policy.admits(wanted.Kind):
+		return false, nil
+	case ts.policy.Behaviour == Exception:
+		return false, fmt.Errorf("schema.change.behavior is EXCEPTION, which allows no %s; set another behaviour, or add %[1]s to exclude.schema.changes, and run again", wanted.Kind)
+	}
+	ts.steps = append(ts.steps, step{Change: schema.Change{Kind: wanted.Kind, Before: t.table, After: next, Recopied: wanted.Recopied}})
+	t.table = next
+	return true, nil
+}
+
+// handleLoss takes a truncate or a drop. If it is withheld, the sink table outlives its source's rows.
+func (ts *targets) handleLoss(t *target, change schema.Change) (err error) {
+	sent := false
+	if !t.isMerge() && ts.policy.Behaviour != Lenient {
+		sent, err = ts.apply(t, change)
+	}
+	if !sent {
+		ts.emit(event.KeepHistory, t, false)
+	} else if change.Kind == schema.DropTable {
+		delete(ts.byID, t.table.ID)
+	}
+	return err
+}
+
+// handleCopy decides whether a copy may sweep: only if it covers every source of the sink table.
+func (ts *targets) handleCopy(t *target, source schema.ID, kind schema.ChangeKind) {
+	sweep := !t.isMerge()
+	switch id := t.table.ID; {
+	case !t.isMerge():
+	case kind == event.CopyBegin:
+		if len(t.copying) > 0 && !slices.Contains(t.copying, source) {
+			t.copying, ts.changed = append(t.copying, source), true
+		}
+		if !slices.Contains(ts.begun[id], source) {
+			ts.begun[id] = append(ts.begun[id], source)
+		}
+		if len(ts.begun[id]) < len(t.sources) {
+			return
+		}
+		t.copying, ts.changed, sweep = slices.Clone(t.sources), true, true
+	case kind == event.CopyEnd && slices.Contains(t.copying, source):
+		t.copying = slices.DeleteFunc(t.copying, func(other schema.ID) bool { return other == source })
+		ts.changed, sweep = true, len(t.copying) == 0
+	}
+	ts.emit(kind, t, sweep && (kind == event.CopyBegin || kind == event.CopyEnd))
+}
+
+// keepRowsFindable checks that the source's later updates and deletes can still find their rows in the sink.
+func (t *target) keepRowsFindable(change schema.Change) error {
+	source := change.After
+	if (len(source.PrimaryKey) == 0) != (len(t.table.PrimaryKey) == 0) || source.IsLog() != t.table.IsLog() {
+		return fmt.Errorf("it has the key (%s), but its sink table %s has the key (%s), or only one of them is a log; give them the same primary-keys and converter in a transform rule, and run jetcdc reset",
+			strings.Join(source.PrimaryKey, ", "), t.table.ID, strings.Join(t.table.PrimaryKey, ", "))
+	}
+	for _, name := range t.table.PrimaryKey {
+		if source.Index(name) < 0 {
+			return fmt.Errorf("it has no column %s, which is in the key of its sink table %s; let the change reach the sink, or give the table that column in a transform rule and run jetcdc reset",
+				schema.Quote(name), t.table.ID)
+		}
+	}
+	if change.Kind == schema.CreateTable && !t.isMerge() && !slices.Equal(source.PrimaryKey, t.table.PrimaryKey) {
+		return fmt.Errorf("it was created again with another key than its sink table %s has; drop the sink table and run jetcdc reset", t.table.ID)
+	}
+	if len(t.table.PrimaryKey) > 0 || t.table.IsLog() {
+		return nil
+	}
+	if t.isMerge() && (change.Recopied || change.Kind == schema.DropColumn || change.Kind == schema.RenameColumn) {
+		return errors.New("it is merged with other tables without a key, so its old rows can no longer be found; give the tables primary-keys in a transform rule, or run jetcdc reset")
+	}
+	t.table = t.table.Clone()
+	for i, column := range t.table.Columns {
+		if j := source.Index(column.Name); j < 0 && !t.isMerge() || j >= 0 && source.Columns[j].Volatile {
+			t.table.Columns[i].Volatile = true
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package pipeline
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/schema/option"
+)
+
+// Block is the source, the sink, the pipeline's settings or one rule.
+type Block struct {
+	file    *File
+	name    string
+	line    int
+	entries []option.Entry
+}
+
+// String names the block and its place.
+func (b *Block) String() string { return fmt.Sprintf("%s:%d: %s", b.file.Path, b.line, b.name) }
+
+// Errorf returns an *Error at the line of a key, or of the block if it lacks that key.
+func (b *Block) Errorf(key, format string, args ...any) error {
+	line := b.line
+	if i := slices.IndexFunc(b.entries, func(entry option.Entry) bool { return entry.Key == key }); i >= 0 {
+		line = b.entries[i].Line
+	}
+	return b.file.errorf(line, "%s: %s: %w", b.name, key, fmt.Errorf(format, args...))
+}
+
+// Decode sets the options from the block, which must have no other keys.
+func (b *Block) Decode(options []option.Option) error { return b.decode(options, b.entries) }
+
+// Pick sets the options and passes over other keys. The variables in those need not be set, so a process is
+// asked only for the secrets that it uses.
+func (b *Block) Pick(options []option.Option) error {
+	return b.decode(options, slices.DeleteFunc(slices.Clone(b.entries), func(entry option.Entry) bool {
+		return !slices.ContainsFunc(options, func(o option.Option) bool { return o.Key == entry.Key })
+	}))
+}
+
+func (b *Block) decode(options []option.Option, entries []option.Entry) error {
+	entries = slices.Clone(entries)
+	for i, entry := range entries {
+		var err error
+		if entries[i].Value, err = b.file.expand(entry.Value); err != nil {
+			return b.Errorf(entry.Key, "%w", err)
+		}
+	}
+	inert, err := option.Apply(options, entries)
+	if fault := (*option.Error)(nil); errors.As(err, &fault) {
+		return b.Errorf(fault.Key, "%w", fault.Err)
+	}
+	if len(inert) > 0 {
+		slog.Info("these options only tune Flink and have no effect", "block", b.name, "keys", strings.Join(inert, ","))
+	}
+	return err
+}
+
+var (
+	variable         = regexp.MustCompile(`\$?\$\{([A-Za-z_][\w.-]*)\}`)
+	notInEnvironment = regexp.MustCompile(`\W`)
+)
+
+// expand puts in variables after the file is parsed, so whatever they hold stays text.
+func (f *File) expand(text string) (expanded string, err error) {
+	expanded = variable.ReplaceAllStringFunc(text, func(reference string) string {
+		if strings.HasPrefix(reference, "$$") {
+			return reference[1:]
+		}
+		name := reference[len("${") : len(reference)-len("}")]
+		environmentName := strings.ToUpper(notInEnvironment.ReplaceAllString(name, "_"))
+		value, found := f.variables[name]
+		if !found {
+			value, found = os.LookupEnv(environmentName)
+		}
+		if !found && err == nil {
+			err = fmt.Errorf("%s has no value; pass --set %s=… or set the environment variable %s", reference, name, environmentName)
+		}
+		return value
+	})
+	return expanded, err
+}

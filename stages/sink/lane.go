@@ -1,0 +1,221 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"time"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+// pollInterval is how often a waiting lane looks at its clock, its jobs and the fill of its stream.
+const pollInterval = 100 * time.Millisecond
+
+// lane writes EVOLVED to a sink.
+//
+//   - The cursor is saved after the commit, so a crash between the two repeats batches, which tables pass over.
+//   - It commits on source transaction boundaries, unless one transaction has filled the stream.
+//   - A table with a Job under way is left behind: its events are passed over and the cursor waits before them,
+//     while other tables go on committing. When the job ends, the lane reads again from the cursor.
+type lane struct {
+	stage  *Stage
+	run    *stream.Run
+	reader *stream.Reader
+	writer egress.Writer
+	rows   rowWriter
+
+	// cursor is what is saved, and complete what will be at the next commit.
+	cursor, complete stream.Cursor
+	// last is the batch last read, and atBoundary whether a transaction ends with it.
+	last       egress.Mark
+	atBoundary bool
+	// Since uncommittedSince, which is zero after a commit, uncommittedBytes have been read.
+	uncommittedSince time.Time
+	uncommittedBytes int64
+
+	behind   map[schema.ID]bool
+	working  map[schema.ID]bool
+	finished chan jobResult
+	// mustReread says that a job has ended since the lane last went back to the cursor.
+	mustReread bool
+}
+
+type jobResult struct {
+	control egress.Control
+	mark    egress.Mark
+	err     error
+}
+
+func newLane(stage *Stage, run *stream.Run, cursor stream.Cursor, reader *stream.Reader) *lane {
+	stage.written.Store(cursor.Link.Number)
+	return &lane{
+		stage: stage, run: run, reader: reader, cursor: cursor, complete: cursor, atBoundary: true,
+		rows:   newRowWriter(run.Registry, stage.TolerateMisfits),
+		behind: map[schema.ID]bool{}, working: map[schema.ID]bool{}, finished: make(chan jobResult),
+	}
+}
+
+func (l *lane) serve(ctx context.Context) error {
+	jobCtx, stopJobs := context.WithCancel(ctx)
+	defer func() {
+		stopJobs()
+		for range l.working {
+			<-l.finished
+		}
+	}()
+	// A batch that is begun is finished, and committed, even if the stage is told to stop.
+	work := context.WithoutCancel(ctx)
+	for {
+		message, err := l.reader.Next(ctx, l.nextPoll())
+		if message != nil {
+			if err := l.write(work, jobCtx, message); err != nil {
+				return err
+			}
+		}
+		if err == nil && ctx.Err() == nil {
+			err = l.collectJobs()
+		}
+		stopping := err != nil || ctx.Err() != nil
+		if l.atBoundary && (stopping || l.commitDue(message)) || message == nil && l.reader.Crowded() {
+			if err := l.commit(work); err != nil {
+				return err
+			}
+		}
+		if stopping {
+			return errors.Join(err, ctx.Err())
+		}
+		if l.mustReread && l.uncommittedSince.IsZero() {
+			l.reread(ctx)
+		}
+	}
+}
+
+func (l *lane) nextPoll() <-chan time.Time {
+	if l.uncommittedSince.IsZero() && len(l.working) == 0 {
+		return nil
+	}
+	return time.After(pollInterval)
+}
+
+func (l *lane) commitDue(message *stream.Message) bool {
+	return message != nil && (message.Batch.Barrier != 0 || len(message.Batch.Controls) > 0) ||
+		l.mustReread || l.uncommittedBytes > l.run.Budget()/2 ||
+		time.Since(l.uncommittedSince) >= l.stage.Sink.CommitInterval()
+}
+
+func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error {
+	batch := message.Batch
+	if len(batch.Controls) > 0 {
+		if err := l.commit(ctx); err != nil {
+			return err
+		}
+	}
+	mark := egress.Mark{Batch: message.Number, BatchID: message.ID, Position: batch.Position}
+	for _, run := range batch.Runs {
+		l.uncommittedBytes += int64(len(run.Changes))
+		if l.behind[run.Table] {
+			continue
+		}
+		if err := l.rows.write(ctx, l.writer, mark, run); err != nil {
+			return fmt.Errorf("table %s, at or before %s: %w", run.Table, batch.Position, err)
+		}
+	}
+	for step, control := range batch.Controls {
+		mark.Step = step
+		if err := l.apply(ctx, jobCtx, mark, control); err != nil {
+			return err
+		}
+	}
+	l.last, l.atBoundary = mark, batch.Boundary
+	if l.uncommittedSince.IsZero() {
+		l.uncommittedSince = time.Now()
+	}
+	if len(l.behind) == 0 {
+		l.complete.Link, l.complete.Position = message.Link, batch.Position
+		l.complete.Barrier = max(l.complete.Barrier, batch.Barrier)
+		defer l.stage.written.Store(message.Number)
+	}
+	return l.writer.EndBatch()
+}
+
+func (l *lane) apply(ctx, jobCtx context.Context, mark egress.Mark, wire event.Control) error {
+	// A dropped table takes its mark with it, so nothing before the drop may be read again.
+	if l.behind[wire.Table] || wire.Kind == schema.DropTable && len(l.behind) > 0 {
+		l.behind[wire.Table] = true
+		return nil
+	}
+	change, err := l.run.Registry.Change(ctx, wire)
+	if err != nil {
+		return err
+	}
+	control := egress.Control{Change: change, Sweep: wire.Sweep}
+	job, err := l.writer.Apply(ctx, mark, control)
+	if job != nil {
+		l.behind[wire.Table], l.working[wire.Table] = true, true
+		go func() { l.finished <- jobResult{control, mark, job(jobCtx)} }()
+	}
+	return l.judge(jobResult{control, mark, err})
+}
+
+// judge returns the error of a control event, unless the pipeline may go on after it.
+func (l *lane) judge(result jobResult) error {
+	if result.err == nil {
+		return nil
+	}
+	err := fmt.Errorf("%s of table %s at %s: %w", result.control.Kind, result.control.After.ID, result.mark.Position, result.err)
+	switch {
+	case !errors.Is(err, egress.ErrUnsupported) || result.control.Kind == schema.CreateTable:
+		return err
+	case l.stage.TolerateRefusals:
+		slog.Warn("the sink table stays as it was", "cause", err)
+		return nil
+	default:
+		return fmt.Errorf("%w; set schema.change.behavior to TRY_EVOLVE to go on without it", err)
+	}
+}
+
+func (l *lane) collectJobs() error {
+	for {
+		select {
+		case result := <-l.finished:
+			delete(l.working, result.control.After.ID)
+			l.mustReread = true
+			if err := l.judge(result); err != nil {
+				return err
+			}
+		default:
+			return nil
+		}
+	}
+}
+
+func (l *lane) reread(ctx context.Context) {
+	l.behind, l.mustReread, l.atBoundary = maps.Clone(l.working), false, true
+	l.reader.Rewind(ctx, l.cursor.Link)
+}
+
+func (l *lane) commit(ctx context.Context) error {
+	if l.uncommittedSince.IsZero() {
+		return nil
+	}
+	if err := l.writer.Commit(ctx, l.last); err != nil {
+		return err
+	}
+	l.rows.report()
+	l.uncommittedSince, l.uncommittedBytes = time.Time{}, 0
+	if l.complete == l.cursor {
+		return nil
+	}
+	if err := l.run.SaveCursor(ctx, &l.complete); err != nil {
+		return err
+	}
+	l.cursor = l.complete
+	l.reader.Release(l.cursor.Link.Number)
+	return nil
+}

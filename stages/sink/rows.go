@@ -1,0 +1,108 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/registry"
+)
+
+// rowWriter decodes runs and fits their rows to the sink's tables.
+type rowWriter struct {
+	schemas  *registry.Registry
+	tolerant bool
+	fitters  map[[2]*schema.Table]*schema.Fitter
+	// misfits counts the rows of each table in which a value became NULL since the last report.
+	misfits map[schema.ID]*misfits
+}
+
+type misfits struct {
+	rows    int
+	example error
+}
+
+func newRowWriter(schemas *registry.Registry, tolerant bool) rowWriter {
+	return rowWriter{schemas: schemas, tolerant: tolerant, fitters: map[[2]*schema.Table]*schema.Fitter{}, misfits: map[schema.ID]*misfits{}}
+}
+
+func (w *rowWriter) write(ctx context.Context, writer egress.Writer, mark egress.Mark, run event.Run) error {
+	layout, err := w.schemas.Get(ctx, run.Schema)
+	if err != nil {
+		return err
+	}
+	wanted, err := w.schemas.Get(ctx, run.Target)
+	if err != nil {
+		return err
+	}
+	table, err := writer.Table(ctx, mark, wanted)
+	if table == nil {
+		return err
+	}
+	actual := table.Schema()
+	fitter := w.fitters[[2]*schema.Table{layout, actual}]
+	if fitter == nil {
+		fitter = schema.NewFitter(layout, actual)
+		w.fitters[[2]*schema.Table{layout, actual}] = fitter
+	}
+	var key []int
+	for _, name := range actual.PrimaryKey {
+		key = append(key, actual.Index(name))
+	}
+
+	var fitted event.Change
+	var room [3][]schema.Value
+	fit := func(row []schema.Value, slot int) ([]schema.Value, error) {
+		if row == nil {
+			return nil, nil
+		}
+		var misfit error
+		room[slot], misfit = fitter.Fit(row, room[slot])
+		for _, i := range key {
+			if room[slot][i].IsNull() {
+				return nil, nullKeyError(actual.Columns[i].Name, misfit)
+			}
+		}
+		if misfit != nil && slot > 0 { // the image before is only used to find the row
+			return room[slot], w.count(actual.ID, misfit)
+		}
+		return room[slot], nil
+	}
+	return event.EachChange(run.Changes, layout, func(change *event.Change) (err error) {
+		fitted = *change
+		for slot, image := range [...]*[]schema.Value{&fitted.Before, &fitted.After, &fitted.Remains} {
+			if *image, err = fit(*image, slot); err != nil {
+				return err
+			}
+		}
+		return table.Write(ctx, &fitted)
+	})
+}
+
+func nullKeyError(column string, misfit error) error {
+	if misfit != nil {
+		return fmt.Errorf("the key column %s has no value, since %w; let the type change reach the sink, and run jetcdc reset", schema.Quote(column), misfit)
+	}
+	return fmt.Errorf("the key column %s is NULL; choose primary-keys that always have a value, and run jetcdc reset", schema.Quote(column))
+}
+
+func (w *rowWriter) count(table schema.ID, misfit error) error {
+	if !w.tolerant {
+		return fmt.Errorf("%w; set schema.change.behavior to TRY_EVOLVE to store NULL instead, or let alter.column.type reach the sink and run jetcdc reset", misfit)
+	}
+	if w.misfits[table] == nil {
+		w.misfits[table] = &misfits{example: misfit}
+	}
+	w.misfits[table].rows++
+	return nil
+}
+
+func (w *rowWriter) report() {
+	for table, counted := range w.misfits {
+		slog.Warn("values that do not fit the sink table were stored as NULL", "table", table, "rows", counted.rows, "example", counted.example)
+	}
+	clear(w.misfits)
+}

@@ -1,0 +1,51 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// ErrRestart marks an error after which a stage starts again from its checkpoint.
+var ErrRestart = errors.New("interrupted")
+
+// ErrDamaged marks a stream that has lost a batch or holds a wrong one.
+var ErrDamaged = errors.New("stored batches were lost or replaced; run jetcdc reset to copy everything again")
+
+func damaged(name Name, format string, args ...any) error {
+	return fmt.Errorf("stream %s %s: %w", name, fmt.Sprintf(format, args...), ErrDamaged)
+}
+
+func hasCode(err error, code jetstream.ErrorCode) bool {
+	var refusal *jetstream.APIError
+	return errors.As(err, &refusal) && refusal.ErrorCode == code
+}
+
+// isFenced reports whether a write was refused because another came first.
+func isFenced(err error) bool {
+	return hasCode(err, jetstream.JSErrCodeStreamWrongLastSequence) || hasCode(err, jetstream.JSErrCodeStreamWrongLastSequenceConstant)
+}
+
+// overNATS adds ErrRestart to the errors of a call to the server that may pass by themselves.
+func overNATS(err error) error {
+	const errCodeStoreFailed = 10077
+	var refusal *jetstream.APIError
+	switch {
+	case err == nil, errors.Is(err, context.Canceled), errors.Is(err, ErrRestart), errors.Is(err, ErrDamaged):
+		return err
+	case errors.Is(err, jetstream.ErrStreamNotFound):
+		return fmt.Errorf("the pipeline's streams are gone; if jetcdc reset removed them, start this process again: %w", err)
+	case hasCode(err, errCodeStoreFailed):
+		return fmt.Errorf("NATS cannot store a message; see that its disk has room: %w", err)
+	case errors.Is(err, nats.ErrConnectionClosed), errors.Is(err, nats.ErrMaxPayload):
+		return err
+	case errors.As(err, &refusal) && refusal.Code == http.StatusBadRequest && !isFenced(err):
+		return err
+	default:
+		return fmt.Errorf("%w: NATS: %w", ErrRestart, err)
+	}
+}

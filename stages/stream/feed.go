@@ -1,0 +1,126 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+const (
+	// fetchWait is also how long a fault that shows only as silence goes unnoticed.
+	fetchWait = time.Second
+	fetchSize = 8
+)
+
+// feed delivers a stream's messages in sequence. Its consumer is disposable: nothing is acknowledged, and after
+// any surprise the stream itself is asked whether the message exists.
+//
+// It loops over Fetch because the client's continuous consumers can hang with a small buffer.
+type feed struct {
+	log  *log
+	next uint64
+	// passGaps makes the feed go on past missing messages instead of failing with ErrDamaged.
+	passGaps bool
+
+	consumer jetstream.Consumer
+	fetched  <-chan jetstream.Msg
+	// received says that the fetch under way has delivered something.
+	received bool
+}
+
+// read returns the next message, or nil when timeout fires.
+func (f *feed) read(ctx context.Context, timeout <-chan time.Time) (*envelope, error) {
+	for {
+		if err := f.fetch(ctx); err != nil {
+			return nil, overNATS(err)
+		}
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-timeout:
+			return nil, nil
+		case message, open := <-f.fetched:
+			if !open {
+				if f.fetched = nil; !f.received {
+					if err := f.recover(ctx); err != nil {
+						return nil, err
+					}
+				}
+				continue
+			}
+			e, err := f.log.delivered(message)
+			if err != nil {
+				return nil, err
+			}
+			if f.received = true; e.sequence == f.next {
+				f.next++
+				return e, nil
+			}
+			f.close(ctx)
+			if err := f.recover(ctx); err != nil {
+				return nil, err
+			}
+		}
+	}
+}
+
+func (f *feed) fetch(ctx context.Context) (err error) {
+	if f.consumer == nil {
+		f.consumer, err = f.log.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: f.next, AckPolicy: jetstream.AckNonePolicy,
+			InactiveThreshold: time.Minute, MemoryStorage: true, Replicas: 1,
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if f.fetched == nil {
+		batch, err := f.consumer.Fetch(fetchSize, jetstream.FetchMaxWait(fetchWait))
+		if err != nil {
+			return err
+		}
+		f.fetched, f.received = batch.Messages(), false
+	}
+	return nil
+}
+
+// recover finds out why the next message has not come, and prepares to read it or to pass it.
+func (f *feed) recover(ctx context.Context) error {
+	state, err := f.log.state(ctx)
+	switch {
+	case err != nil:
+		return overNATS(err)
+	case state.LastSeq+1 == f.next && f.alive(ctx):
+		return nil
+	case state.LastSeq+1 < f.next && !f.passGaps:
+		return damaged(f.log.name, "ends at batch %d, but batch %d was read from it", state.LastSeq, f.next-1)
+	}
+	f.close(ctx)
+	for f.next = min(f.next, state.LastSeq+1); f.next <= state.LastSeq; f.next = max(f.next+1, state.FirstSeq) {
+		if _, err := f.log.get(ctx, f.next); !f.passGaps || !errors.Is(err, ErrDamaged) {
+			return err
+		}
+	}
+	return nil
+}
+
+// alive reports whether the server still has the consumer, which it forgets when it restarts.
+func (f *feed) alive(ctx context.Context) bool {
+	if f.consumer == nil {
+		return false
+	}
+	_, err := f.consumer.Info(ctx)
+	return err == nil
+}
+
+// close drops the consumer. The next read makes a new one.
+func (f *feed) close(ctx context.Context) {
+	if f.consumer != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+		defer cancel()
+		_ = f.log.stream.DeleteConsumer(ctx, f.consumer.CachedInfo().Name) // else it expires
+	}
+	f.consumer, f.fetched = nil, nil
+}

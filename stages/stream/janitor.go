@@ -1,0 +1,101 @@
+package stream
+
+import (
+	"context"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// maxHistory caps what a stream keeps for taps once its reader is done with it.
+const maxHistory = 16 << 20
+
+// janitor purges a log behind its reader. It purges only from the front, since the server frees disk no other
+// way, and never the last message, which is the writer's checkpoint.
+type janitor struct {
+	run *Run
+	log *log
+	// passed is the last batch that the reader has passed on durably, and needed the first sequence it still needs.
+	passed, needed atomic.Uint64
+	crowded        atomic.Bool
+	wake           chan struct{}
+	stop           func()
+
+	// The objects up to notedSequence belong to no batch after notedNumber.
+	notedSequence, notedNumber uint64
+}
+
+func (r *Run) startJanitor(ctx context.Context, name Name) *janitor {
+	const shortestPause = 25 * time.Millisecond
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	j := &janitor{run: r, log: r.logs[name], wake: make(chan struct{}, 1), stop: func() { cancel(); <-done }}
+	go func() {
+		defer close(done)
+		for sleep(ctx, shortestPause) == nil {
+			if err := j.sweep(ctx); err != nil && ctx.Err() == nil {
+				slog.Warn("cannot purge; trying again", "stream", name, "cause", err)
+			}
+			select {
+			case <-j.wake:
+			case <-time.After(time.Second):
+			case <-ctx.Done():
+			}
+		}
+	}()
+	return j
+}
+
+func (j *janitor) release(passed, needed uint64) {
+	j.passed.Store(passed)
+	j.needed.Store(needed)
+	select {
+	case j.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (j *janitor) sweep(ctx context.Context) error {
+	held, err := j.log.usage(ctx)
+	if err != nil {
+		return err
+	}
+	budget := j.run.Budget()
+	j.crowded.Store(held.crowded(budget))
+	history := min(budget/8, maxHistory)
+	if held.bytes() <= 2*history {
+		return nil
+	}
+	keep := max(1, held.messages.Msgs*uint64(history)/uint64(held.bytes()))
+	// A purge sequence of 0 would mean "everything".
+	if below := min(j.needed.Load(), held.messages.LastSeq+1-keep); below > max(held.messages.FirstSeq, 1) && held.messages.Msgs > 0 {
+		if err := j.log.stream.Purge(ctx, jetstream.WithPurgeSequence(below)); err != nil {
+			return err
+		}
+		j.crowded.Store(false)
+	}
+	return j.sweepObjects(ctx, held)
+}
+
+func (j *janitor) sweepObjects(ctx context.Context, held usage) (err error) {
+	if j.notedSequence > 0 && j.passed.Load() > j.notedNumber {
+		err = j.log.objectStream.Purge(ctx, jetstream.WithPurgeSequence(j.notedSequence+1))
+		j.notedSequence = 0
+		return err
+	}
+	if j.notedSequence > 0 || held.objects.Msgs == 0 {
+		return nil
+	}
+	// An object is stored before its message. A single writer is at most one batch ahead of its stream, and
+	// transform is never ahead of ROUTED.
+	j.notedNumber = held.messages.LastSeq + 1
+	if j.log.name == Transformed {
+		if j.notedNumber, err = j.run.Last(ctx, Routed); err != nil {
+			return err
+		}
+	}
+	j.notedSequence = held.objects.LastSeq
+	return nil
+}

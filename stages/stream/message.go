@@ -1,0 +1,173 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+// Link is a batch's place in the chain. Every stage passes it on unchanged. In a stream with a single writer,
+// Number is also the stream sequence.
+type Link struct {
+	Number   uint64 `msgpack:"number"`
+	ID       string `msgpack:"id"`
+	Previous string `msgpack:"previous"`
+}
+
+// Next returns the link of a new batch after this one. The zero Link comes before the first batch.
+func (l Link) Next() Link { return Link{Number: l.Number + 1, ID: randomID(), Previous: l.ID} }
+
+// follows is the chain check: JetStream can lose messages and reuse their sequences without telling a client.
+func (l Link) follows(last Link, name Name) error {
+	if l.Number != last.Number+1 || l.Previous != last.ID {
+		return damaged(name, "has a broken chain after batch %d", last.Number)
+	}
+	return nil
+}
+
+// Message is a batch in its place.
+type Message struct {
+	Link
+	Batch *event.Batch
+}
+
+const (
+	headerVersion  = "Jetcdc-Version"
+	headerNumber   = "Jetcdc-Batch"
+	headerID       = "Jetcdc-Id"
+	headerPrevious = "Jetcdc-Previous"
+	headerObject   = "Jetcdc-Object"
+	headerMemory   = "Jetcdc-Memory"
+	headerNeeds    = "Jetcdc-Needs"
+)
+
+// envelope is a message as it is stored.
+type envelope struct {
+	Link
+	sequence uint64
+	body     []byte
+	// object names the body in the log's bucket, if it is too large for a message.
+	object string
+	// memory names the writer's state in the run's memory bucket.
+	memory string
+	// needs is the lowest sequence of TRANSFORMED that schema-evolve has not passed on.
+	needs uint64
+}
+
+func (e *envelope) message(subject string) *nats.Msg {
+	header := nats.Header{}
+	for key, value := range map[string]string{
+		headerVersion: strconv.Itoa(formatVersion), headerNumber: strconv.FormatUint(e.Number, 10),
+		headerID: e.ID, headerPrevious: e.Previous, headerObject: e.object, headerMemory: e.memory,
+	} {
+		if value != "" {
+			header.Set(key, value)
+		}
+	}
+	if e.needs > 0 {
+		header.Set(headerNeeds, strconv.FormatUint(e.needs, 10))
+	}
+	return &nats.Msg{Subject: subject, Header: header, Data: e.body}
+}
+
+func (l *log) parse(sequence uint64, header nats.Header, body []byte) (*envelope, error) {
+	version, _ := strconv.Atoi(header.Get(headerVersion))
+	if version > formatVersion {
+		return nil, fmt.Errorf("cannot read message %d of stream %s: %w", sequence, l.name, event.ErrNewerFormat)
+	}
+	number, err := strconv.ParseUint(header.Get(headerNumber), 10, 64)
+	if err != nil || version != formatVersion {
+		return nil, damaged(l.name, "holds a message at sequence %d that jetcdc did not write", sequence)
+	}
+	needs, _ := strconv.ParseUint(header.Get(headerNeeds), 10, 64)
+	return &envelope{
+		Link:     Link{Number: number, ID: header.Get(headerID), Previous: header.Get(headerPrevious)},
+		sequence: sequence, body: body, object: header.Get(headerObject), memory: header.Get(headerMemory), needs: needs,
+	}, nil
+}
+
+func (l *log) delivered(message jetstream.Msg) (*envelope, error) {
+	metadata, err := message.Metadata()
+	if err != nil {
+		return nil, overNATS(err)
+	}
+	return l.parse(metadata.Sequence.Stream, message.Headers(), message.Data())
+}
+
+// get fails with ErrDamaged if the message is not there.
+func (l *log) get(ctx context.Context, sequence uint64) (*envelope, error) {
+	stored, err := l.stream.GetMsg(ctx, sequence)
+	if errors.Is(err, jetstream.ErrMsgNotFound) {
+		return nil, damaged(l.name, "lacks message %d", sequence)
+	}
+	if err != nil {
+		return nil, overNATS(err)
+	}
+	return l.parse(sequence, stored.Header, stored.Data)
+}
+
+// open decodes the batch, from the object store if that is where it lies.
+func (l *log) open(ctx context.Context, e *envelope) (*Message, error) {
+	body := e.body
+	if e.object != "" {
+		var err error
+		if body, err = readObject(ctx, l.objects, l.name, e.object); err != nil {
+			return nil, err
+		}
+	}
+	batch, err := event.Decode(body)
+	if err != nil && !errors.Is(err, event.ErrNewerFormat) {
+		return nil, damaged(l.name, "has an unreadable batch %d (%v)", e.Number, err)
+	}
+	return &Message{Link: e.Link, Batch: batch}, err
+}
+
+// objectTimeout replaces the client's limit on a request, which is too short for a large object.
+const objectTimeout = 10 * time.Minute
+
+// readObject tries more than once, since a cluster's replicas can briefly lack an object or a part of it.
+func readObject(ctx context.Context, bucket jetstream.ObjectStore, name Name, object string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
+	defer cancel()
+	for range 5 {
+		data, err := bucket.GetBytes(ctx, object)
+		if !errors.Is(err, jetstream.ErrObjectNotFound) && !errors.Is(err, jetstream.ErrDigestMismatch) {
+			return data, overNATS(err)
+		}
+		if err := sleep(ctx, 100*time.Millisecond); err != nil {
+			return nil, err
+		}
+	}
+	return nil, damaged(name, "lacks the object %s", object)
+}
+
+// writeObject names the object anew for each attempt, so that a rival never overwrites it.
+func writeObject(ctx context.Context, bucket jetstream.ObjectStore, number uint64, data []byte) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
+	defer cancel()
+	name := fmt.Sprintf("%d-%s", number, randomID())
+	_, err := bucket.PutBytes(ctx, name, data)
+	return name, overNATS(err)
+}
+
+// fits reports whether a body can travel in a message.
+func (l *log) fits(body []byte) bool {
+	const roomForHeaders = 1 << 10
+	return int64(len(body)) <= min(l.js.Conn().MaxPayload(), 1<<20)-roomForHeaders
+}
+
+// spill moves a body that does not fit to the object store.
+func (l *log) spill(ctx context.Context, e *envelope) (err error) {
+	if !l.fits(e.body) {
+		e.object, err = writeObject(ctx, l.objects, e.Number, e.body)
+		e.body = nil
+	}
+	return err
+}

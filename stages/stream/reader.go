@@ -1,0 +1,83 @@
+package stream
+
+import (
+	"context"
+	"time"
+)
+
+// Reader reads a stream that has a single writer, checks its chain, and purges it behind Release.
+type Reader struct {
+	feed    feed
+	last    Link
+	janitor *janitor
+}
+
+// Reader starts after the given batch, which has been passed on durably. It must be closed.
+func (r *Run) Reader(ctx context.Context, name Name, after Link) *Reader {
+	reader := &Reader{feed: feed{log: r.logs[name], next: after.Number + 1}, last: after, janitor: r.startJanitor(ctx, name)}
+	reader.Release(after.Number)
+	return reader
+}
+
+// Next returns the next batch, or nil when timeout fires. A nil timeout never does.
+func (r *Reader) Next(ctx context.Context, timeout <-chan time.Time) (*Message, error) {
+	e, err := r.feed.read(ctx, timeout)
+	if e == nil {
+		return nil, err
+	}
+	if err := e.follows(r.last, r.feed.log.name); err != nil {
+		return nil, err
+	}
+	r.last = e.Link
+	return r.feed.log.open(ctx, e)
+}
+
+// Release lets the batches up to number be purged. They must have been passed on durably.
+func (r *Reader) Release(number uint64) { r.janitor.release(number, number+1) }
+
+// Rewind goes back to read again what follows a batch that was released.
+func (r *Reader) Rewind(ctx context.Context, after Link) {
+	r.feed.close(ctx)
+	r.feed.next, r.last = after.Number+1, after
+}
+
+// Verify checks that the stream holds the given batch, which must not have been released.
+func (r *Reader) Verify(ctx context.Context, number uint64, id string) error {
+	e, err := r.feed.log.get(ctx, number)
+	if err == nil && e.ID != id {
+		return damaged(r.feed.log.name, "holds another batch %d than the sink was given", number)
+	}
+	return err
+}
+
+// Crowded reports whether the stream is so full that its writer may be waiting for a Release.
+func (r *Reader) Crowded() bool { return r.janitor.crowded.Load() }
+
+// Close stops reading and purging.
+func (r *Reader) Close(ctx context.Context) {
+	r.feed.close(ctx)
+	r.janitor.stop()
+}
+
+// Relay passes each batch of CAPTURED through change to ROUTED, until ctx ends or something fails.
+func (r *Run) Relay(ctx context.Context, change func(*Message) error) error {
+	writer, err := r.Writer(ctx, Routed)
+	if err != nil {
+		return err
+	}
+	reader := r.Reader(ctx, Captured, writer.Last())
+	defer reader.Close(ctx)
+	for {
+		message, err := reader.Next(ctx, nil)
+		if err != nil {
+			return err
+		}
+		if err := change(message); err != nil {
+			return err
+		}
+		if err := writer.Publish(ctx, message); err != nil {
+			return err
+		}
+		reader.Release(message.Number)
+	}
+}

@@ -1,0 +1,145 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Writer is the single writer of a stream.
+//
+//   - Its last message is its checkpoint. State too large for a message is stored first, and counts only once
+//     a message points to it.
+//   - It has one publish in flight, fenced by the stream's last sequence. With two, a rival could take the
+//     first sequence and leave the second to succeed.
+//   - After a publish fails, its outcome is unknown. The Writer is then dropped, and a new one reads it.
+type Writer struct {
+	run  *Run
+	log  *log
+	last envelope
+	// remembered is the state that the next message will point to, if that has changed.
+	remembered []byte
+	// objectsHeld says that the stream's own byte limit does not count all that the log holds.
+	objectsHeld bool
+}
+
+// Writer resumes writing to a stream after its last message.
+func (r *Run) Writer(ctx context.Context, name Name) (*Writer, error) {
+	w := &Writer{run: r, log: r.logs[name], objectsHeld: true}
+	state, err := w.log.state(ctx)
+	if err != nil || state.LastSeq == 0 {
+		return w, overNATS(err)
+	}
+	last, err := w.log.get(ctx, state.LastSeq)
+	if err != nil {
+		return nil, err
+	}
+	if last.Number != state.LastSeq {
+		return nil, damaged(name, "holds batch %d at sequence %d", last.Number, state.LastSeq)
+	}
+	w.last = *last
+	return w, nil
+}
+
+// Last is the link of the last batch, or the zero Link.
+func (w *Writer) Last() Link { return w.last.Link }
+
+// LastMessage returns the batch after which the Writer resumed, or nil. Call it before Publish.
+func (w *Writer) LastMessage(ctx context.Context) (*Message, error) {
+	if w.last.Number == 0 {
+		return nil, nil
+	}
+	return w.log.open(ctx, &w.last)
+}
+
+// Memory returns what Remember had been given when the last batch was published, or nil.
+func (w *Writer) Memory(ctx context.Context) ([]byte, error) {
+	if w.last.memory == "" {
+		return nil, nil
+	}
+	compressed, err := readObject(ctx, w.run.memory, w.log.name, w.last.memory)
+	if err != nil {
+		return nil, err
+	}
+	return s2.Decode(nil, compressed)
+}
+
+// Remember makes state part of the checkpoint, from the next batch on.
+func (w *Writer) Remember(state []byte) { w.remembered = state }
+
+// Publish appends the next batch. It waits while the stream is full.
+func (w *Writer) Publish(ctx context.Context, message *Message) error {
+	return w.publish(ctx, message, 0)
+}
+
+func (w *Writer) publish(ctx context.Context, message *Message, needs uint64) (err error) {
+	next := envelope{Link: message.Link, memory: w.last.memory, needs: needs}
+	if next.body, err = message.Batch.Encode(); err != nil {
+		return err
+	}
+	if w.objectsHeld || !w.log.fits(next.body) {
+		if err := w.waitForRoom(ctx, next.body); err != nil {
+			return err
+		}
+	}
+	if err := w.log.spill(ctx, &next); err != nil {
+		return err
+	}
+	if w.remembered != nil {
+		if next.memory, err = writeObject(ctx, w.run.memory, next.Number, s2.Encode(nil, w.remembered)); err != nil {
+			return err
+		}
+	}
+	if err := w.send(ctx, &next); err != nil {
+		return err
+	}
+	if w.last.memory != next.memory && w.last.memory != "" {
+		_ = w.run.memory.Delete(ctx, w.last.memory) // nothing reads it again, so a failure only wastes room
+	}
+	next.body = nil
+	w.last, w.remembered = next, nil
+	return nil
+}
+
+const fullStreamPause = 20 * time.Millisecond
+
+func (w *Writer) send(ctx context.Context, next *envelope) error {
+	for pause := fullStreamPause; ; pause = min(2*pause, time.Second) {
+		_, err := w.log.js.PublishMsg(ctx, next.message(w.log.subject),
+			jetstream.WithExpectLastSequence(w.last.Number), jetstream.WithRetryAttempts(0))
+		var refusal *jetstream.APIError
+		switch {
+		case isFenced(err):
+			return fmt.Errorf("%w: another writer has added to stream %s", ErrRestart, w.log.name)
+		case !errors.As(err, &refusal) || !strings.Contains(refusal.Description, "maximum bytes"):
+			return overNATS(err)
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
+
+// waitForRoom counts objects into the budget. It never waits for what the reader cannot free, so a batch larger
+// than the whole budget still passes, alone.
+func (w *Writer) waitForRoom(ctx context.Context, body []byte) error {
+	for pause := fullStreamPause; ; pause = min(2*pause, time.Second) {
+		held, err := w.log.usage(ctx)
+		if err != nil {
+			return overNATS(err)
+		}
+		w.objectsHeld = held.objects.Msgs > 0 || !w.log.fits(body)
+		budget := w.run.Budget()
+		if held.bytes()+int64(len(body)) <= budget || !held.crowded(budget) || held.messages.Msgs <= 1 {
+			return nil
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+}
