@@ -59,8 +59,10 @@ func castConversion(from, to schema.Type, try bool, zone *time.Location) (conver
 		return func(v schema.Value) (schema.Value, error) { return read(v.Text()) }, true
 	case from.Kind == schema.Variant:
 		return variantConversion(textReader(to, try, zone)), true
+	case to.Kind == schema.Timestamp && hasDate(from.Kind):
+		return widening(from, to, zone), true
 	case to.Kind == schema.Timestamp:
-		return widening(from, to, zone), hasDate(from.Kind)
+		return nil, false
 	case from.Kind == schema.Boolean && to.Kind == schema.Boolean:
 		return nil, true
 	case from.Kind == schema.Boolean:

@@ -52,6 +52,7 @@ func (t *translator) escapedAtom() error {
 }
 
 func (t *translator) backReference(group int) {
+	t.highestReference = max(t.highestReference, group)
 	opener := "(?:"
 	if t.flags&ignoreCaseFlag != 0 {
 		opener = "(?i:"

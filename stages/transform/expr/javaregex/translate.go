@@ -36,6 +36,8 @@ type translator struct {
 	// groups counts the capturing groups opened so far, and names numbers the named ones.
 	groups int
 	names  map[string]int
+	// highestReference may be to a group that comes later.
+	highestReference int
 }
 
 func syntaxError(format string, args ...any) error {
@@ -53,6 +55,9 @@ func translate(pattern string) (translated string, groups int, err error) {
 	t := translator{rest: []rune(withoutQuoting(pattern)), names: map[string]int{}}
 	if err = t.alternatives(); err == nil && t.peek() != endOfPattern {
 		err = syntaxError("a ) has no (")
+	}
+	if err == nil && t.highestReference > t.groups {
+		err = unsupported(`\%d refers to no group`, t.highestReference)
 	}
 	return string(t.out), t.groups, err
 }
