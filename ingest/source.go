@@ -62,8 +62,10 @@ type Output interface {
 type Landing struct {
 	// Keyless says that a row which is put out twice lands twice.
 	Keyless bool
-	// Log says that the sink table only gains rows, and so is never copied a second time.
+	// Log says that the sink table has no key and keeps what its source loses, so it is never copied twice.
 	Log bool
+	// Truncates says that rows which the source removes by DDL are to leave the sink too.
+	Truncates bool
 	// Shared says that other tables land in the same sink table, so the sink cannot fill a new column itself.
 	Shared bool
 }

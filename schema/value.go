@@ -11,7 +11,8 @@ import (
 )
 
 // Value is one cell. It does not know its type: the column does, and says which accessor applies.
-// The zero Value is NULL. Values are immutable, and only nested ones allocate.
+// The zero Value is NULL. Values are immutable, and are compared with Identical. A Value is four words, the most
+// that the compiler keeps in registers: a fifth more than doubles the cost of an expression.
 //
 //	BOOLEAN                    Bool
 //	TINYINT … BIGINT           Int
@@ -26,17 +27,23 @@ import (
 //	MAP                        Items: key, value, key, value…
 type Value struct {
 	low, high int64
-	text      string
-	items     *[]Value
-	offset    int32
-	present   bool
+	// data is the bytes of text or the first of the items, of which there are high.
+	data unsafe.Pointer
+	// tag is a form in its low byte, and above that the offset of a timestamp.
+	tag int64
 }
+
+const (
+	scalarForm = iota + 1
+	textForm
+	itemsForm
+)
 
 // Null is the value NULL of every type.
 var Null Value
 
 // IsNull reports whether v is NULL.
-func (v Value) IsNull() bool { return !v.present }
+func (v Value) IsNull() bool { return v.tag == 0 }
 
 // BoolValue returns a BOOLEAN.
 func BoolValue(b bool) Value {
@@ -50,32 +57,39 @@ func BoolValue(b bool) Value {
 func (v Value) Bool() bool { return v.low != 0 }
 
 // IntValue returns an integer, a DATE, a TIME, or a DECIMAL whose unscaled value is n.
-func IntValue(n int64) Value { return Value{low: n, high: n >> 63, present: true} }
+func IntValue(n int64) Value { return Value{low: n, high: n >> 63, tag: scalarForm} }
 
 // Int returns an integer, or the days of a DATE, or the nanoseconds of a TIME.
 func (v Value) Int() int64 { return v.low }
 
 // FloatValue returns a FLOAT or DOUBLE.
-func FloatValue(f float64) Value { return Value{low: int64(math.Float64bits(f)), present: true} }
+func FloatValue(f float64) Value { return Value{low: int64(math.Float64bits(f)), tag: scalarForm} }
 
 // Float returns a FLOAT or DOUBLE.
 func (v Value) Float() float64 { return math.Float64frombits(uint64(v.low)) }
 
 // TextValue returns text, binary or a VARIANT.
-func TextValue(s string) Value { return Value{text: s, present: true} }
+func TextValue(s string) Value {
+	return Value{data: unsafe.Pointer(unsafe.StringData(s)), high: int64(len(s)), tag: textForm}
+}
 
 // BytesValue is TextValue without a copy: b must not change while the value is in use.
 func BytesValue(b []byte) Value { return TextValue(unsafe.String(unsafe.SliceData(b), len(b))) }
 
 // Text returns text, binary or a VARIANT.
-func (v Value) Text() string { return v.text }
+func (v Value) Text() string {
+	if v.tag != textForm {
+		return ""
+	}
+	return unsafe.String((*byte)(v.data), v.high)
+}
 
 // Bytes is Text without a copy: the result must not be written to.
-func (v Value) Bytes() []byte { return unsafe.Slice(unsafe.StringData(v.text), len(v.text)) }
+func (v Value) Bytes() []byte { return unsafe.Slice(unsafe.StringData(v.Text()), len(v.Text())) }
 
 // Int128Value returns the DECIMAL whose unscaled value has these two's complement halves.
 func Int128Value(high int64, low uint64) Value {
-	return Value{low: int64(low), high: high, present: true}
+	return Value{low: int64(low), high: high, tag: scalarForm}
 }
 
 // Int128 returns the halves of a DECIMAL's unscaled value.
@@ -135,11 +149,11 @@ func (v Value) Date() time.Time { return time.Unix(v.low*secondsPerDay, 0).UTC()
 
 // UnixValue returns a timestamp. Only a TIMESTAMP WITH TIME ZONE has an offset, in seconds east of UTC.
 func UnixValue(seconds, nanos int64, offset int) Value {
-	return Value{low: seconds, high: nanos, offset: int32(offset), present: true}
+	return Value{low: seconds, high: nanos, tag: int64(offset)<<8 | scalarForm}
 }
 
 // Unix is the inverse of UnixValue.
-func (v Value) Unix() (seconds, nanos int64, offset int) { return v.low, v.high, int(v.offset) }
+func (v Value) Unix() (seconds, nanos int64, offset int) { return v.low, v.high, int(v.tag >> 8) }
 
 // InstantValue returns the TIMESTAMP_LTZ at t.
 func InstantValue(t time.Time) Value { return UnixValue(t.Unix(), int64(t.Nanosecond()), 0) }
@@ -158,25 +172,27 @@ func ZonedValue(t time.Time) Value {
 
 // Time returns a timestamp at its own offset, which is UTC unless it is a TIMESTAMP WITH TIME ZONE.
 func (v Value) Time() time.Time {
-	if v.offset != 0 {
-		return time.Unix(v.low, v.high).In(time.FixedZone("", int(v.offset)))
+	if _, _, offset := v.Unix(); offset != 0 {
+		return time.Unix(v.low, v.high).In(time.FixedZone("", offset))
 	}
 	return time.Unix(v.low, v.high).UTC()
 }
 
 // ItemsValue returns an ARRAY, a ROW, or a MAP of alternating keys and values.
-func ItemsValue(items []Value) Value { return Value{items: &items, present: true} }
+func ItemsValue(items []Value) Value {
+	return Value{data: unsafe.Pointer(unsafe.SliceData(items)), high: int64(len(items)), tag: itemsForm}
+}
 
 // Items returns what ItemsValue was given, and nothing for NULL.
 func (v Value) Items() []Value {
-	if v.items == nil {
+	if v.tag != itemsForm {
 		return nil
 	}
-	return *v.items
+	return unsafe.Slice((*Value)(v.data), v.high)
 }
 
 // Identical reports whether two values of one type are the same bit for bit. NULL is identical to NULL.
 func (v Value) Identical(other Value) bool {
-	return v.present == other.present && v.low == other.low && v.high == other.high && v.offset == other.offset &&
-		v.text == other.text && slices.EqualFunc(v.Items(), other.Items(), Value.Identical)
+	return v.tag == other.tag && v.low == other.low && v.high == other.high &&
+		v.Text() == other.Text() && slices.EqualFunc(v.Items(), other.Items(), Value.Identical)
 }

@@ -69,3 +69,8 @@ func (p *Policy) admits(kind schema.ChangeKind) bool {
 	included := len(p.included) == 0 || kind == schema.CreateTable || slices.ContainsFunc(p.included, names)
 	return included && !slices.ContainsFunc(p.excluded, names)
 }
+
+// Truncates reports whether a source's truncate empties a sink table that has no other source.
+func (p *Policy) Truncates() bool {
+	return (p.Behaviour == Evolve || p.Behaviour == TryEvolve) && p.admits(schema.TruncateTable)
+}

@@ -1,0 +1,34 @@
+package main
+
+import (
+	"errors"
+	"log/slog"
+
+	"github.com/spf13/cobra"
+)
+
+func (a *app) resetCommand() *cobra.Command {
+	var confirmed bool
+	cmd := &cobra.Command{
+		Use:     "reset FILE --yes",
+		Short:   "Forget all progress, so that the next run copies everything again",
+		Example: "  jetcdc reset pipeline.yaml --yes",
+		Args:    takes(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if !confirmed {
+				return errors.New("reset forgets the pipeline's position and all that has not reached the sink; add --yes to go ahead")
+			}
+			pipeline, err := a.load(args[0])
+			if err != nil {
+				return err
+			}
+			if err := pipeline.Reset(cmd.Context(), &a.broker); err != nil {
+				return err
+			}
+			slog.Info("the pipeline is reset; its next run is a stateless start")
+			return nil
+		},
+	}
+	cmd.Flags().BoolVar(&confirmed, "yes", false, "confirm the reset")
+	return cmd
+}

@@ -1,0 +1,42 @@
+package main
+
+import (
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/jetcdc/jetcdc/deploy"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+func (a *app) tapCommand() *cobra.Command {
+	options := deploy.TapOptions{Stdout: os.Stdout}
+	var tables string
+	cmd := &cobra.Command{
+		Use:   "tap FILE STAGE",
+		Short: "Print the events that capture, route, transform or schema-evolve puts out",
+		Example: `  jetcdc tap pipeline.yaml transform --table shop.orders
+  jetcdc tap pipeline.yaml capture --json --no-follow > events.jsonl`,
+		Args: takes(2),
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
+			if options.Stage, err = parseStage(args[1], deploy.StageNames[:deploy.Sink]); err != nil {
+				return err
+			}
+			if tables != "" {
+				if options.Tables, err = schema.ParseSelector(tables); err != nil {
+					return err
+				}
+			}
+			pipeline, err := a.load(args[0])
+			if err != nil {
+				return err
+			}
+			return pipeline.Tap(cmd.Context(), &a.broker, options)
+		},
+	}
+	cmd.Flags().StringVar(&tables, "table", "", "show only the tables that this `selector` matches")
+	cmd.Flags().BoolVar(&options.JSON, "json", false, "print the JSON form, which the file source reads")
+	cmd.Flags().BoolVar(&options.FromStart, "from-start", false, "begin with the oldest events that the stream still holds")
+	cmd.Flags().BoolVar(&options.NoFollow, "no-follow", false, "print all that the stream holds now, and exit")
+	return cmd
+}

@@ -1,0 +1,51 @@
+package deploy
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/egress/iceberg"
+	"github.com/jetcdc/jetcdc/egress/values"
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/ingest/file"
+	"github.com/jetcdc/jetcdc/ingest/mysql"
+	"github.com/jetcdc/jetcdc/schema/option"
+	"github.com/jetcdc/jetcdc/stages/pipeline"
+)
+
+var sources = map[string]func() ingest.Source{
+	"file":  func() ingest.Source { return new(file.Source) },
+	"mysql": func() ingest.Source { return new(mysql.Source) },
+}
+
+var sinks = map[string]func() egress.Sink{
+	"iceberg": func() egress.Sink { return new(iceberg.Sink) },
+	"values":  func() egress.Sink { return new(values.Sink) },
+}
+
+// commonOptions declares the keys that every source and sink has.
+func commonOptions(setType func(string) error) []option.Option {
+	return []option.Option{
+		option.Func("type", "", "The connector.", setType).Mandatory(),
+		option.Text(new(string), "name", "", "A note for readers."),
+	}
+}
+
+// configure makes the connector that a block names, and sets its options. extra are keys that a stage reads.
+func configure[C interface{ Options() []option.Option }](block *pipeline.Block, kinds map[string]func() C, extra []option.Option) (connector C, err error) {
+	err = block.Pick(commonOptions(func(kind string) error {
+		create := kinds[strings.ToLower(strings.TrimSpace(kind))]
+		if create == nil {
+			return fmt.Errorf("there is no %q connector; use %s", kind, strings.Join(slices.Sorted(maps.Keys(kinds)), " or "))
+		}
+		connector = create()
+		return nil
+	}))
+	if err != nil {
+		return connector, err
+	}
+	return connector, block.Decode(slices.Concat(commonOptions(func(string) error { return nil }), connector.Options(), extra))
+}

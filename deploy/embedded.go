@@ -1,0 +1,148 @@
+package deploy
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/gofrs/flock"
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+const (
+	// addressFile holds the URL of the running server, with its token.
+	addressFile = "nats-url"
+	// lockPatience covers the moment for which a tap may hold the folder.
+	lockPatience = 2 * time.Second
+)
+
+var errFolderInUse = errors.New("another jetcdc process is using the data folder")
+
+// embeddedServer is a nats-server in this process, on a data folder that it has locked.
+type embeddedServer struct {
+	*server.Server
+	folder string
+	lock   *flock.Flock
+}
+
+func pause(ctx context.Context) error {
+	select {
+	case <-time.After(50 * time.Millisecond):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func lockFolder(ctx context.Context, folder string, patience time.Duration) (*flock.Flock, error) {
+	lock := flock.New(filepath.Join(folder, "lock"))
+	for deadline := time.Now().Add(patience); ; {
+		locked, err := lock.TryLock()
+		switch {
+		case locked || err != nil:
+			return lock, err
+		case time.Now().After(deadline):
+			return nil, fmt.Errorf("%w %s; stop it first, or give this pipeline its own --data-dir", errFolderInUse, folder)
+		}
+		if err := pause(ctx); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func startEmbedded(ctx context.Context, folder string, patience time.Duration) (*attachment, error) {
+	if err := os.MkdirAll(folder, 0o700); err != nil {
+		return nil, fmt.Errorf("cannot create the data folder: %w; choose another with --data-dir", err)
+	}
+	lock, err := lockFolder(ctx, folder, patience)
+	if err != nil {
+		return nil, err
+	}
+	embedded := &embeddedServer{folder: folder, lock: lock}
+	conn, err := embedded.start()
+	if err != nil {
+		embedded.stop()
+		return nil, fmt.Errorf("cannot start the embedded NATS server in %s: %w", folder, err)
+	}
+	return &attachment{conn: conn, embedded: embedded}, nil
+}
+
+func (e *embeddedServer) start() (*nats.Conn, error) {
+	// The address of a process that was killed may be another program's by now.
+	if err := os.Remove(filepath.Join(e.folder, addressFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return nil, err
+	}
+	token := rand.Text()
+	var err error
+	e.Server, err = server.NewServer(&server.Options{
+		Host: "127.0.0.1", Port: server.RANDOM_PORT, Authorization: token, NoSigs: true,
+		JetStream: true, StoreDir: e.folder, SyncAlways: true,
+		// The streams' own budgets are the limit. The server's default would refuse them on a small disk.
+		JetStreamMaxStore: 1 << 60, JetStreamMaxMemory: 64 << 20,
+	})
+	if err != nil {
+		return nil, err
+	}
+	logger := &serverLogger{}
+	e.SetLogger(logger, false, false)
+	if e.Start(); logger.fatal.Load() != nil {
+		return nil, errors.New(*logger.fatal.Load())
+	}
+	if !e.ReadyForConnections(time.Minute) {
+		return nil, errors.New("it did not become ready")
+	}
+	if err := os.WriteFile(filepath.Join(e.folder, addressFile), fmt.Appendf(nil, "nats://%s@%s\n", token, e.Addr()), 0o600); err != nil {
+		return nil, err
+	}
+	return nats.Connect("", nats.InProcessServer(e.Server), nats.Token(token), nats.MaxReconnects(-1))
+}
+
+func (e *embeddedServer) stop() {
+	_ = os.Remove(filepath.Join(e.folder, addressFile)) // else the next start does
+	if e.Server != nil {
+		e.Shutdown()
+		e.WaitForShutdown()
+	}
+	_ = e.lock.Unlock() // else the end of the process does
+}
+
+// joinEmbedded connects to the server of the process that has locked the folder.
+func joinEmbedded(folder string) (*attachment, error) {
+	address, err := os.ReadFile(filepath.Join(folder, addressFile))
+	if err != nil {
+		return nil, err
+	}
+	if len(address) == 0 {
+		return nil, fs.ErrNotExist // the client would take it for its default address
+	}
+	conn, err := nats.Connect(strings.TrimSpace(string(address)), nats.NoReconnect(), nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {}))
+	return &attachment{conn: conn}, err
+}
+
+// serverLogger passes on the server's errors, which may be the only word of a full disk or a damaged file.
+type serverLogger struct{ fatal atomic.Pointer[string] }
+
+func (l *serverLogger) Fatalf(format string, args ...any) {
+	l.fatal.CompareAndSwap(nil, new(fmt.Sprintf(format, args...)))
+}
+
+func (*serverLogger) Errorf(format string, args ...any) {
+	slog.Warn("embedded NATS: " + fmt.Sprintf(format, args...))
+}
+
+func (*serverLogger) Warnf(format string, args ...any) {
+	slog.Debug("embedded NATS: " + fmt.Sprintf(format, args...))
+}
+
+func (*serverLogger) Noticef(string, ...any) {}
+func (*serverLogger) Debugf(string, ...any)  {}
+func (*serverLogger) Tracef(string, ...any)  {}

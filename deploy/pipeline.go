@@ -1,0 +1,111 @@
+// Package deploy wires the stages of a pipeline into a process, and gives operators their view of it.
+package deploy
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"math"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/option"
+	"github.com/jetcdc/jetcdc/stages/evolve"
+	"github.com/jetcdc/jetcdc/stages/pipeline"
+	"github.com/jetcdc/jetcdc/stages/route"
+	"github.com/jetcdc/jetcdc/stages/stream"
+	"github.com/jetcdc/jetcdc/stages/transform"
+)
+
+// Pipeline is a pipeline file. Its parts are read when they are needed, so a command is asked only for the
+// variables that it uses.
+type Pipeline struct {
+	file *pipeline.File
+	name string
+
+	bufferSize  int64
+	runtimeMode string
+	router      route.Router
+	rules       transform.Rules
+	policy      evolve.Policy
+}
+
+// Load reads a pipeline file. Its errors are of type *pipeline.Error.
+func Load(path string, variables map[string]string) (*Pipeline, error) {
+	file, err := pipeline.Load(path, variables)
+	if err != nil {
+		return nil, err
+	}
+	p := &Pipeline{file: file, name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))}
+	return p, file.Pipeline.Pick([]option.Option{p.nameOption()})
+}
+
+func (p *Pipeline) nameOption() option.Option {
+	return option.Func("name", "", "What the pipeline's state is filed under. The file's name, less its extension, by default.", func(text string) error {
+		if text != "" {
+			p.name = text
+		}
+		return nil
+	})
+}
+
+const batchMode = "BATCH"
+
+// options declares the keys of the pipeline block.
+func (p *Pipeline) options() []option.Option {
+	parallelism := option.Int(new(int), "parallelism", "", 1, math.MaxInt32, "")
+	parallelism.Support = option.Inert
+	return slices.Concat([]option.Option{
+		p.nameOption(),
+		option.Size(&p.bufferSize, "buffer.size", "1gb", stream.MinBudget, "The disk that each stream between two stages may take. A stage waits while its output is full."),
+		option.Choice(&p.runtimeMode, "execution.runtime-mode", "STREAMING", []string{"STREAMING", batchMode}, "`BATCH` is the same as `--until-caught-up`."),
+		parallelism,
+	}, p.policy.PipelineOptions(), p.router.Options(), p.rules.Options(), option.Ignored(
+		"schema-operator.rpc-timeout", "operator.uid.prefix", "schema.operator.uid", "sink.partitioning.strategy", "dirty-data.collector.*"))
+}
+
+// loadRules reads all that is not a connector's.
+func (p *Pipeline) loadRules() error {
+	if err := p.file.Pipeline.Decode(p.options()); err != nil {
+		return err
+	}
+	if err := p.rules.Load(p.file); err != nil {
+		return err
+	}
+	if err := p.router.Load(p.file.Routes); err != nil {
+		return err
+	}
+	if err := p.file.Sink.Pick(p.policy.SinkOptions()); err != nil {
+		return err
+	}
+	if err := p.policy.Validate(); err != nil {
+		return p.file.Sink.Errorf("exclude.schema.changes", "%w", err)
+	}
+	return nil
+}
+
+func (p *Pipeline) fingerprint() string {
+	return fmt.Sprintf("%x", sha256.Sum256([]byte(p.router.Fingerprint()+p.rules.Fingerprint())))
+}
+
+// landings answers a source's question of how its tables land. A rule that is wrong for a table gives any answer:
+// its own stage reports it before a row of that table lands.
+func (p *Pipeline) landings() func(table *schema.Table, all []schema.ID) ingest.Landing {
+	sinksOf, sourceCounts := map[schema.ID][]schema.ID{}, map[schema.ID]int{}
+	return func(table *schema.Table, all []schema.ID) ingest.Landing {
+		for _, id := range all {
+			if _, known := sinksOf[id]; !known {
+				sinksOf[id], _ = p.router.Sinks(id)
+				for _, sink := range sinksOf[id] {
+					sourceCounts[sink]++
+				}
+			}
+		}
+		out, _ := p.rules.Output(table)
+		keyless := len(out.PrimaryKey) == 0
+		shared := slices.ContainsFunc(sinksOf[table.ID], func(sink schema.ID) bool { return sourceCounts[sink] > 1 })
+		return ingest.Landing{Keyless: keyless, Log: keyless && out.KeepsHistory, Shared: shared, Truncates: p.policy.Truncates() && !shared}
+	}
+}

@@ -1,0 +1,169 @@
+package deploy
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"strings"
+	"unicode"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/registry"
+)
+
+// printer shows a tap's events, one a line. Each table starts with its creation, so the lines can be replayed.
+type printer struct {
+	out    *bufio.Writer
+	tables *schema.Selector
+	json   bool
+	// shown says of each table met whether the selector takes it, and introduced whether its creation was printed.
+	shown, introduced map[schema.ID]bool
+	line              []byte
+}
+
+func newPrinter(options TapOptions) *printer {
+	return &printer{
+		out: bufio.NewWriter(options.Stdout), tables: options.Tables, json: options.JSON,
+		shown: map[schema.ID]bool{}, introduced: map[schema.ID]bool{},
+	}
+}
+
+func (p *printer) shows(id schema.ID) bool {
+	if _, met := p.shown[id]; !met {
+		p.shown[id] = p.tables == nil || p.tables.Match(id)
+	}
+	return p.shown[id]
+}
+
+func (p *printer) print(ctx context.Context, schemas *registry.Registry, batch *event.Batch) error {
+	if batch.Fault != nil {
+		slog.Warn("the stage could not transform a batch", "cause", batch.Fault)
+	}
+	for _, control := range batch.Controls {
+		if !control.Kind.IsSchemaChange() || !p.shows(control.Table) {
+			continue
+		}
+		change, err := schemas.Change(ctx, control)
+		if err != nil {
+			return err
+		}
+		p.introduce(change.Before, control.Sinks)
+		p.printChange(change, control.Sinks)
+	}
+	for _, run := range batch.Runs {
+		if !p.shows(run.Table) {
+			continue
+		}
+		if err := p.printRun(ctx, schemas, run); err != nil {
+			return err
+		}
+	}
+	return p.out.Flush() // which reports any failure of the writes before it
+}
+
+func (p *printer) introduce(table *schema.Table, sinks []schema.ID) {
+	if table != nil && !p.introduced[table.ID] {
+		p.printChange(schema.Change{Kind: schema.CreateTable, After: table}, sinks)
+	}
+}
+
+func (p *printer) printChange(change schema.Change, sinks []schema.ID) {
+	p.introduced[change.After.ID] = change.Kind != schema.DropTable
+	if p.json {
+		p.end(event.AppendChangeJSON(p.line[:0], change, sinks))
+		return
+	}
+	var details []string
+	columns := change.After.Columns
+	switch change.Kind {
+	case schema.AddColumn:
+		columns = change.Added()
+	case schema.AlterColumnType:
+		columns = change.Retyped()
+	case schema.DropColumn:
+		columns = change.Dropped()
+	case schema.RenameColumn, schema.TruncateTable, schema.DropTable, schema.AlterComment:
+		columns = nil
+	}
+	for _, column := range columns {
+		details = append(details, column.Name+" "+column.Type.String())
+	}
+	for _, rename := range change.Renamed() {
+		details = append(details, rename.From+" → "+rename.To)
+	}
+	p.endText(append(heading(p.line[:0], string(change.Kind), change.After.ID, sinks), " "+strings.Join(details, ", ")...))
+}
+
+// printRun shows the rows of schema-evolve as the sink table will hold them.
+func (p *printer) printRun(ctx context.Context, schemas *registry.Registry, run event.Run) error {
+	layout, err := schemas.Get(ctx, run.Schema)
+	if err != nil {
+		return err
+	}
+	table, err := schemas.Get(ctx, cmp.Or(run.Target, run.Schema))
+	if err != nil {
+		return err
+	}
+	p.introduce(table, run.Sinks)
+	fitter := schema.NewFitter(layout, table)
+	return event.EachChange(run.Changes, layout, func(change *event.Change) error {
+		for _, image := range []*[]schema.Value{&change.Before, &change.After, &change.Remains} {
+			if *image != nil {
+				*image, _ = fitter.Fit(*image, nil) // a value that does not fit shows as NULL
+			}
+		}
+		p.printRow(table, run.Sinks, change)
+		if change.Remains != nil {
+			p.printRow(table, run.Sinks, &event.Change{Time: change.Time, After: change.Remains})
+		}
+		return nil
+	})
+}
+
+func (p *printer) printRow(table *schema.Table, sinks []schema.ID, change *event.Change) {
+	if p.json {
+		p.end(event.AppendRowJSON(p.line[:0], table, sinks, change))
+		return
+	}
+	line := heading(p.line[:0], change.Name(), table.ID, sinks)
+	for i := range table.Columns {
+		column := &table.Columns[i]
+		line = fmt.Appendf(line, " %s=", column.Name)
+		if change.Before != nil {
+			line = event.AppendJSONValue(line, &column.Type, change.Before[i])
+			if change.After == nil || change.After[i].Identical(change.Before[i]) {
+				continue
+			}
+			line = append(line, "→"...)
+		}
+		line = event.AppendJSONValue(line, &column.Type, change.After[i])
+	}
+	p.endText(line)
+}
+
+func heading(line []byte, name string, table schema.ID, sinks []schema.ID) []byte {
+	line = fmt.Appendf(line, "%s %s", name, table)
+	if len(sinks) > 1 || len(sinks) == 1 && sinks[0] != table {
+		line = fmt.Appendf(line, " ⇒ %v", sinks)
+	}
+	return line
+}
+
+// endText keeps a name from the source from steering the terminal.
+func (p *printer) endText(line []byte) {
+	p.end(bytes.Map(func(r rune) rune {
+		if unicode.IsControl(r) {
+			return unicode.ReplacementChar
+		}
+		return r
+	}, bytes.TrimRight(line, " ")))
+}
+
+func (p *printer) end(line []byte) {
+	p.line = append(line, '\n')
+	_, _ = p.out.Write(p.line)
+}

@@ -1,0 +1,188 @@
+package deploy
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"maps"
+	"slices"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/stages/capture"
+	"github.com/jetcdc/jetcdc/stages/evolve"
+	"github.com/jetcdc/jetcdc/stages/sink"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+// Stage is one of the five stages, in their order.
+type Stage int
+
+// The stages.
+const (
+	Capture Stage = iota
+	Route
+	Transform
+	SchemaEvolve
+	Sink
+)
+
+// StageNames are the names of the stages, by Stage.
+var StageNames = []string{"capture", "route", "transform", "schema-evolve", "sink"}
+
+// outputs are the streams that the stages before Sink write.
+var outputs = []stream.Name{stream.Captured, stream.Routed, stream.Transformed, stream.Evolved}
+
+// RunOptions say what a process does of a pipeline.
+type RunOptions struct {
+	// Stages are those to run. Empty means all.
+	Stages        []Stage
+	UntilCaughtUp bool
+	Stdout        io.Writer
+	Progress      func(ingest.Progress)
+}
+
+// process is the stages of a pipeline that run here.
+type process struct {
+	services      map[Stage]func(context.Context, *stream.Run) error
+	sink          *sink.Stage
+	identity      stream.Identity
+	untilCaughtUp bool
+}
+
+func (p *Pipeline) assemble(options RunOptions) (*process, error) {
+	if err := p.loadRules(); err != nil {
+		return nil, err
+	}
+	runs := func(stage Stage) bool { return len(options.Stages) == 0 || slices.Contains(options.Stages, stage) }
+	here := &process{
+		identity: stream.Identity{Rules: p.fingerprint()}, untilCaughtUp: options.UntilCaughtUp || p.runtimeMode == batchMode,
+		services: map[Stage]func(context.Context, *stream.Run) error{
+			Route: p.router.Serve, Transform: p.rules.Serve,
+			SchemaEvolve: func(ctx context.Context, run *stream.Run) error { return evolve.Serve(ctx, run, &p.policy) },
+		},
+	}
+	maps.DeleteFunc(here.services, func(stage Stage, _ func(context.Context, *stream.Run) error) bool { return !runs(stage) })
+	if runs(Capture) {
+		source, err := configure(p.file.Source, sources, nil)
+		if err != nil {
+			return nil, err
+		}
+		here.services[Capture] = (&capture.Stage{Source: source, Landing: p.landings(), Progress: options.Progress}).Serve
+		here.identity.Source, here.untilCaughtUp = source.Identity(), here.untilCaughtUp || source.Ends()
+	}
+	if runs(Sink) {
+		connector, err := configure(p.file.Sink, sinks, p.policy.SinkOptions())
+		if err != nil {
+			return nil, err
+		}
+		here.sink = &sink.Stage{
+			Sink: connector, Pipeline: p.name, Stdout: options.Stdout,
+			TolerateMisfits: p.policy.Tolerant(), TolerateRefusals: p.policy.Behaviour == evolve.TryEvolve,
+		}
+		here.services[Sink], here.identity.Sink = here.sink.Serve, connector.Identity()
+	}
+	return here, nil
+}
+
+// Run runs stages of the pipeline until ctx ends, one fails, or it has caught up and is to stop there.
+func (p *Pipeline) Run(ctx context.Context, broker *Broker, options RunOptions) error {
+	here, err := p.assemble(options)
+	if err != nil {
+		return err
+	}
+	attached, err := broker.own(ctx)
+	if err != nil {
+		return err
+	}
+	defer attached.close()
+	store, err := stream.Open(ctx, attached.conn, p.name)
+	if err != nil {
+		return err
+	}
+	run, err := store.Start(ctx, here.identity, p.bufferSize)
+	if err != nil {
+		return err
+	}
+	if here.untilCaughtUp {
+		if err := run.RequestBarrier(ctx); err != nil {
+			return err
+		}
+	}
+	return here.serve(ctx, run)
+}
+
+type outcome struct {
+	stage Stage
+	err   error
+}
+
+func (here *process) serve(ctx context.Context, run *stream.Run) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	outcomes := make(chan outcome)
+	for stage, service := range here.services {
+		go func() { outcomes <- outcome{stage, service(ctx, run)} }()
+	}
+	waiting := len(here.services)
+	if here.untilCaughtUp {
+		waiting++
+		go func() {
+			err := run.AwaitBarrier(ctx)
+			if err == nil {
+				slog.Info("all that the source held is committed in the sink")
+			} else if ctx.Err() != nil {
+				err = nil
+			}
+			outcomes <- outcome{Sink, err}
+		}()
+	}
+	// The failure of the latest stage is reported, since it is about the earliest data.
+	var failure outcome
+	for range waiting {
+		ended := <-outcomes
+		if ended.err != nil && (failure.err == nil || ended.stage > failure.stage) {
+			failure = ended
+		}
+		if ended.err != nil && here.canDrain(ended.stage) {
+			go func() {
+				here.drain(ctx, run, outputs[ended.stage])
+				stop()
+			}()
+		} else {
+			stop()
+		}
+	}
+	return failure.err
+}
+
+// canDrain reports whether all that a failed stage has put out can reach the sink in this process.
+func (here *process) canDrain(failed Stage) bool {
+	for later := failed + 1; later <= Sink; later++ {
+		if here.services[later] == nil {
+			return false
+		}
+	}
+	return failed != Transform && failed != Sink
+}
+
+// drain waits until the sink has been given the last batch of a stream.
+func (here *process) drain(ctx context.Context, run *stream.Run, output stream.Name) {
+	last, err := run.Last(ctx, output)
+	for err == nil && here.sink.Written() < last {
+		err = pause(ctx)
+	}
+}
+
+// Reset makes the pipeline's next run a stateless start.
+func (p *Pipeline) Reset(ctx context.Context, broker *Broker) error {
+	attached, err := broker.own(ctx)
+	if err != nil {
+		return err
+	}
+	defer attached.close()
+	store, err := stream.Open(ctx, attached.conn, p.name)
+	if err != nil {
+		return err
+	}
+	return store.Reset(ctx)
+}

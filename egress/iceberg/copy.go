@@ -1,0 +1,88 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+// sweptTagLife is how long the snapshot before a sweep can be gone back to.
+const sweptTagLife = 7 * 24 * time.Hour
+
+// followCopy takes the control events that are no schema changes. One that changes nothing needs no commit.
+func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control egress.Control) error {
+	lastSequence := strconv.FormatInt(t.current.Metadata().LastSequenceNumber(), 10)
+	keepsHistory := t.current.Properties()[historyKey] != ""
+	switch control.Kind {
+	case event.KeepHistory:
+		if keepsHistory {
+			return nil
+		}
+		return t.commit(ctx, commit{mark: mark, set: iceberg.Properties{historyKey: "true"}})
+	case event.CopyBegin:
+		files, err := t.contents()
+		switch {
+		case err != nil || len(files.data) == 0 || !control.Sweep:
+			return err
+		case !keepsHistory:
+			return t.commit(ctx, commit{mark: mark, set: iceberg.Properties{sweepKey: lastSequence}})
+		case len(control.After.PrimaryKey) == 0 && !control.After.KeepsHistory:
+			return errors.New("the table has no key and holds rows that its source has lost, so another copy would double the rest; drop it and run jetcdc reset")
+		}
+		slog.Warn("the table keeps history, so this copy leaves rows that the source no longer has", "table", t.id)
+		return nil
+	case event.CopyAttempt:
+		return t.commit(ctx, commit{mark: mark, set: iceberg.Properties{attemptKey: lastSequence}})
+	case event.CopyAbort:
+		_, own, _, err := t.splitAt(attemptKey)
+		if err != nil {
+			return err
+		}
+		own.deletes = nil // an attempt only adds rows
+		return t.commit(ctx, commit{mark: mark, replacements: []replacement{{removed: own}}, unset: []string{attemptKey}})
+	case event.CopyEnd:
+		return t.endCopy(ctx, mark, control.Sweep && !keepsHistory)
+	default:
+		return fmt.Errorf("unknown event: %w", event.ErrNewerFormat)
+	}
+}
+
+// splitAt divides the table's files at the sequence number that a property holds, if it is set.
+func (t *lakeTable) splitAt(key string) (older, newer contents, set bool, err error) {
+	text, set := t.current.Properties()[key]
+	if !set {
+		return older, newer, false, nil
+	}
+	sequence, err := strconv.ParseInt(text, 10, 64)
+	if err != nil {
+		return older, newer, true, fmt.Errorf("its property %s is damaged; run jetcdc reset", key)
+	}
+	all, err := t.contents()
+	older, newer = all.split(sequence)
+	return older, newer, true, err
+}
+
+// endCopy drops the files from before the copy: what is still live in them, the source no longer has.
+func (t *lakeTable) endCopy(ctx context.Context, mark egress.Mark, sweep bool) error {
+	stale, _, begun, err := t.splitAt(sweepKey)
+	if err != nil || !begun && t.current.Properties()[attemptKey] == "" {
+		return err
+	}
+	end := commit{mark: mark, unset: []string{sweepKey, attemptKey}}
+	if sweep && len(stale.data) > 0 {
+		before := t.current.CurrentSnapshot()
+		tag := fmt.Sprintf("jetcdc-before-sweep-%d", before.SequenceNumber)
+		end.replacements = []replacement{{removed: stale}}
+		end.extra = []table.Update{table.NewSetSnapshotRefUpdate(tag, before.SnapshotID, table.TagRef, sweptTagLife.Milliseconds(), -1, -1)}
+	}
+	return t.commit(ctx, end)
+}

@@ -1,0 +1,224 @@
+package iceberg
+
+import (
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"regexp"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// These bound all tables together.
+const (
+	maxBuffered  = 3 * rowGroupSize
+	maxOpenFiles = 128
+)
+
+// writer is the egress.Writer of a catalog.
+type writer struct {
+	sink         *Sink
+	session      egress.Session
+	catalog      catalog.Catalog
+	closeCatalog func() error
+	tables       map[schema.ID]*lakeTable
+	// written are the tables that have been given rows since the last commit.
+	written map[schema.ID]*lakeTable
+}
+
+func newWriter(sink *Sink, session egress.Session, tables catalog.Catalog, closeCatalog func() error) *writer {
+	return &writer{
+		sink: sink, session: session, catalog: tables, closeCatalog: closeCatalog,
+		tables: map[schema.ID]*lakeTable{}, written: map[schema.ID]*lakeTable{},
+	}
+}
+
+var errNoTable = errors.New("the table is no longer in the catalog; run jetcdc reset to copy it again")
+
+func (w *writer) load(ctx context.Context, id schema.ID) (*lakeTable, error) {
+	if t := w.tables[id]; t != nil {
+		return t, nil
+	}
+	current, err := w.catalog.LoadTable(ctx, identifier(id))
+	if errors.Is(err, catalog.ErrNoSuchTable) || errors.Is(err, catalog.ErrNoSuchNamespace) {
+		return nil, errNoTable
+	}
+	if err != nil {
+		return nil, err
+	}
+	t, err := openTable(ctx, id, &w.session, w.catalog, current)
+	if err == nil {
+		w.tables[id] = t
+	}
+	return t, err
+}
+
+// Table implements egress.Writer.
+func (w *writer) Table(ctx context.Context, mark egress.Mark, wanted *schema.Table) (egress.Table, error) {
+	t, err := w.load(ctx, wanted.ID)
+	if err != nil || !mark.After(t.mark) {
+		return nil, err
+	}
+	if err := t.prepareForRows(ctx, wanted); err != nil {
+		return nil, err
+	}
+	w.written[t.id] = t
+	return t, nil
+}
+
+// EndBatch implements egress.Writer.
+func (w *writer) EndBatch() (err error) {
+	buffered, open := 0, 0
+	for _, t := range w.written {
+		if file := t.delta.open; file != nil {
+			if buffered += file.buffered; file.file != nil {
+				open++
+			}
+		}
+	}
+	if buffered < maxBuffered {
+		return nil
+	}
+	for _, t := range w.written {
+		switch file := t.delta.open; {
+		case file == nil:
+		case file.file != nil:
+			err = file.flush()
+		case open < maxOpenFiles:
+			open++
+			err = file.flush()
+		default:
+			err = t.finishFile()
+		}
+		if err != nil {
+			return fmt.Errorf("table %s: %w", t.id, err)
+		}
+	}
+	return nil
+}
+
+// Commit implements egress.Writer.
+func (w *writer) Commit(ctx context.Context, mark egress.Mark) error {
+	for id, t := range w.written {
+		if err := t.commitDelta(ctx, mark); err != nil {
+			return fmt.Errorf("table %s: %w", id, err)
+		}
+		delete(w.written, id)
+	}
+	return nil
+}
+
+// Close implements egress.Writer.
+func (w *writer) Close() error {
+	for _, t := range w.tables {
+		t.discardDelta()
+	}
+	return w.closeCatalog()
+}
+
+// Apply implements egress.Writer.
+func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Control) (egress.Job, error) {
+	if len(control.After.PartitionKeys) > 0 {
+		return nil, errors.New("the iceberg sink does not partition tables; remove partition-keys")
+	}
+	t, err := w.load(ctx, control.After.ID)
+	switch {
+	case errors.Is(err, errNoTable) && control.Kind == schema.CreateTable:
+		return nil, w.create(ctx, mark, control.After)
+	case errors.Is(err, errNoTable) && control.Kind == schema.DropTable:
+		return nil, nil
+	case err != nil || !mark.After(t.mark):
+		return nil, err
+	}
+	t.wanted = nil
+	switch control.Kind {
+	case schema.DropTable:
+		// The commit proves that this writer has not been replaced. It leaves the mark, so a crash repeats the drop.
+		if err := t.commit(ctx, commit{mark: t.mark}); err != nil {
+			return nil, err
+		}
+		delete(w.tables, t.id)
+		slog.Info("dropping the table from the catalog; its files stay", "table", t.id, "metadata", t.current.MetadataLocation())
+		return nil, w.catalog.DropTable(ctx, t.current.Identifier())
+	case schema.TruncateTable:
+		all, err := t.contents()
+		if err != nil {
+			return nil, err
+		}
+		return nil, t.commit(ctx, commit{mark: mark, replacements: []replacement{{removed: all}}})
+	case schema.AlterComment:
+		return nil, t.commit(ctx, commit{mark: mark, set: iceberg.Properties{commentKey: control.After.Comment}})
+	case schema.CreateTable, schema.AddColumn, schema.AlterColumnType, schema.RenameColumn, schema.DropColumn:
+		return t.reshape(ctx, mark, control.Change)
+	default:
+		return nil, t.followCopy(ctx, mark, control)
+	}
+}
+
+const commentKey = "comment"
+
+func (w *writer) create(ctx context.Context, mark egress.Mark, wanted *schema.Table) error {
+	properties := iceberg.Properties{table.MetadataDeleteAfterCommitEnabledKey: "true", table.MetadataPreviousVersionsMaxKey: "10"}
+	maps.Copy(properties, w.sink.properties)
+	for _, option := range wanted.Options {
+		if err := checkProperty(option.Key, option.Value); err != nil {
+			return fmt.Errorf("table-options: %w", err)
+		}
+		properties[option.Key] = option.Value
+	}
+	maps.Copy(properties, traits(wanted))
+	maps.Copy(properties, checkpoint(&w.session, mark))
+
+	var fields []iceberg.NestedField
+	var ids fieldIDs
+	for _, column := range wanted.Columns {
+		fields = append(fields, newField(column, column.Type.NotNull, &ids))
+	}
+	id := identifier(wanted.ID)
+	err := w.catalog.CreateNamespace(ctx, catalog.NamespaceFromIdent(id), nil)
+	if err == nil || errors.Is(err, catalog.ErrNamespaceAlreadyExists) {
+		_, err = w.catalog.CreateTable(ctx, id, newSchema(0, fields, wanted.PrimaryKey), catalog.WithLocation(w.location(id)), catalog.WithProperties(properties))
+	}
+	if errors.Is(err, catalog.ErrTableAlreadyExists) {
+		return fmt.Errorf("%w: %w", egress.ErrConflict, err)
+	}
+	return err
+}
+
+// traits are the properties that follow from a table's schema.
+func traits(wanted *schema.Table) iceberg.Properties {
+	properties := iceberg.Properties{keyKey: keyText(wanted)}
+	if wanted.Comment != "" {
+		properties[commentKey] = wanted.Comment
+	}
+	if wanted.KeepsHistory {
+		properties[historyKey] = "true"
+	}
+	return properties
+}
+
+var unsafeInPath = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
+
+// location spells a table's folder in plain ASCII, whatever its name holds.
+func (w *writer) location(id table.Identifier) string {
+	const longest = 100
+	folders := []string{"file://" + w.sink.warehouse}
+	for _, part := range id {
+		folder := unsafeInPath.ReplaceAllString(part, "_")
+		if folder != part || len(folder) > longest {
+			sum := sha256.Sum256([]byte(part))
+			folder = fmt.Sprintf("%.*s-%x", longest, folder, sum[:4])
+		}
+		folders = append(folders, folder)
+	}
+	return strings.Join(folders, "/")
+}

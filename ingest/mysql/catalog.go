@@ -1,0 +1,164 @@
+package mysql
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// listing is what information_schema says of a table.
+type listing struct {
+	ddl.Table
+	rows    int64
+	rowSize int64
+}
+
+func compareIDs(a, b schema.ID) int {
+	return cmp.Or(cmp.Compare(a.Schema, b.Schema), cmp.Compare(a.Name, b.Name))
+}
+
+func quoteID(id schema.ID) string { return schema.Quote(id.Schema) + "." + schema.Quote(id.Name) }
+
+func whereTable(id schema.ID) string {
+	return fmt.Sprintf("TABLE_SCHEMA = %s AND TABLE_NAME = %s", quoteText(id.Schema), quoteText(id.Name))
+}
+
+// tableIDs returns every table that the user can see.
+func (s *server) tableIDs() ([]schema.ID, error) {
+	rows, err := s.conn.query("SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = 'BASE TABLE'")
+	ids := make([]schema.ID, len(rows))
+	for i, row := range rows {
+		ids[i] = schema.ID{Schema: row[0], Name: row[1]}
+	}
+	return ids, err
+}
+
+// list returns the definitions of those of the tables that exist.
+func (s *server) list(ids []schema.ID) (map[schema.ID]*listing, error) {
+	listings := map[schema.ID]*listing{}
+	byDatabase := map[string][]string{}
+	for _, id := range ids {
+		byDatabase[id.Schema] = append(byDatabase[id.Schema], quoteText(id.Name))
+	}
+	for database, names := range byDatabase {
+		where := fmt.Sprintf("TABLE_SCHEMA = %s AND TABLE_NAME IN (%s)", quoteText(database), strings.Join(names, ", "))
+		rows, err := s.conn.query("SELECT TABLE_NAME, TABLE_COLLATION, TABLE_COMMENT, TABLE_ROWS, AVG_ROW_LENGTH FROM information_schema.TABLES WHERE " + where)
+		if err != nil {
+			return nil, err
+		}
+		columns, err := s.conn.columns(where)
+		if err != nil {
+			return nil, err
+		}
+		keys, err := s.conn.query("SELECT TABLE_NAME, COLUMN_NAME FROM information_schema.STATISTICS WHERE INDEX_NAME = 'PRIMARY' AND " + where + " ORDER BY SEQ_IN_INDEX")
+		if err != nil {
+			return nil, err
+		}
+		for _, row := range rows {
+			charset, _, _ := strings.Cut(row[1], "_")
+			found := &listing{Table: ddl.Table{Columns: columns[row[0]], Charset: charsetName(charset), Comment: row[2]}}
+			found.rows, _ = strconv.ParseInt(row[3], 10, 64)
+			found.rowSize, _ = strconv.ParseInt(row[4], 10, 64)
+			listings[schema.ID{Schema: database, Name: row[0]}] = found
+		}
+		for _, key := range keys {
+			if found := listings[schema.ID{Schema: database, Name: key[0]}]; found != nil {
+				found.Key = append(found.Key, key[1])
+			}
+		}
+	}
+	return listings, nil
+}
+
+// columns returns the columns of the tables that match a condition, by table name.
+func (c *connection) columns(where string) (map[string][]ddl.Column, error) {
+	rows, err := c.query(`SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, CHARACTER_SET_NAME, IS_NULLABLE, EXTRA, COLUMN_COMMENT,
+		COLUMN_DEFAULT, COLUMN_DEFAULT IS NULL FROM information_schema.COLUMNS WHERE ` + where + " ORDER BY ORDINAL_POSITION")
+	if err != nil {
+		return nil, err
+	}
+	columns := map[string][]ddl.Column{}
+	for _, row := range rows {
+		column, err := ddl.ParseType(row[2])
+		if err != nil {
+			return nil, fmt.Errorf("table %s has the type %s: %w", row[0], row[2], err)
+		}
+		extra := strings.ToUpper(row[5])
+		column.Name, column.Charset, column.NotNull, column.Comment = row[1], charsetName(row[3]), row[4] == "NO", row[6]
+		column.AutoIncrement, column.Generated = strings.Contains(extra, "AUTO_INCREMENT"), strings.Contains(extra, " GENERATED")
+		if column.Computed = strings.Contains(extra, "DEFAULT_GENERATED"); !column.Computed && row[8] == "0" {
+			column.Default = &row[7]
+		}
+		columns[row[0]] = append(columns[row[0]], column)
+	}
+	return columns, nil
+}
+
+// sameLayout reports whether rows of one definition read the same under the other.
+func sameLayout(a, b []ddl.Column) bool {
+	return slices.EqualFunc(a, b, func(a, b ddl.Column) bool {
+		sized := a.Type != "text" && a.Type != "blob"
+		return strings.EqualFold(a.Name, b.Name) && a.Type == b.Type && a.Unsigned == b.Unsigned && a.Charset == b.Charset &&
+			(!sized || a.Length == b.Length) && a.Scale == b.Scale &&
+			slices.EqualFunc(a.Labels, b.Labels, func(a, b string) bool { return asListed(a) == asListed(b) })
+	})
+}
+
+// asListed shows a label as information_schema does, which has no room for characters such as emoji.
+func asListed(label string) string {
+	return strings.Map(func(r rune) rune {
+		if r > 0xffff {
+			return '?'
+		}
+		return r
+	}, label)
+}
+
+// listAt returns a visible position, with the definitions that the wanted tables have there. It reads them before
+// and after taking the position, until they agree.
+func (s *server) listAt(ctx context.Context, wanted func(schema.ID) bool) (at position, listings map[schema.ID]*listing, err error) {
+	same := func(a, b *listing) bool { return sameLayout(a.Columns, b.Columns) && slices.Equal(a.Key, b.Key) }
+	for {
+		ids, err := s.tableIDs()
+		if err != nil {
+			return at, nil, err
+		}
+		again, err := s.list(slices.DeleteFunc(ids, func(id schema.ID) bool { return !wanted(id) }))
+		if err != nil || listings != nil && maps.EqualFunc(listings, again, same) {
+			return at, listings, err
+		}
+		listings = again
+		if at, err = s.visiblePosition(ctx); err != nil {
+			return at, nil, err
+		}
+	}
+}
+
+// databaseCharset is the default that a database has now. Row events correct it if it had another.
+func (s *server) databaseCharset(database string) (string, error) {
+	rows, err := s.conn.query("SELECT DEFAULT_CHARACTER_SET_NAME FROM information_schema.SCHEMATA WHERE SCHEMA_NAME = " + quoteText(database))
+	if len(rows) == 0 {
+		return "utf8mb4", err
+	}
+	return charsetName(rows[0][0]), nil
+}
+
+// warnOfCascades names the foreign keys through which rows change without a trace in the binlog.
+func (s *server) warnOfCascades(followed func(schema.ID) bool) error {
+	rows, err := s.conn.query(`SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS
+		WHERE DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL')`)
+	for _, row := range rows {
+		if id := (schema.ID{Schema: row[0], Name: row[1]}); followed(id) {
+			slog.Warn("MySQL 8 does not log the rows that a foreign key cascades to, so the sink will miss those changes", "table", id, "constraint", row[2])
+		}
+	}
+	return err
+}

@@ -1,0 +1,199 @@
+package mysql
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/go-mysql-org/go-mysql/client"
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/jetcdc/jetcdc/ingest"
+)
+
+type tlsMode string
+
+const (
+	tlsDisabled  tlsMode = "DISABLED"
+	tlsPreferred tlsMode = "PREFERRED"
+	tlsRequired  tlsMode = "REQUIRED"
+	tlsVerified  tlsMode = "VERIFY_IDENTITY"
+)
+
+// sessionSettings make a query return what the binlog would, whatever the server's defaults, and keep the server
+// waiting while the pipeline is full.
+const sessionSettings = `SET time_zone = '+00:00', character_set_results = NULL, sql_mode = 'ALLOW_INVALID_DATES',
+	autocommit = 1, transaction_isolation = 'REPEATABLE-READ', sql_select_limit = 18446744073709551615, sql_big_selects = 1,
+	max_execution_time = 0, net_write_timeout = 2147483, wait_timeout = 2147483, information_schema_stats_expiry = 0`
+
+// connection is a session with the server. It is cut when the context that opened it ends.
+type connection struct {
+	*client.Conn
+	socket  *watchedSocket
+	unwatch func() bool
+}
+
+// watchedSocket has a deadline that only silence reaches, however large a packet is.
+type watchedSocket struct {
+	net.Conn
+	silence time.Duration
+}
+
+func (s *watchedSocket) Read(p []byte) (int, error) {
+	if s.silence > 0 {
+		_ = s.SetReadDeadline(time.Now().Add(s.silence)) // fails only if Read will
+	}
+	return s.Conn.Read(p)
+}
+
+func (s *Source) address() string {
+	return net.JoinHostPort(strings.TrimSpace(s.host), strconv.Itoa(s.port))
+}
+
+func (s *Source) connect(ctx context.Context) (*connection, error) {
+	const pause = 300 * time.Millisecond
+	deadline := time.Now().Add(s.connectTimeout)
+	conn, err := s.dial(ctx, deadline, s.tls)
+	for retries := s.connectRetries; err != nil && retries > 0 && !s.isRefusal(err) && time.Until(deadline) > pause && ctx.Err() == nil; retries-- {
+		time.Sleep(pause)
+		conn, err = s.dial(ctx, deadline, s.tls)
+	}
+	switch {
+	case err == nil:
+		s.reached = true
+		return conn, conn.prepareSession()
+	case ctx.Err() != nil:
+		return nil, ctx.Err()
+	case isError(err, mysql.ER_ACCESS_DENIED_ERROR):
+		return nil, fmt.Errorf("MySQL at %s refused the user %q; check username and password", s.address(), s.user)
+	case s.isRefusal(err):
+		return nil, fmt.Errorf("MySQL at %s refused the connection (%w); check the user's account and jdbc.properties.sslMode", s.address(), rootCause(err))
+	case s.reached:
+		return nil, fmt.Errorf("%w: cannot reach MySQL at %s: %w", ingest.ErrInterrupted, s.address(), rootCause(err))
+	default:
+		return nil, fmt.Errorf("cannot reach MySQL at %s (%w); check hostname and port, and that the server is running", s.address(), rootCause(err))
+	}
+}
+
+func lacksTLS(err error) bool { return strings.Contains(err.Error(), "does not support TLS") }
+
+// isRefusal reports whether the server was reached, and trying again would not help.
+func (s *Source) isRefusal(err error) bool {
+	var untrusted *tls.CertificateVerificationError
+	return !errors.Is(classify(err), ingest.ErrInterrupted) || lacksTLS(err) || errors.As(err, &untrusted)
+}
+
+func (s *Source) dial(ctx context.Context, deadline time.Time, mode tlsMode) (*connection, error) {
+	socket, err := (&net.Dialer{Deadline: deadline}).DialContext(ctx, "tcp", s.address())
+	if err != nil {
+		return nil, err
+	}
+	conn := &connection{socket: &watchedSocket{Conn: socket}, unwatch: context.AfterFunc(ctx, func() { _ = socket.Close() })}
+	_ = socket.SetDeadline(deadline)
+	dialed := func(context.Context, string, string) (net.Conn, error) { return conn.socket, nil }
+	conn.Conn, err = client.ConnectWithDialer(ctx, "tcp", s.address(), s.user, s.password, "", dialed, func(c *client.Conn) error {
+		if mode != tlsDisabled {
+			// As in MySQL's own clients, only the strictest mode checks the certificate.
+			c.SetTLSConfig(&tls.Config{ServerName: s.host, InsecureSkipVerify: mode != tlsVerified, MinVersion: tls.VersionTLS12})
+		}
+		return nil
+	})
+	if err != nil {
+		if conn.close(); mode == tlsPreferred && lacksTLS(err) {
+			return s.dial(ctx, deadline, tlsDisabled)
+		}
+		return nil, err
+	}
+	return conn, socket.SetDeadline(time.Time{})
+}
+
+func (c *connection) prepareSession() error {
+	version := c.GetServerVersion()
+	if major, _ := strconv.Atoi(strings.Split(version, ".")[0]); major < 8 || strings.Contains(version, "MariaDB") {
+		c.close()
+		return fmt.Errorf("the server is version %s, and jetcdc needs MySQL 8.0 or later", version)
+	}
+	err := c.exec(sessionSettings)
+	if err != nil {
+		c.close()
+	}
+	return err
+}
+
+func (c *connection) close() {
+	c.unwatch()
+	_ = c.socket.Close()
+}
+
+func (c *connection) exec(statement string) error {
+	_, err := c.query(statement)
+	return err
+}
+
+// query returns all rows as text, with "" for NULL.
+func (c *connection) query(statement string) ([][]string, error) {
+	result, err := c.Execute(statement)
+	if err != nil {
+		return nil, classify(err)
+	}
+	defer result.Close()
+	if result.Resultset == nil {
+		return nil, nil
+	}
+	rows := make([][]string, len(result.Values))
+	for i, values := range result.Values {
+		for j := range values {
+			cell, err := result.GetString(i, j)
+			if err != nil {
+				return nil, err
+			}
+			rows[i] = append(rows[i], strings.Clone(cell))
+		}
+	}
+	return rows, nil
+}
+
+// quoteText writes a name as a literal that holds no character of its own.
+func quoteText(text string) string { return fmt.Sprintf("_utf8mb3 x'%x'", text) }
+
+func isError(err error, codes ...uint16) bool {
+	var refusal *mysql.MyError
+	return errors.As(err, &refusal) && slices.Contains(codes, refusal.Code)
+}
+
+// classify marks the failures that may pass, and says how to mend a missing privilege.
+func classify(err error) error {
+	const sessionKilled, idleTooLong = 3169, 4031
+	var refusal *mysql.MyError
+	switch {
+	case err == nil:
+		return nil
+	case !errors.As(err, &refusal), isError(err, mysql.ER_SERVER_SHUTDOWN, mysql.ER_QUERY_INTERRUPTED, mysql.ER_CON_COUNT_ERROR,
+		mysql.ER_LOCK_WAIT_TIMEOUT, mysql.ER_LOCK_DEADLOCK, sessionKilled, idleTooLong):
+		return fmt.Errorf("%w: MySQL: %w", ingest.ErrInterrupted, rootCause(err))
+	case isError(err, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR, mysql.ER_ACCESS_DENIED_ERROR):
+		return fmt.Errorf("%w; GRANT SELECT, SHOW DATABASES, REPLICATION CLIENT, REPLICATION SLAVE ON *.* to the user", refusal)
+	default:
+		return refusal
+	}
+}
+
+// rootCause drops the layers in which the library wraps an error.
+func rootCause(err error) error {
+	var network *net.OpError
+	var refusal *mysql.MyError
+	switch {
+	case errors.As(err, &refusal):
+		return refusal
+	case errors.As(err, &network):
+		return network.Err
+	default:
+		return err
+	}
+}

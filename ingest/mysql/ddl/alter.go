@@ -1,0 +1,240 @@
+package ddl
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+)
+
+// Alteration is what an ALTER TABLE does.
+type Alteration struct {
+	Table *Table
+	// Origins gives for each column its name before, or "" if it is new.
+	Origins []string
+	// Redefined are the columns whose definition was given anew, by their new names.
+	Redefined []string
+	// RemovesRows and ReplacesRows say that rows left, or came and left, without being logged.
+	RemovesRows, ReplacesRows bool
+
+	mode Mode
+	// placed are the columns that are added or moved. They find their places, in order, after all else.
+	placed []placement
+	// newKey is the primary key that the statement gives, if it gives one.
+	newKey []string
+}
+
+type placement struct {
+	definition
+	origin string
+}
+
+// RenamedTo returns the new name that an ALTER TABLE gives its table, if it does.
+func (s *Statement) RenamedTo() (Name, bool) {
+	for _, clause := range s.body.list() {
+		if clause.accept("RENAME") && !clause.peek().isAny("COLUMN", "INDEX", "KEY") {
+			clause.skip("TO", "AS", "=")
+			return s.name(&clause), true
+		}
+	}
+	return Name{}, false
+}
+
+// ExchangedWith returns the table with which an ALTER TABLE swaps the rows of a partition, if it does.
+func (s *Statement) ExchangedWith() (Name, bool) {
+	for _, clause := range s.body.list() {
+		if clause.accept("EXCHANGE", "PARTITION") && clause.next().kind != end && clause.accept("WITH", "TABLE") {
+			return s.name(&clause), true
+		}
+	}
+	return Name{}, false
+}
+
+// Altered applies an ALTER TABLE to a copy of the table. As in MySQL, clauses name columns as they were before
+// the statement, but AFTER and PRIMARY KEY name them as they are after it.
+func (s *Statement) Altered(before *Table) (*Alteration, error) {
+	table := *before
+	table.Columns = slices.Clone(before.Columns)
+	a := &Alteration{Table: &table, mode: s.Mode}
+	for _, column := range before.Columns {
+		a.Origins = append(a.Origins, column.Name)
+	}
+	// A new default character set holds for the columns of the same statement, wherever it stands.
+	var columnClauses []tokens
+	for _, clause := range s.body.list() {
+		if clause.peek().isAny("ADD", "DROP", "MODIFY", "CHANGE", "RENAME", "ALTER") {
+			columnClauses = append(columnClauses, clause)
+		} else {
+			a.alterTable(clause)
+		}
+	}
+	keptKey := before.Key
+	for _, clause := range columnClauses {
+		if dropsKey(clause) {
+			keptKey = nil
+		} else if err := a.alterColumn(clause); err != nil {
+			return nil, err
+		}
+	}
+	return a, a.finish(keptKey)
+}
+
+func dropsKey(clause tokens) bool {
+	if !clause.accept("DROP") {
+		return false
+	}
+	named := clause.accept("INDEX") || clause.accept("KEY") || clause.accept("CONSTRAINT")
+	return clause.peek().is("PRIMARY") || named && strings.EqualFold(clause.peek().text, "PRIMARY")
+}
+
+func (a *Alteration) alterTable(clause tokens) {
+	switch {
+	case clause.accept("TRUNCATE", "PARTITION"):
+		a.RemovesRows = true
+	case clause.peek().isAny("EXCHANGE", "IMPORT"):
+		a.ReplacesRows = true
+	case clause.accept("CONVERT", "TO"):
+		a.parseOptions(clause)
+		for i := range a.Table.Columns {
+			if column := &a.Table.Columns[i]; column.HasCharset() {
+				column.Charset = a.Table.Charset
+				column.settleCharset()
+				a.Redefined = append(a.Redefined, column.Name)
+			}
+		}
+	default:
+		a.parseOptions(clause)
+	}
+}
+
+func (a *Alteration) parseOptions(ts tokens) {
+	for len(ts) > 0 && !ts.peek().is("PARTITION") {
+		if ts.accept("COMMENT") {
+			ts.accept("=")
+			a.Table.Comment = ts.next().text
+		} else if !parseCharset(&ts, &a.Table.Charset) {
+			ts.next()
+		}
+	}
+}
+
+// notColumns start the parts of a table that are not columns. All are reserved words.
+var notColumns = []string{"INDEX", "KEY", "FULLTEXT", "SPATIAL", "UNIQUE", "FOREIGN", "CHECK", "CONSTRAINT", "PARTITION", "PRIMARY"}
+
+func (a *Alteration) alterColumn(clause tokens) error {
+	verb := clause.next()
+	isColumn := clause.accept("COLUMN")
+	switch {
+	case verb.is("ADD") && clause.peek().kind == group:
+		for _, element := range clause.peek().inside.list() {
+			if err := a.add(element); err != nil {
+				return err
+			}
+		}
+		return nil
+	case verb.is("ADD"):
+		return a.add(clause)
+	case verb.is("DROP") && clause.peek().is("PARTITION"):
+		a.RemovesRows = true
+		return nil
+	case clause.peek().isAny(notColumns...), verb.is("RENAME") && !isColumn:
+		return nil
+	}
+
+	name := clause.peek().text
+	i := slices.IndexFunc(a.Origins, func(origin string) bool { return strings.EqualFold(origin, name) })
+	switch {
+	case verb.is("ALTER"):
+		// A default matters only to a column that the same statement adds.
+		for j := range a.placed {
+			if added := &a.placed[j]; strings.EqualFold(added.Name, name) && clause.contains("DEFAULT") {
+				added.Default, added.Computed = nil, true
+			}
+		}
+	case i < 0:
+		return fmt.Errorf("the table has no column %q", name)
+	case verb.is("DROP"):
+		a.remove(i)
+	case verb.is("RENAME"):
+		clause.next()
+		clause.accept("TO")
+		a.Table.Columns[i].Name = clause.next().text
+	case verb.is("CHANGE"):
+		return a.redefine(i, clause[1:])
+	default:
+		return a.redefine(i, clause)
+	}
+	return nil
+}
+
+func (a *Alteration) remove(i int) {
+	a.Table.Columns, a.Origins = slices.Delete(a.Table.Columns, i, i+1), slices.Delete(a.Origins, i, i+1)
+}
+
+func (a *Alteration) parseColumn(ts tokens) (definition, error) {
+	d, err := parseColumn(ts, a.mode, a.Table.Charset)
+	if d.primaryKey {
+		a.newKey = []string{d.Name}
+	}
+	return d, err
+}
+
+func (a *Alteration) redefine(i int, ts tokens) error {
+	d, err := a.parseColumn(ts)
+	a.Redefined = append(a.Redefined, d.Name)
+	if a.Table.Columns[i] = d.Column; d.first || d.after != "" {
+		a.placed = append(a.placed, placement{definition: d, origin: a.Origins[i]})
+	}
+	return err
+}
+
+// add takes a column, or an index or constraint, of which only the primary key matters.
+func (a *Alteration) add(element tokens) error {
+	if !element.peek().isAny(notColumns...) {
+		d, err := a.parseColumn(element)
+		a.placed = append(a.placed, placement{definition: d})
+		return err
+	}
+	if columns := slices.IndexFunc(element, func(t token) bool { return t.kind == group }); columns >= 0 && element[:columns].contains("PRIMARY") {
+		for _, part := range element[columns].inside.list() {
+			a.newKey = append(a.newKey, part.peek().text)
+		}
+	}
+	return nil
+}
+
+// finish places columns and settles the key. keptKey is what stays of the old one, by its old names.
+func (a *Alteration) finish(keptKey []string) error {
+	table := a.Table
+	for _, p := range a.placed {
+		if p.origin != "" {
+			a.remove(slices.Index(a.Origins, p.origin))
+		}
+		place := len(table.Columns)
+		if p.first {
+			place = 0
+		} else if p.after != "" {
+			if place = table.Index(p.after) + 1; place == 0 {
+				return fmt.Errorf("the table has no column %q", p.after)
+			}
+		}
+		table.Columns, a.Origins = slices.Insert(table.Columns, place, p.Column), slices.Insert(a.Origins, place, p.origin)
+	}
+	var key []int
+	for _, name := range a.newKey {
+		key = append(key, table.Index(name))
+	}
+	if slices.Contains(key, -1) {
+		return fmt.Errorf("the table lacks a column of the key %q", a.newKey)
+	}
+	for _, name := range keptKey {
+		if i := slices.Index(a.Origins, name); i >= 0 && a.newKey == nil {
+			key = append(key, i)
+		}
+	}
+	table.Key = nil
+	for _, i := range key {
+		table.Columns[i].NotNull = true
+		table.Key = append(table.Key, table.Columns[i].Name)
+	}
+	return nil
+}

@@ -1,0 +1,99 @@
+package ddl
+
+import "strings"
+
+// Name is a table's name with its database.
+type Name struct{ Database, Table string }
+
+// Kind is what a statement does.
+type Kind uint8
+
+// The kinds of statement.
+const (
+	// Other statements change no table's columns or rows.
+	Other Kind = iota
+	CreateTable
+	AlterTable
+	// RenameTable has pairs of names, old and new, which take effect in order.
+	RenameTable
+	TruncateTable
+	DropTable
+	// DropDatabase has one name, without a table.
+	DropDatabase
+	// ChangeRows is DML that was logged as a statement. Its names are all that might be tables that it changes.
+	ChangeRows
+)
+
+// Statement is a statement of which only the head has been read.
+type Statement struct {
+	Kind  Kind
+	Names []Name
+	// IfNotExists says that a CreateTable may have done nothing.
+	IfNotExists bool
+	// OpensTransaction says that the rows of a CREATE TABLE … SELECT follow.
+	OpensTransaction bool
+
+	Mode     Mode
+	database string
+	body     tokens
+}
+
+// Parse reads the head of a statement that ran with the given default database.
+func Parse(sql, database string, mode Mode) Statement {
+	s := Statement{Mode: mode, database: database, body: tokenize(sql, mode)}
+	switch ts := &s.body; {
+	case ts.accept("CREATE", "TABLE"):
+		s.Kind, s.IfNotExists = CreateTable, ts.accept("IF", "NOT", "EXISTS")
+		s.Names = []Name{s.name(ts)}
+		s.OpensTransaction = len(*ts) > 2 && (*ts)[len(*ts)-2].is("START") && (*ts)[len(*ts)-1].is("TRANSACTION")
+	case ts.accept("ALTER", "TABLE"):
+		s.Kind, s.Names = AlterTable, []Name{s.name(ts)}
+	case ts.accept("RENAME", "TABLE"), ts.accept("RENAME", "TABLES"):
+		s.Kind = RenameTable
+		for _, pair := range ts.list() {
+			old := s.name(&pair)
+			pair.accept("TO")
+			s.Names = append(s.Names, old, s.name(&pair))
+		}
+	case ts.accept("TRUNCATE"):
+		ts.accept("TABLE")
+		s.Kind, s.Names = TruncateTable, []Name{s.name(ts)}
+	case ts.accept("DROP", "TABLE"), ts.accept("DROP", "TABLES"):
+		s.Kind = DropTable
+		ts.accept("IF", "EXISTS")
+		for _, item := range ts.list() {
+			s.Names = append(s.Names, s.name(&item))
+		}
+	case ts.accept("DROP", "DATABASE"), ts.accept("DROP", "SCHEMA"):
+		ts.accept("IF", "EXISTS")
+		s.Kind, s.Names = DropDatabase, []Name{{Database: ts.next().text}}
+	case ts.accept("DROP", "INDEX") && strings.EqualFold(ts.next().text, "PRIMARY") && ts.accept("ON"):
+		s.Kind, s.Names = AlterTable, []Name{s.name(ts)}
+		s.body = tokenize("DROP PRIMARY KEY", 0)
+	case ts.accept("INSERT"), ts.accept("REPLACE"):
+		ts.skip("LOW_PRIORITY", "DELAYED", "HIGH_PRIORITY", "IGNORE", "INTO")
+		s.Kind, s.Names = ChangeRows, []Name{s.name(ts)}
+	case ts.peek().isAny("UPDATE", "DELETE", "WITH", "LOAD"):
+		s.Kind, s.Names = ChangeRows, s.allNames(*ts)
+	}
+	return s
+}
+
+func (s *Statement) name(ts *tokens) Name {
+	first := ts.next().text
+	if ts.accept(".") {
+		return Name{Database: first, Table: ts.next().text}
+	}
+	return Name{Database: s.database, Table: first}
+}
+
+func (s *Statement) allNames(ts tokens) (names []Name) {
+	for len(ts) > 0 {
+		if kind := ts.peek().kind; kind == word || kind == quotedName {
+			names = append(names, s.name(&ts))
+		} else {
+			names = append(names, s.allNames(ts.next().inside)...)
+		}
+	}
+	return names
+}

@@ -1,0 +1,163 @@
+// Package mysql is a source that copies MySQL tables and then follows the binlog.
+//
+// Tables are copied in chunks between stretches of binlog, without locks. Before a chunk is read, every
+// transaction up to the place that the binlog has been read to is known to be visible; afterwards the binlog is
+// read on from that same place. A chunk may thus hold rows that are ahead of the binlog, but none that is behind
+// it, and since rows land as upserts the sink is exact once the binlog has been read past the last chunk.
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/option"
+)
+
+type startupMode string
+
+const (
+	initial      startupMode = "initial"
+	snapshotOnly startupMode = "snapshot"
+	latestOffset startupMode = "latest-offset"
+)
+
+// Source is the mysql source.
+type Source struct {
+	host, user, password string
+	port                 int
+	tls                  tlsMode
+	serverID             uint32
+	connectTimeout       time.Duration
+	connectRetries       int
+	heartbeat            time.Duration
+
+	included, excluded *schema.Selector
+	startup            startupMode
+	chunkSize          int
+	copyNew, followNew bool
+	types              typeOptions
+
+	// reached says that the server has answered once, so a failure to connect is an outage and not a mistake.
+	reached bool
+}
+
+// Options implements ingest.Source.
+func (s *Source) Options() []option.Option {
+	const noOffsets = "start with scan.startup.mode initial, snapshot or latest-offset"
+	options := []option.Option{
+		option.Text(&s.host, "hostname", "", "The server's host.").Mandatory(),
+		option.Int(&s.port, "port", "3306", 1, math.MaxUint16, "The server's port."),
+		option.Text(&s.user, "username", "", "A user with SELECT, SHOW DATABASES, REPLICATION CLIENT and REPLICATION SLAVE.").Mandatory(),
+		option.Text(&s.password, "password", "", "The user's password.").Mandatory(),
+		option.Selector(&s.included, "tables", "The tables to capture, as a selector.").Mandatory(),
+		option.Selector(&s.excluded, "tables.exclude", "The tables to leave out of those."),
+		option.Func("server-id", "", "The replica id to read the binlog with; of a range such as `5400-5404`, the first. Random by default.", s.setServerID),
+		option.Choice(&s.startup, "scan.startup.mode", initial, []startupMode{initial, snapshotOnly, latestOffset},
+			"`initial` copies the tables and then follows the binlog, `snapshot` copies them and ends, `latest-offset` only follows."),
+		option.Int(&s.chunkSize, "scan.incremental.snapshot.chunk.size", "32768", 1, math.MaxInt32, "The most rows that one query of a copy reads."),
+		option.Bool(&s.copyNew, "scan.newly-added-table.enabled", "false", "At each start, copies and follows the tables that match but are not followed yet."),
+		option.Bool(&s.followNew, "scan.binlog.newly-added-table.enabled", "false", "Follows matching tables that are created while the pipeline runs."),
+		option.Bool(&s.types.Comments, "include-comments.enabled", "false", "Carries the comments of tables and columns."),
+		option.Bool(&s.types.Booleans, "treat-tinyint1-as-boolean.enabled", "true", "Reads TINYINT(1) as BOOLEAN. A value other than 0 or 1 then stops the pipeline."),
+		option.Bool(&s.types.CompactJSON, "use.legacy.json.format", "false", "Leaves out the spaces that MySQL prints after `:` and `,` in JSON."),
+		ingest.MetadataOption(new(bool)),
+		option.Duration(&s.connectTimeout, "connect.timeout", "5s", "How long the server may take to answer, retries included."),
+		option.Int(&s.connectRetries, "connect.max-retries", "3", 0, math.MaxInt32, "How often the first connection is tried again. A lost one is tried until it is back."),
+		option.Duration(&s.heartbeat, "heartbeat.interval", "10s", "How often an idle server reports. Three missed reports make a new connection."),
+		option.Choice(&s.tls, "jdbc.properties.sslMode", tlsPreferred, []tlsMode{tlsDisabled, tlsPreferred, tlsRequired, tlsVerified},
+			"`DISABLED`, `PREFERRED`, `REQUIRED`, or `VERIFY_IDENTITY` against the system's authorities."),
+		option.Func("jdbc.properties.useSSL", "", "`false` is `DISABLED`.", s.switchTLS(false, tlsDisabled)),
+		option.Func("jdbc.properties.requireSSL", "", "`true` is `REQUIRED`.", s.switchTLS(true, tlsRequired)),
+		option.Func("schema-change.enabled", "true", "Only `true`: `schema.change.behavior: IGNORE` is the way to keep changes from the sink.", requireSchemaChanges),
+		option.Unsupported("scan.startup.specific-offset.*", noOffsets),
+		option.Unsupported("scan.startup.timestamp-millis", noOffsets),
+		option.UnsupportedSwitch("scan.read-changelog-as-append-only.enabled", "use a transform rule with primary-keys: '' and SOFT_DELETE"),
+	}
+	options = append(options, option.Ignored(
+		"server-time-zone", "connection.pool.size", "scan.snapshot.fetch.size", "scan.incremental.snapshot.chunk.key-column",
+		"scan.incremental.snapshot.backfill.skip", "scan.incremental.snapshot.unbounded-chunk-first.enabled",
+		"scan.incremental.close-idle-reader.enabled", "scan.only.deserialize.captured.tables.changelog.enabled",
+		"scan.parallel-deserialize-changelog.enabled", "scan.parse.online.schema.changes.enabled", "chunk-meta.group.size",
+		"chunk-key.even-distribution.factor.*", "split-key.even-distribution.factor.*",
+		"jdbc.properties.allowPublicKeyRetrieval", "jdbc.properties.characterEncoding", "jdbc.properties.useUnicode",
+		"jdbc.properties.serverTimezone", "jdbc.properties.autoReconnect", "jdbc.properties.zeroDateTimeBehavior")...)
+	return append(options,
+		option.Unsupported("jdbc.properties.*", "remove it; of the JDBC properties, only sslMode, useSSL and requireSSL take effect"),
+		option.Unsupported("debezium.*", "remove it; jetcdc does not use Debezium"),
+		option.Unsupported("rds.*", "remove it; archived binlogs are not read"))
+}
+
+func (s *Source) setServerID(text string) error {
+	first, _, _ := strings.Cut(text, "-")
+	id, err := strconv.ParseUint(strings.TrimSpace(first), 10, 32)
+	if s.serverID = uint32(id); err != nil || id == 0 {
+		return fmt.Errorf("%q is not a positive number or a range such as 5400-5404", text)
+	}
+	return nil
+}
+
+// switchTLS lets one of JDBC's older switches set the mode, unless sslMode has set another.
+func (s *Source) switchTLS(when bool, mode tlsMode) func(string) error {
+	return func(text string) error {
+		on, err := option.ParseBool(strings.TrimSpace(text))
+		if on == when && s.tls == tlsPreferred {
+			s.tls = mode
+		}
+		return err
+	}
+}
+
+func requireSchemaChanges(text string) error {
+	on, err := option.ParseBool(strings.TrimSpace(text))
+	if err == nil && !on {
+		return fmt.Errorf("%q is not supported; set schema.change.behavior to IGNORE instead", text)
+	}
+	return err
+}
+
+// Identity implements ingest.Source. Which server it is, the checkpoint knows by the server's own id.
+func (s *Source) Identity() string { return "mysql" }
+
+// Ends implements ingest.Source.
+func (s *Source) Ends() bool { return s.startup == snapshotOnly }
+
+func isSystemDatabase(name string) bool {
+	return name == "mysql" || name == "sys" || name == "information_schema" || name == "performance_schema"
+}
+
+func (s *Source) selects(id schema.ID) bool {
+	return !isSystemDatabase(id.Schema) && s.included.Match(id) && !s.excluded.Match(id)
+}
+
+// Read implements ingest.Source.
+func (s *Source) Read(ctx context.Context, from ingest.Checkpoint, out ingest.Output) error {
+	if s.serverID == 0 {
+		s.serverID = 1<<30 + rand.Uint32N(1<<30) // far above the ids that people give their replicas
+	}
+	conn, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.close()
+	r := &reader{Source: s, conn: conn, out: out}
+	defer r.closeBinlog()
+	if r.server, err = inspectServer(conn); err != nil {
+		return err
+	}
+	if from.Cursor == nil {
+		err = r.start(ctx)
+	} else {
+		err = r.resume(ctx, from)
+	}
+	if err != nil {
+		return err
+	}
+	return r.run(ctx)
+}

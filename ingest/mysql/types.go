@@ -1,0 +1,171 @@
+package mysql
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// typeOptions are the options that decide what a table's schema and values are.
+type typeOptions struct {
+	Comments    bool `msgpack:"comments"`
+	Booleans    bool `msgpack:"booleans"`
+	CompactJSON bool `msgpack:"compact-json"`
+}
+
+// integerTypes gives each integer type its width, and its kind when signed and when unsigned.
+var integerTypes = map[string]struct {
+	bits             int
+	signed, unsigned schema.Type
+}{
+	"tinyint":   {8, schema.Type{Kind: schema.TinyInt}, schema.Type{Kind: schema.SmallInt}},
+	"smallint":  {16, schema.Type{Kind: schema.SmallInt}, schema.Type{Kind: schema.Int}},
+	"mediumint": {24, schema.Type{Kind: schema.Int}, schema.Type{Kind: schema.Int}},
+	"int":       {32, schema.Type{Kind: schema.Int}, schema.Type{Kind: schema.BigInt}},
+	"bigint":    {64, schema.Type{Kind: schema.BigInt}, schema.DecimalOf(20, 0)},
+}
+
+// sizedKinds are the types that keep their length or precision.
+var sizedKinds = map[string]schema.Kind{
+	"char": schema.Char, "varchar": schema.VarChar, "binary": schema.Binary, "varbinary": schema.VarBinary,
+	"date": schema.Date, "time": schema.Time, "datetime": schema.Timestamp, "timestamp": schema.TimestampLTZ,
+}
+
+// typeOf maps a column's type, without its nullability.
+func (o typeOptions) typeOf(c ddl.Column) (schema.Type, error) {
+	integer, isInteger := integerTypes[c.Type]
+	switch {
+	case c.HasCharset() && textDecoders[c.Charset] == nil:
+		return schema.Type{}, fmt.Errorf("the character set %s is not supported, only utf8mb4, utf8mb3, latin1 and ascii", c.Charset)
+	case c.Length == 1 && (c.Type == "bit" || c.Type == "tinyint" && o.Booleans):
+		return schema.Type{Kind: schema.Boolean}, nil
+	case isInteger && c.Unsigned:
+		return integer.unsigned, nil
+	case isInteger:
+		return integer.signed, nil
+	case sizedKinds[c.Type] != 0:
+		return schema.Type{Kind: sizedKinds[c.Type], Precision: c.Length}, nil
+	case c.Type == "year":
+		return schema.Type{Kind: schema.Int}, nil
+	case c.Type == "float" && c.Length == 0:
+		return schema.Type{Kind: schema.Float}, nil
+	case c.Type == "float", c.Type == "double":
+		return schema.Type{Kind: schema.Double}, nil
+	case c.Type == "decimal" && c.Length <= schema.MaxDigits:
+		return schema.DecimalOf(c.Length, c.Scale), nil
+	case c.Type == "bit":
+		return schema.Type{Kind: schema.Binary, Precision: (c.Length + 7) / 8}, nil
+	case c.Type == "blob":
+		return schema.Bytes, nil
+	case slices.Contains([]string{"decimal", "text", "json", "enum", "set"}, c.Type):
+		return schema.String, nil
+	default:
+		return schema.Type{}, fmt.Errorf("the type %s is not supported", strings.ToUpper(c.Type))
+	}
+}
+
+// schemaOf maps a table. A date is always optional unless it is in the key, since a zero date becomes NULL.
+func (o typeOptions) schemaOf(id schema.ID, definition *ddl.Table) (*schema.Table, error) {
+	table := &schema.Table{ID: id, PrimaryKey: definition.Key}
+	for _, c := range definition.Columns {
+		t, err := o.typeOf(c)
+		if err != nil {
+			return nil, fmt.Errorf("table %s, column %s: %w; leave the table out with tables.exclude", id, schema.Quote(c.Name), err)
+		}
+		column := schema.Column{Name: c.Name, Type: t, Default: constantDefault(c, t)}
+		column.Type.NotNull = table.IsKey(c.Name) || c.NotNull && t.Kind != schema.Date && !t.Kind.IsTimestamp()
+		if o.Comments {
+			column.Comment, table.Comment = c.Comment, definition.Comment
+		}
+		table.Columns = append(table.Columns, column)
+	}
+	return table, table.Validate()
+}
+
+// constantDefault returns a column's default if the server certainly stores it just as it is written.
+func constantDefault(c ddl.Column, t schema.Type) *string {
+	if c.Default == nil || c.Generated {
+		return nil
+	}
+	text := *c.Default
+	value, err := schema.Parse(t, text)
+	certain := err == nil
+	switch c.Type {
+	case "char", "varchar":
+		certain = certain && !strings.HasSuffix(text, " ") && (c.Charset == "utf8mb4" || isASCII([]byte(text)))
+	case "enum":
+		certain = slices.Contains(c.Labels, text)
+	case "set":
+		certain = text == "" || slices.Contains(c.Labels, text)
+	case "float", "double":
+		certain = certain && c.Length == 0
+	case "date", "datetime", "time":
+		_, nanos, _ := value.Unix()
+		certain = certain && nanos == 0 && !strings.Contains(text, ".")
+	case "decimal":
+		certain = certain && t.Kind == schema.Decimal
+	default:
+		_, isInteger := integerTypes[c.Type]
+		certain = certain && isInteger
+	}
+	if !certain {
+		return nil
+	}
+	return &text
+}
+
+// implicitDefault is what the rows of a table get in a new NOT NULL column that has no default.
+func implicitDefault(c ddl.Column) *string {
+	text := "0"
+	switch c.Type {
+	case "char", "varchar", "set":
+		text = ""
+	case "enum":
+		text = c.Labels[0]
+	case "time":
+		text = "00:00:00"
+	}
+	return &text
+}
+
+// keepsValues reports whether redefining a column certainly leaves each value as the sink's own conversion gives it.
+func (o typeOptions) keepsValues(old, now ddl.Column, strict bool) bool {
+	oldType, _ := o.typeOf(old)
+	newType, _ := o.typeOf(now)
+	from, wasInteger := integerTypes[old.Type]
+	to, isInteger := integerTypes[now.Type]
+	isText := now.Type == "varchar" || now.Type == "text"
+	keepsSign := strict || old.Unsigned || !now.Unsigned
+	switch {
+	case now.Generated, now.AutoIncrement && !old.AutoIncrement, now.NotNull && !old.NotNull && !strict:
+		return false
+	case now.HasCharset() && old.HasCharset() && now.Charset != old.Charset && (now.Charset != "utf8mb4" || !strict):
+		return false
+	case wasInteger && isInteger:
+		wider := to.bits > from.bits || to.bits == from.bits && old.Unsigned == now.Unsigned
+		return (newType.Kind != schema.Boolean || oldType.Kind == schema.Boolean) && (strict || wider && keepsSign)
+	case (wasInteger || old.Type == "decimal") && (now.Type == "decimal" || isText):
+		plain := oldType.Kind.IsNumber() && (isText && !old.Zerofill || newType.Kind == schema.Decimal)
+		return plain && keepsSign && newType.Covers(oldType) || sameSize(old, now)
+	case old.Type == "enum" && now.Type == "enum":
+		return !slices.ContainsFunc(old.Labels, func(label string) bool { return !slices.Contains(now.Labels, label) })
+	case old.Type == "set" && now.Type == "set":
+		return len(now.Labels) >= len(old.Labels) && slices.Equal(old.Labels, now.Labels[:len(old.Labels)])
+	case old.Type == "float" && now.Type == "double":
+		return old.Length == 0 && now.Length == 0 && keepsSign
+	case old.Type == "date" && now.Type == "datetime":
+		return true
+	case oldType.Kind.IsText() && old.Length > 0 && isText, oldType.Kind.IsBinary() && old.Type != "bit" && (now.Type == "varbinary" || now.Type == "blob"),
+		old.Type == now.Type && slices.Contains([]string{"char", "time", "datetime", "timestamp"}, old.Type):
+		return now.Length >= old.Length
+	default:
+		return sameSize(old, now)
+	}
+}
+
+func sameSize(old, now ddl.Column) bool {
+	return old.Type == now.Type && old.Length == now.Length && old.Scale == now.Scale && old.Unsigned == now.Unsigned
+}

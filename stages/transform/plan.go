@@ -1,0 +1,285 @@
+package transform
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/stages/transform/expr"
+)
+
+// The slots of a plan's row are the metadata, then the source's columns, then the computed columns.
+const (
+	eventTypeSlot = 3
+	opTSSlot      = 4
+	sourceSlot    = 5
+)
+
+var metadataNames = [sourceSlot]string{"__namespace_name__", "__schema_name__", "__table_name__", "__data_event_type__", "op_ts"}
+
+// plan is a rule compiled for one schema. One goroutine uses it.
+type plan struct {
+	rule    *Rule
+	in, out *schema.Table
+	outputs []output
+	filter  *formula
+	// early are the computed columns that the filter reads. The late ones wait until a row has passed.
+	early, late []*formula
+	// key are the places of the key in out.
+	key []int
+	// named are the source columns that the rule mentions.
+	named []string
+	env   expr.Env
+	rows  [3][]schema.Value
+}
+
+type output struct {
+	slot int
+	// source names the column that is forwarded, if one is.
+	source string
+}
+
+// formula is an expression with the slot for its result.
+type formula struct {
+	*expr.Program
+	name string
+	slot int
+	// inputs are the metadata and source slots that it depends on.
+	inputs []int
+}
+
+func (f *formula) volatile() bool {
+	return f.Volatile || slices.Contains(f.inputs, eventTypeSlot) || slices.Contains(f.inputs, opTSSlot)
+}
+
+// compiler builds a plan.
+type compiler struct {
+	*plan
+	rules    *Rules
+	metadata []expr.Column
+	source   []expr.Column
+	formulas []*formula
+}
+
+func (rs *Rules) compile(rule *Rule, in *schema.Table) (*plan, error) {
+	c := &compiler{plan: &plan{rule: rule, in: in, out: in.Clone()}, rules: rs}
+	c.out.Columns = nil
+	for slot, name := range metadataNames {
+		if slot != opTSSlot {
+			c.metadata = append(c.metadata, expr.Column{Name: name, Type: schema.String.Required(), Slot: slot})
+		} else if rs.opTS {
+			c.metadata = append(c.metadata, expr.Column{Name: name, Type: schema.Type{Kind: schema.BigInt, NotNull: true}, Slot: slot})
+		}
+	}
+	for i, column := range in.Columns {
+		c.source = append(c.source, expr.Column{Name: column.Name, Type: column.Type, Slot: sourceSlot + i})
+	}
+	for _, step := range []struct {
+		key   string
+		build func() error
+	}{
+		{"projection", c.project}, {"filter", c.compileFilter}, {"primary-keys", c.chooseKey},
+		{"partition-keys", c.choosePartitions}, {"converter-after-transform", c.convert},
+	} {
+		if err := step.build(); err != nil {
+			return nil, rule.block.Errorf(step.key, "for table %s: %w", in.ID, err)
+		}
+	}
+	if rule.options != nil {
+		c.out.Options = rule.options
+	}
+	c.env.Row = make([]schema.Value, sourceSlot+len(in.Columns)+len(c.formulas))
+	for slot, part := range []string{in.ID.Namespace, in.ID.Schema, in.ID.Name} {
+		c.env.Row[slot] = schema.TextValue(part)
+	}
+	for i := range c.rows {
+		c.rows[i] = make([]schema.Value, len(c.outputs))
+	}
+	return c.plan, nil
+}
+
+// formulaOf compiles an expression in which the first column of a name wins.
+func (c *compiler) formulaOf(e *expr.Expression, name string, columns []expr.Column) (*formula, error) {
+	find := func(name string) int {
+		return slices.IndexFunc(columns, func(column expr.Column) bool { return column.Name == name })
+	}
+	if slices.Contains(e.Columns(), metadataNames[opTSSlot]) && find(metadataNames[opTSSlot]) < 0 {
+		return nil, fmt.Errorf("there is no column op_ts; for the time of each change, add %q to the source", "metadata.list: op_ts")
+	}
+	program, err := e.Compile(expr.Scope{Columns: columns, Zone: c.rules.zone})
+	if err != nil {
+		return nil, err
+	}
+	f := &formula{Program: program, name: name}
+	for _, name := range e.Columns() {
+		slot := columns[find(name)].Slot
+		if computed := slot - sourceSlot - len(c.source); computed >= 0 {
+			f.inputs = append(f.inputs, c.formulas[computed].inputs...)
+			continue
+		}
+		if f.inputs = append(f.inputs, slot); slot >= sourceSlot {
+			c.named = append(c.named, c.source[slot-sourceSlot].Name)
+		}
+	}
+	return f, nil
+}
+
+// put adds an output column. One of the same name is replaced where it stands.
+func (c *compiler) put(column schema.Column, from output) {
+	if i := c.out.Index(column.Name); i >= 0 {
+		c.out.Columns[i], c.outputs[i] = column, from
+		return
+	}
+	c.out.Columns, c.outputs = append(c.out.Columns, column), append(c.outputs, from)
+}
+
+func (c *compiler) project() error {
+	scope := slices.Concat(c.metadata, c.source)
+	for place, item := range c.rule.projection {
+		if item.Star {
+			for i, column := range c.in.Columns {
+				c.put(column, output{slot: sourceSlot + i, source: column.Name})
+			}
+			continue
+		}
+		name, bare := item.Expression.Column()
+		if item.Alias != "" {
+			name = item.Alias
+		} else if !bare {
+			name = fmt.Sprintf("EXPR$%d", place)
+		}
+		f, err := c.formulaOf(item.Expression, name, scope)
+		switch {
+		case err != nil:
+			return err
+		case bare && f.inputs[0] >= sourceSlot:
+			column := c.in.Columns[f.inputs[0]-sourceSlot]
+			from := output{slot: f.inputs[0], source: column.Name}
+			column.Name = name
+			c.put(column, from)
+		case bare:
+			c.put(schema.Column{Name: name, Type: f.Type.Required(), Volatile: f.volatile()}, output{slot: f.inputs[0]})
+		default:
+			f.slot = sourceSlot + len(c.source) + len(c.formulas)
+			c.formulas = append(c.formulas, f)
+			c.put(schema.Column{Name: name, Type: f.Type, Volatile: f.volatile()}, output{slot: f.slot})
+		}
+	}
+	return nil
+}
+
+func (c *compiler) compileFilter() (err error) {
+	var read []string
+	if c.rule.filter != nil {
+		projected := make([]expr.Column, len(c.outputs))
+		for i, column := range c.out.Columns {
+			projected[i] = expr.Column{Name: column.Name, Type: column.Type, Slot: c.outputs[i].slot}
+		}
+		if c.filter, err = c.formulaOf(c.rule.filter, "", slices.Concat(c.metadata, projected, c.source)); err != nil {
+			return err
+		}
+		if c.filter.Type.Kind != schema.Boolean {
+			return fmt.Errorf("the filter is of type %s; write a condition, which is BOOLEAN", c.filter.Type)
+		}
+		read = c.rule.filter.Columns()
+		c.out.KeepsHistory = slices.Contains(c.filter.inputs, eventTypeSlot)
+	}
+	for _, f := range c.formulas {
+		switch {
+		case c.outputs[c.out.Index(f.name)].slot != f.slot: // a later column has replaced it
+		case slices.Contains(read, f.name):
+			c.early = append(c.early, f)
+		default:
+			c.late = append(c.late, f)
+		}
+	}
+	return nil
+}
+
+// outputNamed finds a column by its name, before or after it is put in lower case.
+func (c *compiler) outputNamed(name string) (int, error) {
+	i := c.out.Index(name)
+	if i < 0 && slices.Contains(c.rule.converters, lowerCase) {
+		i = slices.IndexFunc(c.out.Columns, func(column schema.Column) bool { return strings.ToLower(column.Name) == name })
+	}
+	if i < 0 {
+		return i, fmt.Errorf("the projection puts out no column %s%s", schema.Quote(name), schema.Suggest(name, c.out.Names()))
+	}
+	c.named = append(c.named, c.outputs[i].source)
+	return i, nil
+}
+
+// successor finds what a source column has become: the output of its name, or else one that forwards it.
+func (c *compiler) successor(name string) int {
+	same := c.out.Index(name)
+	renamed := slices.IndexFunc(c.outputs, func(o output) bool { return o.source == name })
+	if same < 0 || renamed >= 0 && c.outputs[same].source != name && c.outputs[same].source != "" {
+		return renamed
+	}
+	return same
+}
+
+func (c *compiler) chooseKey() error {
+	for _, name := range c.in.PrimaryKey {
+		i := c.successor(name)
+		if i < 0 && !c.rules.allowTrimming {
+			return fmt.Errorf("the projection leaves out %s, which is in the source's key; put it out, or set transform.allow.trimming.pk-columns in the pipeline block", schema.Quote(name))
+		}
+		if i >= 0 && c.rule.primaryKey == nil {
+			c.key = append(c.key, i)
+		}
+	}
+	for _, name := range c.rule.primaryKey {
+		i, err := c.outputNamed(name)
+		if err != nil {
+			return err
+		}
+		c.key = append(c.key, i)
+	}
+	c.out.PrimaryKey = nil
+	for _, i := range c.key {
+		c.out.Columns[i].Type.NotNull = true
+		c.out.PrimaryKey = append(c.out.PrimaryKey, c.out.Columns[i].Name)
+	}
+	return c.out.Validate()
+}
+
+var partitionTransform = regexp.MustCompile(`^((?:year|month|day|hour|bucket\[\d+\]|truncate\[\d+\])\()(.+)(\))$`)
+
+func (c *compiler) choosePartitions() error {
+	if c.rule.partitionKeys == nil {
+		return nil
+	}
+	c.out.PartitionKeys = nil
+	for _, key := range c.rule.partitionKeys {
+		parts := partitionTransform.FindStringSubmatch(key)
+		if parts == nil {
+			parts = []string{key, "", key, ""}
+		}
+		i, err := c.outputNamed(parts[2])
+		if err != nil {
+			return err
+		}
+		c.out.PartitionKeys = append(c.out.PartitionKeys, parts[1]+c.out.Columns[i].Name+parts[3])
+	}
+	return nil
+}
+
+func (c *compiler) convert() error {
+	if slices.Contains(c.rule.converters, softDelete) {
+		c.out.SoftDelete, c.out.KeepsHistory = true, true
+	}
+	if slices.Contains(c.rule.converters, lowerCase) {
+		for i := range c.out.Columns {
+			c.out.Columns[i].Name = strings.ToLower(c.out.Columns[i].Name)
+		}
+		for _, names := range [][]string{c.out.PrimaryKey, c.out.PartitionKeys} {
+			for i := range names {
+				names[i] = strings.ToLower(names[i])
+			}
+		}
+	}
+	return c.out.Validate()
+}

@@ -1,0 +1,153 @@
+package transform
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+var (
+	inserted      = schema.TextValue("+I")
+	updatedBefore = schema.TextValue("-U")
+	updatedAfter  = schema.TextValue("+U")
+	deleted       = schema.TextValue("-D")
+)
+
+// image is one side of a change on its way through a plan.
+type image struct {
+	source    []schema.Value
+	eventType schema.Value
+	// partial says that a NULL in source may be a value that was not sent.
+	partial bool
+}
+
+// run transforms encoded changes, and appends the results to out.
+func (p *plan) run(changes, out []byte) (_ []byte, count int, err error) {
+	emit := func(change *event.Change) {
+		if change.Before != nil || change.After != nil {
+			out, count = event.AppendChange(out, p.out, change), count+1
+		}
+	}
+	err = event.EachChange(changes, p.in, func(change *event.Change) error {
+		p.env.NextEvent()
+		p.env.Row[opTSSlot] = schema.IntValue(change.Time)
+		if err := p.transform(change, emit); err != nil {
+			return fmt.Errorf("%s of %s: %w", change.Name(), p.describe(change), err)
+		}
+		return nil
+	})
+	return out, count, err
+}
+
+// describe names a row by its key.
+func (p *plan) describe(change *event.Change) string {
+	row := change.After
+	if row == nil {
+		row = change.Before
+	}
+	var key []string
+	for _, name := range p.in.PrimaryKey {
+		i := p.in.Index(name)
+		key = append(key, name+"="+schema.Excerpt(schema.Format(p.in.Columns[i].Type, row[i])))
+	}
+	if key == nil {
+		return "a row"
+	}
+	return "the row with " + strings.Join(key, ", ")
+}
+
+func (p *plan) transform(change *event.Change, emit func(*event.Change)) (err error) {
+	result := event.Change{Time: change.Time}
+	before := image{change.Before, deleted, change.Partial}
+	switch {
+	case change.Before == nil:
+		result.After, err = p.project(image{change.After, inserted, false}, 1)
+	case change.After == nil:
+		result.Before, err = p.project(before, 0)
+	default:
+		if result.After, err = p.project(image{change.After, updatedAfter, false}, 1); err == nil {
+			err = p.finishUpdate(&result, before, emit)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	result.Partial = change.Partial && (result.Before != nil || result.Remains != nil)
+	switch {
+	case !p.out.SoftDelete || result.Before == nil:
+	case result.After == nil:
+		result.Before, result.After = nil, result.Before
+	case p.out.IsLog():
+		emit(&event.Change{Time: change.Time, After: result.Before})
+		result.Before, result.Partial = nil, false
+	}
+	emit(&result)
+	return nil
+}
+
+// finishUpdate gives an update its image before. Where the row leaves its key, or the filter, what stays behind
+// is judged as a delete: else a rule that drops -U images would leave the old row, and a soft delete unmarked.
+func (p *plan) finishUpdate(result *event.Change, asDelete image, emit func(*event.Change)) (err error) {
+	if result.Before, err = p.project(image{asDelete.source, updatedBefore, asDelete.partial}, 0); err != nil || !p.out.KeepsHistory || p.key == nil {
+		return err
+	}
+	gone, err := p.project(asDelete, 2)
+	switch {
+	case gone == nil || result.After != nil && !slices.ContainsFunc(p.key, func(i int) bool { return !gone[i].Identical(result.After[i]) }):
+	case result.After == nil && result.Before != nil:
+		result.Before = gone
+	case result.After == nil:
+		// Neither image passes. If the row was in the sink, it would stay as it was, under a filter that means it to.
+	case p.out.SoftDelete:
+		result.Remains = gone
+	case result.Before == nil:
+		emit(&event.Change{Time: result.Time, Before: gone, Partial: asDelete.partial})
+	}
+	return err
+}
+
+// project returns an image's output in one of the plan's buffers, or nil if the filter rejects it.
+func (p *plan) project(in image, buffer int) ([]schema.Value, error) {
+	slots := p.env.Row
+	slots[eventTypeSlot] = in.eventType
+	copy(slots[sourceSlot:], in.source)
+	if err := p.compute(p.early, in.partial); err != nil {
+		return nil, err
+	}
+	// A row that cannot be tested is let through: deleting one that the sink lacks does no harm.
+	if p.filter != nil && (!in.partial || !p.lacksInput(p.filter)) {
+		passes, err := p.filter.Eval(&p.env)
+		if err != nil {
+			return nil, fmt.Errorf("in the filter: %w", err)
+		}
+		if !passes.Bool() {
+			return nil, nil
+		}
+	}
+	if err := p.compute(p.late, in.partial); err != nil {
+		return nil, err
+	}
+	row := p.rows[buffer]
+	for i := range p.outputs {
+		row[i] = slots[p.outputs[i].slot]
+	}
+	return row, nil
+}
+
+func (p *plan) compute(formulas []*formula, partial bool) (err error) {
+	for _, f := range formulas {
+		if partial && p.lacksInput(f) {
+			p.env.Row[f.slot] = schema.Null
+		} else if p.env.Row[f.slot], err = f.Eval(&p.env); err != nil {
+			return fmt.Errorf("in column %s: %w", schema.Quote(f.name), err)
+		}
+	}
+	return nil
+}
+
+func (p *plan) lacksInput(f *formula) bool {
+	return slices.ContainsFunc(f.inputs, func(slot int) bool { return p.env.Row[slot].IsNull() })
+}

@@ -1,0 +1,141 @@
+package transform
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/option"
+	"github.com/jetcdc/jetcdc/stages/pipeline"
+	"github.com/jetcdc/jetcdc/stages/transform/expr"
+)
+
+type converter string
+
+const (
+	softDelete converter = "SOFT_DELETE"
+	lowerCase  converter = "FIELD_NAME_LOWER_CASE"
+)
+
+// Rule is one entry of the transform block. What needs no schema is checked when it is read.
+type Rule struct {
+	block      *pipeline.Block
+	tables     *schema.Selector
+	projection []expr.Item
+	filter     *expr.Expression
+	// primaryKey is nil if the source's key is kept, and empty if it is removed.
+	primaryKey    []string
+	partitionKeys []string
+	optionsText   string
+	delimiter     string
+	options       []schema.Option
+	converters    []converter
+}
+
+// Options declares the keys of a rule.
+func (r *Rule) Options() []option.Option {
+	return []option.Option{
+		option.Selector(&r.tables, "source-table", "The source tables, as a selector. Only the first rule that matches a table applies.").Mandatory(),
+		option.Func("projection", `\*`, "The columns to put out, as in a SQL select list.", r.setProjection),
+		option.Func("filter", "", "The rows to keep, as in a SQL WHERE clause. It sees metadata, computed and source columns, in that order.", func(text string) (err error) {
+			if strings.TrimSpace(text) != "" {
+				r.filter, err = expr.Parse(text)
+			}
+			return err
+		}),
+		option.Func("primary-keys", "", "The columns of the key, which become NOT NULL. `''` removes the key.", func(text string) error {
+			r.primaryKey = append([]string{}, splitNames(text)...)
+			return nil
+		}),
+		option.Func("partition-keys", "", "The columns to partition by. The `iceberg` sink refuses them.", func(text string) error {
+			r.partitionKeys = splitNames(text)
+			return nil
+		}),
+		option.Text(&r.optionsText, "table-options", "", "Options for the sink table, as `key=value,key=value`. Iceberg makes them table properties."),
+		option.Text(&r.delimiter, "table-options.delimiter", ",", "What separates the table options."),
+		option.Choices(&r.converters, "converter-after-transform", []converter{softDelete, lowerCase},
+			"`SOFT_DELETE` turns deletes into inserts, and `FIELD_NAME_LOWER_CASE` puts column names in lower case."),
+		option.Text(new(string), "description", "", "A note for readers."),
+	}
+}
+
+func splitNames(text string) []string {
+	names := option.Split(text)
+	for i, name := range names {
+		if len(name) > 2 && name[0] == '`' && name[len(name)-1] == '`' {
+			names[i] = name[1 : len(name)-1]
+		}
+	}
+	return names
+}
+
+// unescapeStars turns \* into * outside quotes. Inside them it may be part of a regex.
+func unescapeStars(text string) string {
+	var out strings.Builder
+	var quote byte
+	for i := range len(text) {
+		switch c := text[i]; {
+		case quote == 0 && strings.HasPrefix(text[i:], `\*`):
+			continue
+		case quote == 0 && (c == '\'' || c == '`'):
+			quote = c
+		case c == quote:
+			quote = 0
+		}
+		out.WriteByte(text[i])
+	}
+	return out.String()
+}
+
+func (r *Rule) setProjection(text string) (err error) {
+	if strings.TrimSpace(text) == "" {
+		return nil
+	}
+	if r.projection, err = expr.ParseProjection(unescapeStars(text)); err != nil {
+		return err
+	}
+	for _, item := range r.projection {
+		if item.Star {
+			continue
+		}
+		if name, _ := item.Expression.Column(); item.Alias != name && slices.Contains(metadataNames[:opTSSlot], item.Alias) {
+			return fmt.Errorf("%s is the name of a metadata column; choose another alias", item.Alias)
+		}
+	}
+	return nil
+}
+
+func (r *Rule) parseOptions() error {
+	if r.delimiter == "" {
+		return r.block.Errorf("table-options.delimiter", "%w", errors.New("it is empty; remove the key to use a comma"))
+	}
+	for pair := range strings.SplitSeq(r.optionsText, r.delimiter) {
+		if strings.TrimSpace(pair) == "" {
+			continue
+		}
+		key, value, found := strings.Cut(pair, "=")
+		if key = strings.TrimSpace(key); !found || key == "" {
+			return r.block.Errorf("table-options", "%q is not key=value; if a value holds %q, set table-options.delimiter", pair, r.delimiter)
+		}
+		r.options = slices.DeleteFunc(r.options, func(earlier schema.Option) bool { return earlier.Key == key })
+		r.options = append(r.options, schema.Option{Key: key, Value: strings.TrimSpace(value)})
+	}
+	return nil
+}
+
+func (r *Rule) fingerprint() string {
+	var text strings.Builder
+	for _, item := range r.projection {
+		if item.Star {
+			text.WriteString("*,")
+		} else {
+			fmt.Fprintf(&text, "%q %q,", item.Expression, item.Alias)
+		}
+	}
+	if r.filter != nil {
+		fmt.Fprintf(&text, " where %q", r.filter)
+	}
+	return fmt.Sprintf("transform %q %s key %t %q %q %q %q\n", r.tables, &text, r.primaryKey != nil, r.primaryKey, r.partitionKeys, r.options, r.converters)
+}

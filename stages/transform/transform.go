@@ -1,0 +1,225 @@
+// Package transform is the third stage: projections, filters and converters. It has no state, so any number of
+// copies can share the batches. Rules match the source's ids, as in Flink CDC, where transform comes before route.
+package transform
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/option"
+	"github.com/jetcdc/jetcdc/schema/registry"
+	"github.com/jetcdc/jetcdc/stages/pipeline"
+	"github.com/jetcdc/jetcdc/stages/stream"
+	"github.com/jetcdc/jetcdc/stages/transform/expr"
+)
+
+// Rules holds the transform rules and the settings that they use.
+type Rules struct {
+	rules         []*Rule
+	zone          *time.Location
+	allowTrimming bool
+	opTS          bool
+}
+
+// Options declares the stage's keys in the pipeline block.
+func (rs *Rules) Options() []option.Option {
+	const noJVM = "jetcdc runs no Java or Python; use the built-in functions"
+	rs.zone = time.Local
+	return append([]option.Option{
+		option.Func("local-time-zone", "", "The zone in which functions read and show instants, such as `Asia/Shanghai`. The system's by default.", func(text string) (err error) {
+			rs.zone, err = expr.ParseZone(strings.TrimSpace(text))
+			return err
+		}),
+		option.Bool(&rs.allowTrimming, "transform.allow.trimming.pk-columns", "false", "Lets a projection leave out columns of the source's key."),
+		option.Unsupported("user-defined-function", noJVM),
+		option.Unsupported("user-defined-function.*", noJVM),
+		option.Unsupported("model", "jetcdc calls no AI models"),
+		option.Unsupported("model.*", "jetcdc calls no AI models"),
+	}, option.Ignored("transform.decimal.precision.mode")...)
+}
+
+// Load reads the rules of a file.
+func (rs *Rules) Load(file *pipeline.File) error {
+	for _, block := range file.Transforms {
+		rule := &Rule{block: block}
+		if err := block.Decode(rule.Options()); err != nil {
+			return err
+		}
+		if err := rule.parseOptions(); err != nil {
+			return err
+		}
+		rs.rules = append(rs.rules, rule)
+	}
+	return file.Source.Pick([]option.Option{ingest.MetadataOption(&rs.opTS)})
+}
+
+// Fingerprint is text that changes when the rules' meaning may have.
+func (rs *Rules) Fingerprint() string {
+	var text strings.Builder
+	for _, rule := range rs.rules {
+		fmt.Fprintf(&text, "%s %t %t %s", rs.zone, rs.allowTrimming, rs.opTS, rule.fingerprint())
+	}
+	return text.String()
+}
+
+// plan returns nil for a table that no rule matches.
+func (rs *Rules) plan(table *schema.Table) (*plan, error) {
+	i := slices.IndexFunc(rs.rules, func(rule *Rule) bool { return rule.tables.Match(table.ID) })
+	if i < 0 {
+		return nil, nil
+	}
+	return rs.compile(rs.rules[i], table)
+}
+
+// Output returns the schema that the rules give a table.
+func (rs *Rules) Output(table *schema.Table) (*schema.Table, error) {
+	p, err := rs.plan(table)
+	if p == nil {
+		return table, err
+	}
+	return p.out, nil
+}
+
+// Serve runs one copy of the stage until ctx ends or it fails.
+func (rs *Rules) Serve(ctx context.Context, run *stream.Run) error {
+	return run.ServeCopy(ctx, "transform", func(ctx context.Context) error {
+		w := newWorker(rs, run.Registry)
+		return run.Share(ctx, func(message *stream.Message) error { return w.transform(ctx, message.Batch) })
+	})
+}
+
+type worker struct {
+	rules   *Rules
+	schemas *registry.Registry
+	plans   map[*schema.Table]*plan
+	// room holds the rows of the batch at hand.
+	room []byte
+}
+
+func newWorker(rules *Rules, schemas *registry.Registry) *worker {
+	return &worker{rules: rules, schemas: schemas, plans: map[*schema.Table]*plan{}}
+}
+
+// transform replaces a batch's events. A fault of a rule or a row goes on in their place, so that whichever copy
+// meets it, the pipeline stops just before this batch.
+func (w *worker) transform(ctx context.Context, batch *event.Batch) error {
+	err := errors.Join(w.transformRuns(ctx, batch), w.transformControls(ctx, batch))
+	if errors.As(err, &batch.Fault) {
+		batch.Runs, batch.Controls = nil, nil
+		return nil
+	}
+	return err
+}
+
+func (w *worker) plan(table *schema.Table) (*plan, error) {
+	p, known := w.plans[table]
+	if !known {
+		var err error
+		if p, err = w.rules.plan(table); err != nil {
+			return nil, &event.Fault{Message: err.Error(), InRule: true}
+		}
+		w.plans[table] = p
+	}
+	return p, nil
+}
+
+func (w *worker) transformRuns(ctx context.Context, batch *event.Batch) error {
+	w.room = w.room[:0]
+	for i := range batch.Runs {
+		run := &batch.Runs[i]
+		table, err := w.schemas.Get(ctx, run.Schema)
+		if err != nil {
+			return err
+		}
+		p, err := w.plan(table)
+		if err != nil {
+			return err
+		}
+		if p == nil {
+			continue
+		}
+		start := len(w.room)
+		if w.room, run.Count, err = p.run(run.Changes, w.room); err != nil {
+			return &event.Fault{Message: fmt.Sprintf("%s fails on table %s at or before %s: %v; mend the rule (TRY_CAST and CASE can avoid such errors), and run jetcdc reset",
+				p.rule.block, table.ID, batch.Position, err)}
+		}
+		run.Changes = w.room[start:]
+		if run.Schema, err = w.schemas.Put(ctx, p.out); err != nil {
+			return err
+		}
+	}
+	batch.Runs = slices.DeleteFunc(batch.Runs, func(run event.Run) bool { return run.Count == 0 })
+	return nil
+}
+
+func (w *worker) transformControls(ctx context.Context, batch *event.Batch) error {
+	var controls []event.Control
+	for _, control := range batch.Controls {
+		change, err := w.schemas.Change(ctx, control)
+		if err != nil {
+			return err
+		}
+		changes, err := w.pass(change, batch.Position)
+		if err != nil {
+			return err
+		}
+		for _, passed := range changes {
+			passed.Recopied = change.Recopied
+			next, err := w.schemas.Control(ctx, passed)
+			if err != nil {
+				return err
+			}
+			next.Sinks = control.Sinks
+			controls = append(controls, next)
+		}
+	}
+	batch.Controls = controls
+	return nil
+}
+
+// pass returns what a change of the source is to the rule's output, which may be nothing.
+func (w *worker) pass(change schema.Change, position string) ([]schema.Change, error) {
+	before, err := w.plan(cmp.Or(change.Before, change.After))
+	switch {
+	case before == nil:
+		return []schema.Change{change}, err
+	case change.Kind == schema.CreateTable:
+		return []schema.Change{{Kind: change.Kind, After: before.out}}, nil
+	case change.Before == change.After:
+		return []schema.Change{{Kind: change.Kind, Before: before.out, After: before.out}}, nil
+	}
+	stop := func(cause string) error {
+		return &event.Fault{Message: fmt.Sprintf("%s of table %s at %s: %s; edit the rule, and run jetcdc reset", change.Kind, change.After.ID, position, cause)}
+	}
+	oldName := map[string]string{}
+	for _, rename := range change.Renamed() {
+		oldName[rename.To] = rename.From
+	}
+	for _, name := range before.named {
+		if name != "" && (change.After.Index(name) < 0 || oldName[name] != "") {
+			return nil, stop(fmt.Sprintf("%s uses the column %s", before.rule.block, schema.Quote(name)))
+		}
+	}
+	after, err := w.plan(change.After)
+	if err != nil {
+		return nil, stop(err.Error())
+	}
+	origins := after.out.Names()
+	for i, now := range after.outputs {
+		if was := oldName[now.source]; was != "" {
+			origins[i] = ""
+			if j := slices.IndexFunc(before.outputs, func(o output) bool { return o.source == was }); j >= 0 {
+				origins[i] = before.out.Columns[j].Name
+			}
+		}
+	}
+	return schema.Diff(before.out, after.out, origins), nil
+}
