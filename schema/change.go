@@ -56,9 +56,12 @@ type Rename struct{ From, To string }
 
 // Renamed returns the renames of a RenameColumn change. They happen at once, so two columns may swap names.
 func (c Change) Renamed() []Rename {
+	if c.Kind != RenameColumn {
+		return nil
+	}
 	var renames []Rename
 	for i, column := range c.Before.Columns {
-		if c.Kind == RenameColumn && i < len(c.After.Columns) && column.Name != c.After.Columns[i].Name {
+		if column.Name != c.After.Columns[i].Name {
 			renames = append(renames, Rename{From: column.Name, To: c.After.Columns[i].Name})
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -127,34 +126,6 @@ func (l *log) open(ctx context.Context, e *envelope) (*Message, error) {
 		return nil, damaged(l.name, "has an unreadable batch %d (%v)", e.Number, err)
 	}
 	return &Message{Link: e.Link, Batch: batch}, err
-}
-
-// objectTimeout replaces the client's limit on a request, which is too short for a large object.
-const objectTimeout = 10 * time.Minute
-
-// readObject tries more than once, since a cluster's replicas can briefly lack an object or a part of it.
-func readObject(ctx context.Context, bucket jetstream.ObjectStore, name Name, object string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
-	defer cancel()
-	for range 5 {
-		data, err := bucket.GetBytes(ctx, object)
-		if !errors.Is(err, jetstream.ErrObjectNotFound) && !errors.Is(err, jetstream.ErrDigestMismatch) {
-			return data, overNATS(err)
-		}
-		if err := sleep(ctx, 100*time.Millisecond); err != nil {
-			return nil, err
-		}
-	}
-	return nil, damaged(name, "lacks the object %s", object)
-}
-
-// writeObject names the object anew for each attempt, so that a rival never overwrites it.
-func writeObject(ctx context.Context, bucket jetstream.ObjectStore, number uint64, data []byte) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, objectTimeout)
-	defer cancel()
-	name := fmt.Sprintf("%d-%s", number, randomID())
-	_, err := bucket.PutBytes(ctx, name, data)
-	return name, overNATS(err)
 }
 
 // fits reports whether a body can travel in a message.

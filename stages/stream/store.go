@@ -24,7 +24,10 @@ import (
 // formatVersion covers the records in the state bucket and the headers of messages.
 const formatVersion = 1
 
-const runKey = "run"
+const (
+	runKey         = "run"
+	requestTimeout = 15 * time.Second
+)
 
 // ErrNeverRan is returned by Store.Current for a pipeline that has no run.
 var ErrNeverRan = errors.New("the pipeline has not run yet")
@@ -72,7 +75,7 @@ func randomID() string {
 
 // Open finds or creates the state of the named pipeline.
 func Open(ctx context.Context, conn *nats.Conn, pipeline string) (*Store, error) {
-	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(15*time.Second))
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(requestTimeout))
 	if err != nil {
 		return nil, err
 	}

@@ -1,0 +1,348 @@
+// Package e2e runs the jetcdc program against real servers, and reads its results with PyIceberg.
+package e2e
+
+import (
+	"bytes"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/jetcdc/jetcdc/bench/rig"
+)
+
+// patience only ends a test that hangs. No test measures time.
+const patience = 3 * time.Minute
+
+var (
+	program   string
+	shared    *rig.MySQL
+	reader    *rig.Reader
+	databases atomic.Int32
+)
+
+func TestMain(m *testing.M) {
+	if flag.Parse(); testing.Short() {
+		fmt.Println("-short leaves out the end-to-end tests, which need servers")
+		return
+	}
+	if err := runWithServers(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runWithServers(m *testing.M) (err error) {
+	folder, err := os.MkdirTemp("", "jetcdc-e2e-")
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, os.RemoveAll(folder)) }()
+	if program, err = rig.Build(folder); err != nil {
+		return err
+	}
+	if reader, err = rig.StartReader(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, reader.Stop()) }()
+	// The zone is not the process's, so that a value which depends on either shows.
+	if shared, err = rig.StartMySQL("--default-time-zone=+05:30"); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, shared.Stop()) }()
+	m.Run()
+	return nil
+}
+
+// trial is one test's database, pipeline file and working folder.
+type trial struct {
+	*testing.T
+	server           *rig.MySQL
+	database, folder string
+	// flags go with every command.
+	flags []string
+}
+
+func newTrial(t *testing.T) *trial { return newTrialOn(t, shared) }
+
+// newTrialWithServer starts a server of the test's own.
+func newTrialWithServer(t *testing.T, flags ...string) *trial {
+	t.Helper()
+	server, err := rig.StartMySQL(flags...)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = server.Stop() })
+	return newTrialOn(t, server)
+}
+
+func newTrialOn(t *testing.T, server *rig.MySQL) *trial {
+	tr := &trial{T: t, server: server, database: fmt.Sprintf("db%d", databases.Add(1)), folder: t.TempDir()}
+	tr.must(server.Exec("CREATE DATABASE " + tr.database))
+	tr.pipeline(settings{})
+	return tr
+}
+
+func (tr *trial) must(err error) {
+	tr.Helper()
+	if err != nil {
+		tr.Fatal(err)
+	}
+}
+
+func (tr *trial) sql(statements ...string) {
+	tr.Helper()
+	tr.must(tr.server.Exec(append([]string{"USE " + tr.database}, statements...)...))
+}
+
+// settings are YAML that is added to a MySQL-to-Iceberg pipeline. In all of it, ${db} is the test's database.
+type settings struct {
+	// source and sink are lines of those blocks. rest is further blocks.
+	source, sink []string
+	rest         string
+}
+
+func (tr *trial) pipeline(s settings) {
+	block := func(name string, given []string, defaults ...string) string {
+		for _, line := range defaults {
+			key, _, _ := strings.Cut(line, ":")
+			if !slices.ContainsFunc(given, func(other string) bool { return strings.HasPrefix(other, key+":") }) {
+				given = append(given, line)
+			}
+		}
+		return name + ":\n  " + strings.Join(given, "\n  ") + "\n"
+	}
+	sink := []string{"type: iceberg", "catalog.properties.warehouse: warehouse", "sink.commit.interval: 100ms"}
+	if slices.Contains(s.sink, "type: values") {
+		sink = nil
+	}
+	tr.writeFile("pipeline.yaml", block("source", s.source, "type: mysql", "hostname: 127.0.0.1", fmt.Sprint("port: ", tr.server.Port),
+		"username: "+rig.User, "password: "+rig.Password, `tables: ${db}.\.*`)+block("sink", s.sink, sink...)+s.rest)
+}
+
+func (tr *trial) writeFile(name, text string) {
+	tr.Helper()
+	tr.must(os.WriteFile(filepath.Join(tr.folder, name), []byte(text), 0o600))
+}
+
+// output is what a process has printed so far.
+type output struct {
+	mutex sync.Mutex
+	text  bytes.Buffer
+}
+
+func (o *output) Write(p []byte) (int, error) {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *output) String() string {
+	o.mutex.Lock()
+	defer o.mutex.Unlock()
+	return o.text.String()
+}
+
+// process is a running jetcdc.
+type process struct {
+	tr             *trial
+	cmd            *exec.Cmd
+	stdout, stderr output
+	exited         chan struct{}
+}
+
+func (tr *trial) start(arguments ...string) *process {
+	tr.Helper()
+	p := &process{tr: tr, exited: make(chan struct{}), cmd: rig.Command(program, slices.Concat(arguments, tr.flags, []string{"--set", "db=" + tr.database})...)}
+	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = tr.folder, &p.stdout, &p.stderr, append(p.cmd.Env, "TZ=America/Los_Angeles")
+	tr.must(p.cmd.Start())
+	go func() {
+		_ = p.cmd.Wait()
+		close(p.exited)
+	}()
+	tr.Cleanup(func() {
+		if p.kill(); strings.Contains(p.stderr.String()+p.stdout.String(), rig.Password) {
+			tr.Errorf("jetcdc printed the password:\n%s", &p.stderr)
+		}
+		if log := p.stderr.String(); tr.Failed() {
+			tr.Logf("jetcdc %s:\n%s", strings.Join(arguments, " "), log[max(0, len(log)-3000):])
+		}
+	})
+	return p
+}
+
+func (tr *trial) run() *process { return tr.start("run", "pipeline.yaml") }
+
+// catchUp runs the pipeline until the sink has all that the source has.
+func (tr *trial) catchUp() *process {
+	tr.Helper()
+	return tr.start("run", "pipeline.yaml", "--until-caught-up").expectExit(0)
+}
+
+func (tr *trial) reset() {
+	tr.Helper()
+	tr.start("reset", "pipeline.yaml", "--yes").expectExit(0)
+}
+
+// expectStop runs the pipeline and wants it to fail with a last line that holds all the words.
+func (tr *trial) expectStop(words ...string) *process {
+	tr.Helper()
+	return tr.start("run", "pipeline.yaml", "--until-caught-up").expectExit(1).expectLastLine(words...)
+}
+
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill()
+	<-p.exited
+}
+
+// crash is kill for a process that should still be running.
+func (p *process) crash() {
+	p.tr.Helper()
+	if p.kill(); p.cmd.ProcessState.Exited() {
+		p.tr.Fatalf("jetcdc had exited by itself with status %d", p.cmd.ProcessState.ExitCode())
+	}
+}
+
+func (p *process) stop() *process {
+	p.tr.Helper()
+	p.tr.must(p.cmd.Process.Signal(syscall.SIGTERM))
+	return p.expectExit(0)
+}
+
+func (p *process) expectExit(status int) *process {
+	p.tr.Helper()
+	select {
+	case <-p.exited:
+	case <-time.After(patience):
+		_ = p.cmd.Process.Signal(syscall.SIGQUIT)
+		<-p.exited
+		p.tr.Fatalf("jetcdc did not exit:\n%s", &p.stderr)
+	}
+	if got := p.cmd.ProcessState.ExitCode(); got != status {
+		p.tr.Fatalf("jetcdc exited with status %d, want %d", got, status)
+	}
+	return p
+}
+
+func (p *process) expectLastLine(words ...string) *process {
+	p.tr.Helper()
+	lines := strings.Split(strings.TrimSpace(p.stderr.String()), "\n")
+	last := lines[len(lines)-1]
+	for _, word := range append(words, "jetcdc: ") {
+		if !strings.Contains(last, word) {
+			p.tr.Fatalf("the last line lacks %q: %s", word, last)
+		}
+	}
+	return p
+}
+
+func (p *process) await(printed *output, text string) *process {
+	p.tr.Helper()
+	for deadline := time.After(patience); !strings.Contains(printed.String(), text); {
+		select {
+		case <-time.After(5 * time.Millisecond):
+		case <-deadline:
+			p.tr.Fatalf("jetcdc did not print %q", text)
+		case <-p.exited:
+			if !strings.Contains(printed.String(), text) {
+				p.tr.Fatalf("jetcdc exited without printing %q", text)
+			}
+		}
+	}
+	return p
+}
+
+func (p *process) awaitLog(text string) *process {
+	p.tr.Helper()
+	return p.await(&p.stderr, text)
+}
+
+func (p *process) awaitCaughtUp() *process {
+	p.tr.Helper()
+	return p.awaitLog("caught up with the source")
+}
+
+// lake reads a sink table. A name without a dot is in the test's database.
+func (tr *trial) lake(name string) *rig.Table {
+	tr.Helper()
+	if !strings.Contains(name, ".") {
+		name = tr.database + "." + name
+	}
+	table, err := reader.Iceberg(filepath.Join(tr.folder, "warehouse"), name)
+	tr.must(err)
+	if table.EqualityDeletes > 0 {
+		tr.Fatalf("the manifests of %s list %d equality delete files", name, table.EqualityDeletes)
+	}
+	return table
+}
+
+// difference describes how a sink table differs from a query's result, in which ${db} is the test's database.
+func (tr *trial) difference(name, query string) string {
+	tr.Helper()
+	want, err := reader.Query(tr.server, strings.ReplaceAll(query, "${db}", tr.database))
+	tr.must(err)
+	got := tr.lake(name)
+	if !slices.Equal(got.Columns, want.Columns) {
+		return fmt.Sprintf("%s has the columns %v, want %v", name, got.Columns, want.Columns)
+	}
+	return rowDifference(name, got.Rows, want.Rows)
+}
+
+func rowDifference(name string, got, want []string) string {
+	for i := range max(len(got), len(want)) {
+		if i >= len(got) || i >= len(want) || got[i] != want[i] {
+			return fmt.Sprintf("%s has %d rows, want %d; from row %d on it has\n  %.600s\nwant\n  %.600s", name, len(got), len(want), i,
+				strings.Join(got[i:min(i+3, len(got))], " "), strings.Join(want[i:min(i+3, len(want))], " "))
+		}
+	}
+	return ""
+}
+
+func (tr *trial) expectQuery(name, query string) {
+	tr.Helper()
+	if difference := tr.difference(name, query); difference != "" {
+		tr.Fatal(difference)
+	}
+}
+
+func (tr *trial) expectMirrored(names ...string) {
+	tr.Helper()
+	for _, name := range names {
+		tr.expectQuery(name, "SELECT * FROM ${db}.`"+name+"`")
+	}
+}
+
+// awaitMirrored waits for a running pipeline to make the tables equal to their sources.
+func (p *process) awaitMirrored(names ...string) {
+	p.tr.Helper()
+	deadline := time.Now().Add(patience)
+	for _, name := range names {
+		for difference := "?"; difference != ""; time.Sleep(100 * time.Millisecond) {
+			difference = p.tr.difference(name, "SELECT * FROM ${db}.`"+name+"`")
+			select {
+			case <-p.exited:
+				p.tr.Fatal("jetcdc has exited; ", difference)
+			default:
+			}
+			if time.Now().After(deadline) {
+				p.tr.Fatal(difference)
+			}
+		}
+	}
+}
+
+func (tr *trial) expectRows(name string, want ...string) {
+	tr.Helper()
+	if difference := rowDifference(name, tr.lake(name).Rows, slices.Sorted(slices.Values(want))); difference != "" {
+		tr.Fatal(difference)
+	}
+}

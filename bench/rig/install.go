@@ -1,0 +1,114 @@
+// Package rig starts the real servers and readers that tests, benchmarks and the demo use. It takes programs
+// from PATH, or installs them once from conda-forge into the user's cache folder.
+package rig
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/gofrs/flock"
+)
+
+// Tool is a program and the way to get it.
+type Tool struct {
+	// Name is the program's file name, and Environment the folder that it is installed in.
+	Name, Environment string
+	Packages          []string
+	// A program is the right one if it prints Expect when it is run with Probe.
+	Probe  []string
+	Expect string
+}
+
+func (t Tool) works(path string) bool {
+	output, err := exec.Command(path, t.Probe...).CombinedOutput()
+	return err == nil && strings.Contains(string(output), t.Expect)
+}
+
+// Path finds the program, and installs it if need be.
+func (t Tool) Path() (string, error) {
+	if path, err := exec.LookPath(t.Name); err == nil && t.works(path) {
+		return path, nil
+	}
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return "", err
+	}
+	prefix := filepath.Join(cache, "jetcdc", t.Environment)
+	if err := os.MkdirAll(filepath.Dir(prefix), 0o755); err != nil {
+		return "", err
+	}
+	// The tests of several packages run at once.
+	lock := flock.New(filepath.Join(filepath.Dir(prefix), "lock"))
+	if err := lock.Lock(); err != nil {
+		return "", err
+	}
+	defer func() { _ = lock.Unlock() }()
+	path := filepath.Join(prefix, "bin", t.Name)
+	if t.works(path) {
+		return path, nil
+	}
+	if err := t.install(prefix); err != nil {
+		return "", err
+	}
+	if !t.works(path) {
+		return "", fmt.Errorf("%s was installed from conda-forge but does not run", path)
+	}
+	return path, nil
+}
+
+func (t Tool) install(prefix string) error {
+	for _, name := range []string{"micromamba", "mamba", "conda"} {
+		installer, err := exec.LookPath(name)
+		if err != nil {
+			continue
+		}
+		slog.Info("installing from conda-forge, once", "packages", strings.Join(t.Packages, " "), "into", prefix)
+		if err := os.RemoveAll(prefix); err != nil {
+			return err
+		}
+		arguments := slices.Concat([]string{"create", "--yes", "--prefix", prefix, "--override-channels", "--channel", "conda-forge"}, t.Packages)
+		if output, err := exec.Command(installer, arguments...).CombinedOutput(); err != nil {
+			return fmt.Errorf("%s could not install %s: %w\n%s", name, strings.Join(t.Packages, " "), err, output)
+		}
+		return nil
+	}
+	return fmt.Errorf("no suitable %s is on PATH (%s), and there is no micromamba, mamba or conda to install it with; install one of those",
+		t.Name, strings.Join(t.Packages, ", "))
+}
+
+// FreePort returns a loopback port that nothing listens on.
+func FreePort() (int, error) {
+	listener, err := net.ListenTCP("tcp", &net.TCPAddr{IP: net.IPv4(127, 0, 0, 1)})
+	if err != nil {
+		return 0, err
+	}
+	address, isTCP := listener.Addr().(*net.TCPAddr)
+	if !isTCP {
+		return 0, errors.New("the listener has no TCP address")
+	}
+	return address.Port, listener.Close()
+}
+
+// Command is exec.Command for a process that must not outlive this one.
+func Command(path string, arguments ...string) *exec.Cmd {
+	cmd := exec.Command(path, arguments...)
+	cmd.Env = append(os.Environ(), "AWS_EC2_METADATA_DISABLED=true", "AWS_ACCESS_KEY_ID=test", "AWS_SECRET_ACCESS_KEY=test")
+	dieWithParent(cmd)
+	return cmd
+}
+
+// Build compiles jetcdc into a folder and returns the program's path. The working directory must be in the module.
+func Build(folder string) (string, error) {
+	path := filepath.Join(folder, "jetcdc")
+	if output, err := exec.Command("go", "build", "-o", path, "github.com/jetcdc/jetcdc/cmd/jetcdc").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("cannot build jetcdc: %w\n%s", err, output)
+	}
+	return path, nil
+}

@@ -1,0 +1,114 @@
+package rig
+
+import (
+	_ "embed"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"sync"
+)
+
+//go:embed reader.py
+var readerScript string
+
+// Python is an interpreter with PyIceberg and PyMySQL.
+var Python = Tool{
+	Name: "python3", Environment: "pyiceberg", Packages: []string{"pyiceberg", "pyarrow", "sqlalchemy", "pymysql"},
+	Probe: []string{"-c", "import pyiceberg, pyarrow, sqlalchemy, pymysql; print('ready')"}, Expect: "ready",
+}
+
+// Reader reads results with PyIceberg and sources with PyMySQL, so that no code of jetcdc's judges its own work.
+// It is safe for concurrent use.
+type Reader struct {
+	mutex     sync.Mutex
+	process   *exec.Cmd
+	requests  io.WriteCloser
+	responses *json.Decoder
+}
+
+// Table is rows in one form, whichever side they come from.
+type Table struct {
+	// Missing says that the catalog has no such table.
+	Missing bool
+	Columns []string
+	// Rows are JSON arrays, sorted. Booleans are 0 or 1, bytes are hex, and instants are in UTC.
+	Rows []string
+	// Count and Checksum are all that Digest gives of the rows.
+	Count, Checksum int64
+
+	// Types, such as "int" or "string required", and all below are Iceberg's alone.
+	Types           []string
+	Key             []string
+	Properties      map[string]string
+	Tags            []string
+	Snapshots       int
+	PositionDeletes int
+	EqualityDeletes int
+}
+
+type request struct {
+	Warehouse string `json:"warehouse,omitempty"`
+	Table     string `json:"table,omitempty"`
+	Digest    bool   `json:"digest,omitempty"`
+	Port      int    `json:"port,omitempty"`
+	Query     string `json:"query,omitempty"`
+}
+
+// StartReader starts the Python process.
+func StartReader() (*Reader, error) {
+	python, err := Python.Path()
+	if err != nil {
+		return nil, err
+	}
+	r := &Reader{process: Command(python, "-c", readerScript)}
+	r.process.Stderr = os.Stderr
+	if r.requests, err = r.process.StdinPipe(); err != nil {
+		return nil, err
+	}
+	responses, err := r.process.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	r.responses = json.NewDecoder(responses)
+	return r, r.process.Start()
+}
+
+// Stop ends the Python process.
+func (r *Reader) Stop() error { return errors.Join(r.requests.Close(), r.process.Wait()) }
+
+// Iceberg reads a table, named namespace.table, of a local warehouse.
+func (r *Reader) Iceberg(warehouse, table string) (*Table, error) {
+	return r.ask(request{Warehouse: warehouse, Table: table})
+}
+
+// Digest is Iceberg for a large table of text and integers. Its checksum is SUM(CRC32(CONCAT_WS('|', columns))).
+func (r *Reader) Digest(warehouse, table string) (*Table, error) {
+	return r.ask(request{Warehouse: warehouse, Table: table, Digest: true})
+}
+
+// Query reads the result of a query.
+func (r *Reader) Query(server *MySQL, query string) (*Table, error) {
+	return r.ask(request{Port: server.Port, Query: query})
+}
+
+func (r *Reader) ask(question request) (*Table, error) {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	var answer struct {
+		Table
+		Error string
+	}
+	if err := json.NewEncoder(r.requests).Encode(question); err != nil {
+		return nil, err
+	}
+	if err := r.responses.Decode(&answer); err != nil {
+		return nil, fmt.Errorf("the Python reader gave no answer: %w", err)
+	}
+	if answer.Error != "" {
+		return nil, errors.New(answer.Error)
+	}
+	return &answer.Table, nil
+}

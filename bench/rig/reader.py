@@ -1,0 +1,86 @@
+"""Answers one JSON request a line with the rows of an Iceberg table or a MySQL query."""
+import datetime
+import decimal
+import json
+import os
+import sys
+import traceback
+import zlib
+
+import pymysql
+from pyiceberg.catalog import load_catalog
+from pyiceberg.manifest import DataFileContent
+
+
+def plain(value):
+    if isinstance(value, bool):
+        return int(value)
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, decimal.Decimal):
+        return int(value) if value.as_tuple().exponent >= 0 else format(value, "f")
+    if isinstance(value, datetime.timedelta):
+        return plain((datetime.datetime.min + value).time())
+    if isinstance(value, datetime.datetime) and value.tzinfo:
+        return plain(value.astimezone(datetime.timezone.utc).replace(tzinfo=None))
+    if isinstance(value, (datetime.date, datetime.time)):
+        return str(value)
+    if isinstance(value, (list, tuple)):
+        return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {name: plain(item) for name, item in value.items()}
+    return value
+
+
+def listed(rows):
+    return sorted(json.dumps(plain(row), ensure_ascii=False, separators=(",", ":")) for row in rows)
+
+
+def read_query(request):
+    with pymysql.connect(host="127.0.0.1", port=request["port"], user="root", init_command="SET time_zone = '+00:00'") as connection:
+        cursor = connection.cursor()
+        cursor.execute(request["query"])
+        return {"Columns": [column[0] for column in cursor.description], "Rows": listed(cursor.fetchall())}
+
+
+def read_table(request):
+    path = os.path.join(request["warehouse"], "catalog.db")
+    if not os.path.exists(path):
+        return {"Missing": True}
+    catalog = load_catalog("default", type="sql", uri="sqlite:///" + path)
+    try:
+        if not catalog.table_exists(request["table"]):
+            return {"Missing": True}
+        table = catalog.load_table(request["table"])
+    finally:
+        catalog.engine.dispose()
+    fields, snapshot = table.schema().fields, table.current_snapshot()
+    contents = [
+        entry.data_file.content
+        for manifest in (snapshot.manifests(table.io) if snapshot else [])
+        for entry in manifest.fetch_manifest_entry(table.io)
+    ]
+    answer = {
+        "Columns": [field.name for field in fields],
+        "Types": [str(field.field_type) + (" required" if field.required else "") for field in fields],
+        "Key": [field.name for field in fields if field.field_id in table.schema().identifier_field_ids],
+        "Properties": table.properties,
+        "Tags": [name for name in table.refs() if name != "main"],
+        "Snapshots": len(table.snapshots()),
+        "PositionDeletes": contents.count(DataFileContent.POSITION_DELETES),
+        "EqualityDeletes": contents.count(DataFileContent.EQUALITY_DELETES),
+    }
+    data = table.scan().to_arrow()
+    rows = (row for batch in data.to_batches() for row in zip(*(column.to_pylist() for column in batch.columns)))
+    if request.get("digest"):
+        return answer | {"Count": data.num_rows, "Checksum": sum(zlib.crc32("|".join(map(str, row)).encode()) for row in rows)}
+    return answer | {"Count": data.num_rows, "Rows": listed(rows)}
+
+
+for line in sys.stdin:
+    try:
+        question = json.loads(line)
+        response = read_query(question) if "query" in question else read_table(question)
+    except Exception:
+        response = {"Error": traceback.format_exc()}
+    print(json.dumps(response), flush=True)

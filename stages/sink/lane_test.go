@@ -1,0 +1,244 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/jetcdc/jetcdc/bench/rig"
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/option"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+// ledger is a sink that keeps a mark for each table, as Iceberg does. Adding a column is a job that the test ends.
+type ledger struct {
+	release chan struct{}
+
+	mutex     sync.Mutex
+	marks     map[string]egress.Mark
+	committed []string
+	written   map[string][]string
+	table     *schema.Table
+}
+
+func (l *ledger) Options() []option.Option      { return nil }
+func (l *ledger) Identity() string              { return "ledger" }
+func (l *ledger) CommitInterval() time.Duration { return time.Millisecond }
+func (l *ledger) Schema() *schema.Table         { return l.table }
+func (l *ledger) EndBatch() error               { return nil }
+func (l *ledger) Close() error                  { return nil }
+
+func (l *ledger) Open(context.Context, egress.Session) (egress.Writer, error) {
+	l.written = map[string][]string{}
+	return l, nil
+}
+
+func (l *ledger) has(name string, mark egress.Mark) bool {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	return !mark.After(l.marks[name])
+}
+
+func (l *ledger) record(name string, mark egress.Mark, entries ...string) {
+	l.mutex.Lock()
+	defer l.mutex.Unlock()
+	l.marks[name], l.committed = mark, append(l.committed, entries...)
+}
+
+func (l *ledger) Apply(_ context.Context, mark egress.Mark, control egress.Control) (egress.Job, error) {
+	name := control.After.ID.Name
+	if l.has(name, mark) {
+		return nil, nil
+	}
+	apply := func() { l.record(name, mark, name+" "+string(control.Kind)) }
+	if control.Kind != schema.AddColumn {
+		apply()
+		return nil, nil
+	}
+	return func(ctx context.Context) error {
+		select {
+		case <-l.release:
+			apply()
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	}, nil
+}
+
+func (l *ledger) Table(_ context.Context, mark egress.Mark, wanted *schema.Table) (egress.Table, error) {
+	if l.table = wanted; l.has(wanted.ID.Name, mark) {
+		return nil, nil
+	}
+	return l, nil
+}
+
+func (l *ledger) Write(_ context.Context, change *event.Change) error {
+	name := l.table.ID.Name
+	l.written[name] = append(l.written[name], fmt.Sprint(name, change.After[0].Int()))
+	return nil
+}
+
+func (l *ledger) Commit(_ context.Context, mark egress.Mark) error {
+	for name, rows := range l.written {
+		l.record(name, mark, rows...)
+	}
+	clear(l.written)
+	return nil
+}
+
+type fixture struct {
+	*testing.T
+	ctx    context.Context
+	run    *stream.Run
+	writer *stream.Writer
+	ledger *ledger
+	stage  *Stage
+}
+
+func newFixture(t *testing.T) *fixture {
+	t.Parallel()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	f := &fixture{T: t, ctx: ctx, ledger: &ledger{release: make(chan struct{}), marks: map[string]egress.Mark{}}}
+	server, err := rig.StartNATS(t.TempDir())
+	f.must(err)
+	t.Cleanup(server.Shutdown)
+	conn, err := nats.Connect(server.ClientURL())
+	f.must(err)
+	t.Cleanup(conn.Close)
+	store, err := stream.Open(ctx, conn, "test")
+	f.must(err)
+	f.run, err = store.Start(ctx, stream.Identity{}, stream.MinBudget)
+	f.must(err)
+	f.writer, err = f.run.Writer(ctx, stream.Evolved)
+	f.must(err)
+	return f
+}
+
+func (f *fixture) must(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+func (f *fixture) serve() (stop func()) {
+	ctx, cancel := context.WithCancel(f.ctx)
+	done := make(chan error)
+	f.stage = &Stage{Sink: f.ledger}
+	go func() { done <- f.stage.Serve(ctx, f.run) }()
+	stop = sync.OnceFunc(func() {
+		cancel()
+		f.must(<-done)
+	})
+	f.Cleanup(stop)
+	return stop
+}
+
+func (f *fixture) table(name string) (*schema.Table, event.SchemaRef) {
+	table := &schema.Table{ID: schema.ID{Name: name}, Columns: []schema.Column{{Name: "n", Type: schema.Type{Kind: schema.Int}}, {Name: "pad", Type: schema.Bytes}}}
+	ref, err := f.run.Registry.Put(f.ctx, table)
+	f.must(err)
+	return table, ref
+}
+
+func (f *fixture) publish(batch *event.Batch) {
+	f.must(f.writer.Publish(f.ctx, &stream.Message{Link: f.writer.Last().Next(), Batch: batch}))
+}
+
+func (f *fixture) row(name string, n int64, size int, boundary bool) {
+	table, ref := f.table(name)
+	changes := event.AppendChange(nil, table, &event.Change{After: []schema.Value{schema.IntValue(n), schema.BytesValue(make([]byte, size))}})
+	f.publish(&event.Batch{Boundary: boundary, Runs: []event.Run{{Table: table.ID, Schema: ref, Target: ref, Count: 1, Changes: changes}}})
+}
+
+func (f *fixture) control(name string, kind schema.ChangeKind) {
+	table, ref := f.table(name)
+	f.publish(&event.Batch{Boundary: true, Controls: []event.Control{{Kind: kind, Table: table.ID, Before: ref, After: ref}}})
+}
+
+func (f *fixture) committed() []string {
+	f.ledger.mutex.Lock()
+	defer f.ledger.mutex.Unlock()
+	return slices.Sorted(slices.Values(f.ledger.committed))
+}
+
+func (f *fixture) await(condition func() bool) {
+	f.Helper()
+	for !condition() {
+		if time.Sleep(5 * time.Millisecond); f.ctx.Err() != nil {
+			f.Fatalf("gave up waiting, with %v committed", f.committed())
+		}
+	}
+}
+
+func (f *fixture) awaitCommitted(want ...string) {
+	f.Helper()
+	slices.Sort(want)
+	f.await(func() bool { return slices.Equal(f.committed(), want) })
+}
+
+func (f *fixture) cursor() uint64 {
+	cursor, err := f.run.Cursor(f.ctx)
+	f.must(err)
+	return cursor.Link.Number
+}
+
+func TestOtherTablesCommitWhileOneIsRewritten(t *testing.T) {
+	f := newFixture(t)
+	f.row("slow", 1, 0, true)
+	f.control("slow", schema.AddColumn)
+	f.row("slow", 2, 0, true)
+	f.row("other", 1, 0, true)
+	f.row("doomed", 1, 0, true)
+	f.control("doomed", schema.DropTable)
+	stop := f.serve()
+	f.awaitCommitted("slow1", "other1", "doomed1")
+
+	// A restart in the middle of the job begins it again.
+	stop()
+	f.serve()
+	f.row("other", 2, 0, true)
+	f.awaitCommitted("slow1", "other1", "doomed1", "other2")
+	if cursor := f.cursor(); cursor != 1 {
+		t.Errorf("the cursor is at batch %d, past the change that is under way", cursor)
+	}
+
+	close(f.ledger.release)
+	f.await(func() bool { return f.cursor() == 7 })
+	f.awaitCommitted("slow1", "other1", "doomed1", "other2", "slow add.column", "slow2", "doomed drop.table")
+}
+
+func TestATransactionIsCommittedWhole(t *testing.T) {
+	f := newFixture(t)
+	stop := f.serve()
+	f.row("t", 1, 0, true)
+	f.awaitCommitted("t1")
+	f.row("t", 2, 0, false)
+	f.await(func() bool { return f.stage.Written() == 2 })
+	if stop(); len(f.committed()) != 1 {
+		t.Fatalf("half a transaction was committed: %v", f.committed())
+	}
+	f.serve()
+	f.row("t", 3, 0, true)
+	f.awaitCommitted("t1", "t2", "t3")
+}
+
+func TestATransactionLargerThanTheBufferPasses(t *testing.T) {
+	f := newFixture(t)
+	f.serve()
+	var want []string
+	for n := range int64(40) {
+		f.row("t", n, 500<<10, n == 39)
+		want = append(want, fmt.Sprint("t", n))
+	}
+	f.awaitCommitted(want...)
+}
