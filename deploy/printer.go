@@ -164,6 +164,7 @@ func (p *printer) endText(line []byte) {
 }
 
 func (p *printer) end(line []byte) {
-	p.line = append(line, '\n')
-	_, _ = p.out.Write(p.line)
+	line = append(line, '\n')
+	_, _ = p.out.Write(line)
+	p.line = line
 }

@@ -21,8 +21,8 @@ const firstEventOffset = 4
 // binlogStream is a connection on which the server sends its binlog. Events are pulled, so nothing is read ahead
 // and nothing reconnects behind the checkpoint's back, as the library's own syncer would.
 type binlogStream struct {
-	conn    *connection
-	parser  *replication.BinlogParser
+	conn   *connection
+	parser *replication.BinlogParser
 	// undecoded holds the rows of row events, which are decoded only if their table is followed.
 	undecoded map[*replication.RowsEvent][]byte
 	// changes is room for the rows of one event.

@@ -61,7 +61,9 @@ type reader struct {
 	copied      int64
 }
 
-func (s *Source) selection() string { return fmt.Sprint(s.included, "\n", s.excluded, "\n", s.followNew) }
+func (s *Source) selection() string {
+	return fmt.Sprint(s.included, "\n", s.excluded, "\n", s.followNew)
+}
 
 func (r *reader) commit() (err error) {
 	checkpoint := ingest.Checkpoint{Position: r.cursor.At.String()}

@@ -35,11 +35,10 @@ func scan(conn *connection, t *table, clauses string, take func(piece) (more boo
 	more := true
 	var failure error
 	err = statement.ExecuteSelectStreaming(new(mysql.Result), func(values []mysql.FieldValue) error {
-		if rows++; !more || failure != nil {
-			return nil
-		}
-		if failure = s.add(values); failure == nil && len(s.piece.changes) >= pieceSize {
-			more, failure = take(s.cut())
+		if rows++; more && failure == nil {
+			if failure = s.add(values); failure == nil && len(s.piece.changes) >= pieceSize {
+				more, failure = take(s.cut())
+			}
 		}
 		return nil
 	}, nil)

@@ -30,7 +30,7 @@ type table struct {
 	// checkedMap is the last table map that was found to fit the definition.
 	checkedMap []byte
 	// touched is where the last transaction that changed the table began.
-	touched   position
+	touched position
 
 	zeroDates, reportedZeroDates int64
 }

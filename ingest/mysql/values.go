@@ -45,7 +45,9 @@ func (o typeOptions) decoderOf(c ddl.Column, t schema.Type) decoder {
 		return func(v cell) (schema.Value, error) { return schema.IntValue(v.number), nil }
 	case c.Type == "float" && c.Length > 0:
 		// FLOAT(m,d) is a DOUBLE here, with the digits that MySQL shows.
-		return func(v cell) (schema.Value, error) { return schema.Parse(t, strconv.FormatFloat(v.float, 'f', c.Scale, 64)) }
+		return func(v cell) (schema.Value, error) {
+			return schema.Parse(t, strconv.FormatFloat(v.float, 'f', c.Scale, 64))
+		}
 	case t.Kind.IsFloating():
 		return func(v cell) (schema.Value, error) { return schema.FloatValue(v.float), nil }
 	case c.Type == "decimal":

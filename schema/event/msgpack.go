@@ -68,38 +68,40 @@ func appendTimestamp(out []byte, seconds, nanos int64) []byte {
 // cursor reads msgpack. After its first fault it reads zeros, so callers check err once at the end.
 type cursor struct {
 	data []byte
+	at   int
 	err  error
 }
 
-func (c *cursor) fail() { c.data, c.err = nil, errMalformed }
+func (c *cursor) left() int { return len(c.data) - c.at }
+
+func (c *cursor) fail() { c.at, c.err = len(c.data), errMalformed }
 
 var zeros [16]byte
 
 // take returns n bytes, or after a fault at most sixteen zeros.
 func (c *cursor) take(n int) []byte {
-	if n > len(c.data) {
+	if n > c.left() {
 		c.fail()
 		return zeros[:min(n, len(zeros))]
 	}
-	taken := c.data[:n]
-	c.data = c.data[n:]
-	return taken
+	c.at += n
+	return c.data[c.at-n : c.at]
 }
 
 func (c *cursor) peek() byte {
-	if len(c.data) == 0 {
+	if c.left() == 0 {
 		c.fail()
 		return 0
 	}
-	return c.data[0]
+	return c.data[c.at]
 }
 
 // accept passes over the next byte if it is code.
 func (c *cursor) accept(code byte) bool {
-	if len(c.data) == 0 || c.data[0] != code {
+	if c.left() == 0 || c.data[c.at] != code {
 		return false
 	}
-	c.data = c.data[1:]
+	c.at++
 	return true
 }
 
@@ -122,7 +124,7 @@ func (c *cursor) length(codes *lengthCodes) int {
 	case code == codes.four:
 		n = int(binary.BigEndian.Uint32(c.take(4)))
 	}
-	if n < 0 || n*codes.smallestBytesPerEntry > len(c.data) {
+	if n < 0 || n*codes.smallestBytesPerEntry > c.left() {
 		c.fail()
 		return 0
 	}

@@ -116,7 +116,7 @@ func EachChange(changes []byte, table *schema.Table, visit func(*Change) error) 
 	room := make([]schema.Value, 2*width)
 	c := cursor{data: changes}
 	var change Change
-	for len(c.data) > 0 {
+	for c.left() > 0 {
 		long := c.accept(longChange)
 		if !long {
 			c.expect(shortChange)
@@ -141,7 +141,7 @@ func SkipChanges(changes []byte, n int) ([]byte, error) {
 	for range n {
 		c.skip(0)
 	}
-	return c.data, c.err
+	return c.data[c.at:], c.err
 }
 
 func (c *cursor) image(table *schema.Table, row []schema.Value) []schema.Value {

@@ -27,7 +27,7 @@ func marshal[T any](room []byte, version int, record *T) ([]byte, error) {
 // Unmarshal is the inverse of Marshal. The library trusts lengths and depth, so both are checked first.
 func Unmarshal[T any](data []byte, version int, record *T) error {
 	whole := cursor{data: data}
-	if whole.skip(0); whole.err != nil || len(whole.data) > 0 {
+	if whole.skip(0); whole.err != nil || whole.left() > 0 {
 		return errMalformed
 	}
 	c := cursor{data: data}
@@ -40,6 +40,6 @@ func Unmarshal[T any](data []byte, version int, record *T) error {
 	}
 	decoder := msgpack.GetDecoder()
 	defer msgpack.PutDecoder(decoder)
-	decoder.Reset(bytes.NewBuffer(c.data))
+	decoder.Reset(bytes.NewBuffer(data[c.at:]))
 	return decoder.Decode(record)
 }

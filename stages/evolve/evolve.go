@@ -4,6 +4,7 @@ package evolve
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/jetcdc/jetcdc/schema"
@@ -24,7 +25,7 @@ type storedTarget struct {
 // Serve runs the stage until ctx ends, or a batch holds a fault or a change that the policy forbids. It stops
 // before that batch, so it meets the batch again when it is started with another policy.
 func Serve(ctx context.Context, run *stream.Run, policy *Policy) error {
-	return run.Serve(ctx, "schema-evolve", func(ctx context.Context) error {
+	err := run.Serve(ctx, "schema-evolve", func(ctx context.Context) error {
 		writer, err := run.Writer(ctx, stream.Evolved)
 		if err != nil {
 			return err
@@ -44,6 +45,10 @@ func Serve(ctx context.Context, run *stream.Run, policy *Policy) error {
 			}
 		})
 	})
+	if fault := (*event.Fault)(nil); errors.As(err, &fault) {
+		return fault // it is transform's, and says so
+	}
+	return err
 }
 
 type stage struct {

@@ -23,7 +23,7 @@ const (
 
 // Policy says which schema changes reach the sink, and in what form.
 type Policy struct {
-	Behaviour Behaviour
+	Behaviour          Behaviour
 	included, excluded []string
 }
 

@@ -63,11 +63,11 @@ func lenient(table *schema.Table, change schema.Change) []schema.Change {
 		}
 	case schema.RenameColumn:
 		// A column by which rows are found or placed is really renamed. Without a key, that is every column.
-		real := slices.DeleteFunc(change.Renamed(), func(rename schema.Rename) bool {
+		structural := slices.DeleteFunc(change.Renamed(), func(rename schema.Rename) bool {
 			keyless := len(table.PrimaryKey) == 0 && !table.IsLog()
 			return !keyless && !table.IsKey(rename.From) && !slices.Contains(table.PartitionKeys, rename.From)
 		})
-		next = next.WithRenames(possible(table, real))
+		next = next.WithRenames(possible(table, structural))
 		for _, rename := range change.Renamed() {
 			retire(rename.From)
 			column := change.After.Columns[change.After.Index(rename.To)]

@@ -34,7 +34,7 @@ func (r *Run) serve(ctx context.Context, stage, key string, work func(context.Co
 		started := time.Now()
 		err := r.store.hold(ctx, key, work)
 		switch {
-		case err == nil, ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, ErrRestart)):
+		case err == nil, ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, ErrRestart)):
 			return nil
 		case errors.Is(err, ErrDamaged) && err.Error() != lastDamage:
 			// A copy that was paused finds its input purged behind a rival. Its checkpoint tells the two apart.
@@ -47,7 +47,9 @@ func (r *Run) serve(ctx context.Context, stage, key string, work func(context.Co
 			delay = shortestDelay
 		}
 		slog.Warn("starting again from the checkpoint", "stage", stage, "cause", err)
-		if sleep(ctx, delay) != nil {
+		select {
+		case <-time.After(delay):
+		case <-ctx.Done():
 			return nil
 		}
 		delay = min(2*delay, longestDelay)

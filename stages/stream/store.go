@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -216,7 +217,7 @@ func (s *Store) Reset(ctx context.Context) error {
 	if err != nil || revision == 0 {
 		return err
 	}
-	superseded := append(record.Superseded, record.ID)
+	superseded := append(slices.Clone(record.Superseded), record.ID)
 	if _, err := save(ctx, s, runKey, runRecord{ID: randomID(), Superseded: superseded}, revision); err != nil {
 		return err
 	}

@@ -230,7 +230,7 @@ func TestDamageIsNoticed(t *testing.T) {
 			f.must(f.run.logs[Captured].stream.Purge(f.ctx, jetstream.WithPurgeSequence(3)))
 			return Link{}
 		},
-		"a sequence was used again":  func(*fixture, []Link) Link { return Link{Number: 1, ID: "another"} },
+		"a sequence was used again":   func(*fixture, []Link) Link { return Link{Number: 1, ID: "another"} },
 		"the stream has lost its end": func(*fixture, []Link) Link { return Link{Number: 5, ID: "lost"} },
 		"a stranger wrote to it": func(f *fixture, links []Link) Link {
 			_, err := f.store.js.Publish(f.ctx, f.run.logs[Captured].subject, []byte("hello"))

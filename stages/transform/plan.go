@@ -1,6 +1,7 @@
 package transform
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -31,8 +32,12 @@ type plan struct {
 	key []int
 	// named are the source columns that the rule mentions.
 	named []string
-	env   expr.Env
-	rows  [3][]schema.Value
+
+	env  expr.Env
+	rows [3][]schema.Value
+	// results holds count encoded changes while a run is transformed.
+	results []byte
+	count   int
 }
 
 type output struct {
@@ -110,7 +115,7 @@ func (c *compiler) formulaOf(e *expr.Expression, name string, columns []expr.Col
 	}
 	program, err := e.Compile(expr.Scope{Columns: columns, Zone: c.rules.zone})
 	if err != nil {
-		return nil, err
+		return nil, c.explainAlias(err, slices.DeleteFunc(slices.Clone(e.Columns()), func(name string) bool { return find(name) >= 0 }))
 	}
 	f := &formula{Program: program, name: name}
 	for _, name := range e.Columns() {
@@ -124,6 +129,17 @@ func (c *compiler) formulaOf(e *expr.Expression, name string, columns []expr.Col
 		}
 	}
 	return f, nil
+}
+
+// explainAlias rewords the error for an unknown column that is one of the projection's own aliases.
+func (c *compiler) explainAlias(err error, unknown []string) error {
+	var placed *expr.Error
+	for _, item := range c.rule.projection {
+		if slices.Contains(unknown, item.Alias) && errors.As(err, &placed) && strings.HasPrefix(placed.Message, fmt.Sprintf("unknown column %q", item.Alias)) {
+			placed.Message = fmt.Sprintf("%q is an alias, which only the filter can use; repeat its expression here", item.Alias)
+		}
+	}
+	return err
 }
 
 // put adds an output column. One of the same name is replaced where it stands.

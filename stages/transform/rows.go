@@ -26,20 +26,24 @@ type image struct {
 
 // run transforms encoded changes, and appends the results to out.
 func (p *plan) run(changes, out []byte) (_ []byte, count int, err error) {
-	emit := func(change *event.Change) {
-		if change.Before != nil || change.After != nil {
-			out, count = event.AppendChange(out, p.out, change), count+1
-		}
-	}
+	p.results, p.count = out, 0
 	err = event.EachChange(changes, p.in, func(change *event.Change) error {
 		p.env.NextEvent()
 		p.env.Row[opTSSlot] = schema.IntValue(change.Time)
-		if err := p.transform(change, emit); err != nil {
+		if err := p.transform(change); err != nil {
 			return fmt.Errorf("%s of %s: %w", change.Name(), p.describe(change), err)
 		}
 		return nil
 	})
-	return out, count, err
+	out, p.results = p.results, nil
+	return out, p.count, err
+}
+
+func (p *plan) emit(change *event.Change) {
+	if change.Before != nil || change.After != nil {
+		p.results = event.AppendChange(p.results, p.out, change)
+		p.count++
+	}
 }
 
 // describe names a row by its key.
@@ -59,7 +63,7 @@ func (p *plan) describe(change *event.Change) string {
 	return "the row with " + strings.Join(key, ", ")
 }
 
-func (p *plan) transform(change *event.Change, emit func(*event.Change)) (err error) {
+func (p *plan) transform(change *event.Change) (err error) {
 	result := event.Change{Time: change.Time}
 	before := image{change.Before, deleted, change.Partial}
 	switch {
@@ -69,7 +73,7 @@ func (p *plan) transform(change *event.Change, emit func(*event.Change)) (err er
 		result.Before, err = p.project(before, 0)
 	default:
 		if result.After, err = p.project(image{change.After, updatedAfter, false}, 1); err == nil {
-			err = p.finishUpdate(&result, before, emit)
+			err = p.finishUpdate(&result, before)
 		}
 	}
 	if err != nil {
@@ -81,16 +85,16 @@ func (p *plan) transform(change *event.Change, emit func(*event.Change)) (err er
 	case result.After == nil:
 		result.Before, result.After = nil, result.Before
 	case p.out.IsLog():
-		emit(&event.Change{Time: change.Time, After: result.Before})
+		p.emit(&event.Change{Time: change.Time, After: result.Before})
 		result.Before, result.Partial = nil, false
 	}
-	emit(&result)
+	p.emit(&result)
 	return nil
 }
 
 // finishUpdate gives an update its image before. Where the row leaves its key, or the filter, what stays behind
 // is judged as a delete: else a rule that drops -U images would leave the old row, and a soft delete unmarked.
-func (p *plan) finishUpdate(result *event.Change, asDelete image, emit func(*event.Change)) (err error) {
+func (p *plan) finishUpdate(result *event.Change, asDelete image) (err error) {
 	if result.Before, err = p.project(image{asDelete.source, updatedBefore, asDelete.partial}, 0); err != nil || !p.out.KeepsHistory || p.key == nil {
 		return err
 	}
@@ -104,7 +108,7 @@ func (p *plan) finishUpdate(result *event.Change, asDelete image, emit func(*eve
 	case p.out.SoftDelete:
 		result.Remains = gone
 	case result.Before == nil:
-		emit(&event.Change{Time: result.Time, Before: gone, Partial: asDelete.partial})
+		p.emit(&event.Change{Time: result.Time, Before: gone, Partial: asDelete.partial})
 	}
 	return err
 }

@@ -1,0 +1,28 @@
+// Command lint runs golangci-lint on the module, and installs it first if need be.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/jetcdc/jetcdc/bench/rig"
+)
+
+var linter = rig.Tool{
+	Name: "golangci-lint", Environment: "golangci-lint", Packages: []string{"golangci-lint>=2"},
+	// Only version 2 has this command.
+	Probe: []string{"help", "formatters"}, Expect: "gofmt",
+}
+
+func main() {
+	path, err := linter.Path()
+	if err == nil {
+		cmd := rig.Command(path, "run", "./...")
+		cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
+		err = cmd.Run()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "lint:", err)
+		os.Exit(1)
+	}
+}

@@ -1,0 +1,236 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/jetcdc/jetcdc/bench/rig"
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/option"
+)
+
+var pyiceberg *rig.Reader
+
+func TestMain(m *testing.M) {
+	if flag.Parse(); testing.Short() {
+		fmt.Println("-short leaves out the Iceberg sink's tests, which need PyIceberg")
+		return
+	}
+	var err error
+	if pyiceberg, err = rig.StartReader(); err == nil {
+		m.Run()
+		err = pyiceberg.Stop()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+// fixture gives a writer events in their JSON form, each as a batch of its own, all for the table "t".
+type fixture struct {
+	*testing.T
+	sink   *Sink
+	writer egress.Writer
+	events *event.JSONReader
+	table  *schema.Table
+	mark   egress.Mark
+	// softDelete marks the table as transform would.
+	softDelete bool
+}
+
+func newFixture(t *testing.T, columns, key string) *fixture {
+	f := &fixture{T: t, sink: &Sink{}, events: event.NewJSONReader()}
+	_, err := option.Apply(f.sink.Options(), []option.Entry{{Key: "catalog.properties.warehouse", Value: t.TempDir()}})
+	f.must(err)
+	f.reopen()
+	var list []string
+	for column := range strings.SplitSeq(columns, "; ") {
+		name, kind, _ := strings.Cut(column, " ")
+		list = append(list, fmt.Sprintf(`{"name":%q,"type":%q}`, name, kind))
+	}
+	f.give(`"create.table","columns":[` + strings.Join(list, ",") + `],"primary-keys":[` + key + `]`)
+	return f
+}
+
+func (f *fixture) must(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+// reopen starts a new writer, as after a crash. The old one is not told.
+func (f *fixture) reopen() {
+	writer, err := f.sink.Open(f.Context(), egress.Session{Run: "run", Verify: func(context.Context, egress.Mark) error { return nil }})
+	f.must(err)
+	f.writer = writer
+	f.Cleanup(func() { f.must(writer.Close()) })
+}
+
+func (f *fixture) apply(control egress.Control) error {
+	f.mark.Batch++
+	job, err := f.writer.Apply(f.Context(), f.mark, control)
+	if job != nil {
+		return job(f.Context())
+	}
+	return err
+}
+
+func (f *fixture) signal(kind schema.ChangeKind) {
+	f.Helper()
+	f.commit()
+	f.must(f.apply(egress.Control{Change: schema.Change{Kind: kind, Before: f.table, After: f.table}, Sweep: true}))
+}
+
+func (f *fixture) try(text string) error {
+	line, err := f.events.Read([]byte(`{"table":"t","event":` + text + "}"))
+	f.must(err)
+	if line.Row == nil {
+		f.commit()
+		f.table = line.Change.After
+		return f.apply(egress.Control{Change: line.Change})
+	}
+	f.mark.Batch++
+	table, err := f.writer.Table(f.Context(), f.mark, f.table)
+	if table == nil {
+		return err
+	}
+	fitter := schema.NewFitter(f.table, table.Schema())
+	for _, image := range []*[]schema.Value{&line.Row.Before, &line.Row.After} {
+		if *image != nil {
+			*image, _ = fitter.Fit(*image, nil)
+		}
+	}
+	if f.softDelete && line.Row.After == nil {
+		line.Row.Before, line.Row.After = nil, line.Row.Before
+	}
+	return table.Write(f.Context(), line.Row)
+}
+
+func (f *fixture) give(texts ...string) {
+	f.Helper()
+	for _, text := range texts {
+		f.must(f.try(text))
+	}
+}
+
+func (f *fixture) commit() {
+	f.Helper()
+	f.must(f.writer.Commit(f.Context(), f.mark))
+}
+
+func (f *fixture) expect(rows string) {
+	f.Helper()
+	f.commit()
+	table, err := pyiceberg.Iceberg(f.sink.warehouse, "default.t")
+	f.must(err)
+	if got := strings.Join(table.Rows, " "); got != rows {
+		f.Fatalf("the table holds %s, want %s", got, rows)
+	}
+}
+
+func TestAReplacedWriterCannotCommit(t *testing.T) {
+	for name, act := range map[string]func(*fixture) error{
+		"rows": func(f *fixture) error {
+			return errors.Join(f.try(`"insert","after":{"n":9}`), f.writer.Commit(f.Context(), f.mark))
+		},
+		"column": func(f *fixture) error { return f.try(`"add.column","columns":[{"name":"c","type":"INT"}]`) },
+		"drop":   func(f *fixture) error { return f.try(`"drop.table"`) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, "n INT", "")
+			f.give(`"insert","after":{"n":1}`)
+			f.commit()
+			paused := *f
+			f.reopen()
+			f.give(`"insert","after":{"n":2}`)
+			f.commit()
+			if err := act(&paused); !errors.Is(err, egress.ErrConflict) {
+				t.Errorf("the paused writer got %v", err)
+			}
+			f.expect("[1] [2]")
+		})
+	}
+}
+
+func TestBatchesThatATableHasArePassedOver(t *testing.T) {
+	f := newFixture(t, "n INT", "")
+	start := f.mark
+	script := []string{`"insert","after":{"n":1}`, `"truncate.table"`, `"insert","after":{"n":2}`, `"insert","after":{"n":2}`, `"insert","after":{"n":3}`}
+	f.give(script[:4]...)
+	f.commit()
+	f.reopen()
+	f.mark = start
+	f.give(script...)
+	f.expect("[2] [2] [3]")
+	f.reopen()
+	f.give(`"delete","before":{"n":2}`)
+	f.expect("[2] [3]")
+}
+
+func TestNestedValuesAreWrittenFoundAndRewritten(t *testing.T) {
+	f := newFixture(t, "a ARRAY<INT>; m MAP<STRING, ARRAY<DECIMAL(20,1)>>; r ROW<x BYTES, y TIMESTAMP WITH TIME ZONE>; v VARIANT", "")
+	const full = `{"a":[1,null],"m":{"k":["1.5"],"e":null},"r":{"x":"/w==","y":"2024-01-01T08:00:00+08:00"},"v":{"j":1}}`
+	f.give(`"insert","after":`+full, `"insert","after":`+full, `"insert","after":{"a":[]}`, `"add.column","columns":[{"name":"c","type":"INT","default":"3"}]`)
+	f.reopen()
+	f.give(`"delete","before":` + strings.Replace(full, "{", `{"c":3,`, 1))
+	f.expect(`[[1,null],[["k",["1.5"]],["e",null]],{"x":"ff","y":"2024-01-01 00:00:00"},"{\"j\":1}",3] [[],null,null,null,3]`)
+}
+
+func TestAChangeThatOldRowsDoNotFitIsRefused(t *testing.T) {
+	f := newFixture(t, "id INT; v STRING", `"id"`)
+	f.give(`"insert","after":{"id":1,"v":"12"}`, `"insert","after":{"id":2,"v":"abc"}`)
+	if err := f.try(`"alter.column.type","columns":[{"name":"v","type":"INT"}]`); !errors.Is(err, egress.ErrUnsupported) || !strings.Contains(err.Error(), `"abc"`) {
+		t.Fatalf("got %v", err)
+	}
+	f.give(`"insert","after":{"id":3,"v":3}`)
+	f.expect(`[1,"12"] [2,"abc"] [3,"3"]`)
+}
+
+func TestNoDigitOfATimeIsDropped(t *testing.T) {
+	f := newFixture(t, "at TIMESTAMP(9)", "")
+	if err := f.try(`"insert","after":{"at":"2024-01-01T00:00:00.000000001"}`); !errors.Is(err, errFinerThanMicros) {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestASweepSurvivesARewriteInMidCopy(t *testing.T) {
+	f := newFixture(t, "id INT; v INT", `"id"`)
+	f.give(`"insert","after":{"id":1,"v":1}`, `"insert","after":{"id":2,"v":2}`, `"insert","after":{"id":3,"v":3}`)
+	f.signal(event.CopyBegin)
+	f.give(`"insert","after":{"id":1,"v":10}`, `"alter.column.type","columns":[{"name":"id","type":"STRING"}]`)
+	f.reopen()
+	f.give(`"insert","after":{"id":"3","v":30}`)
+	f.expect(`["1",10] ["2",2] ["3",30]`)
+	f.signal(event.CopyEnd)
+	f.give(`"delete","before":{"id":"2"}`)
+	f.expect(`["1",10] ["3",30]`)
+}
+
+func TestAnAbortedAttemptLeavesNoRow(t *testing.T) {
+	f := newFixture(t, "n INT", "")
+	f.give(`"insert","after":{"n":1}`)
+	f.signal(event.CopyAttempt)
+	f.give(`"insert","after":{"n":2}`)
+	f.expect("[1] [2]")
+	f.reopen()
+	f.signal(event.CopyAbort)
+	f.expect("[1]")
+}
+
+func TestASoftDeleteByKeyKeepsTheLastValues(t *testing.T) {
+	f := newFixture(t, "id INT; v STRING; op STRING", `"id"`)
+	f.softDelete = true
+	f.give(`"insert","after":{"id":1,"v":"committed","op":"+I"}`)
+	f.commit()
+	f.give(`"insert","after":{"id":2,"v":"pending","op":"+I"}`, `"delete","before":{"id":2,"op":"-D"}`, `"delete","before":{"id":1,"op":"-D"}`)
+	f.expect(`[1,"committed","-D"] [2,"pending","-D"]`)
+}

@@ -1,0 +1,175 @@
+package mysql
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jetcdc/jetcdc/bench/rig"
+	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+var testServer *rig.MySQL
+
+func TestMain(m *testing.M) {
+	if flag.Parse(); testing.Short() {
+		fmt.Println("-short leaves out the MySQL source's tests, which need a server")
+		return
+	}
+	var err error
+	if testServer, err = rig.StartMySQL(); err == nil {
+		m.Run()
+		err = testServer.Stop()
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func inspect(t *testing.T) *server {
+	source := &Source{host: "127.0.0.1", port: testServer.Port, user: rig.User, password: rig.Password, tls: tlsPreferred, connectTimeout: time.Minute}
+	conn, err := source.connect(t.Context())
+	check(t, err)
+	t.Cleanup(conn.close)
+	inspected, err := inspectServer(conn)
+	check(t, err)
+	return inspected
+}
+
+// loggedRows counts the transactions in the binlog between two places in one file. Each has inserted one row.
+func loggedRows(t *testing.T, s *server, from, to position) (count int) {
+	events, err := s.conn.query(fmt.Sprintf("SHOW BINLOG EVENTS IN '%s' FROM %d", from.File, from.Offset))
+	check(t, err)
+	for _, event := range events {
+		if end, _ := strconv.ParseUint(event[4], 10, 64); event[2] == "Xid" && end <= to.Offset {
+			count++
+		}
+	}
+	return count
+}
+
+// The server is made to wait between logging a transaction and committing it, and is never idle.
+func TestAVisiblePositionHidesNoTransaction(t *testing.T) {
+	check(t, testServer.Exec("CREATE DATABASE visible", "CREATE TABLE visible.t (id INT PRIMARY KEY AUTO_INCREMENT)", "SET GLOBAL enforce_gtid_consistency = ON"))
+	for _, modes := range [][]string{{"OFF"}, {"OFF_PERMISSIVE", "ON_PERMISSIVE", "ON"}} {
+		t.Run("gtid_mode="+modes[len(modes)-1], func(t *testing.T) {
+			for _, mode := range modes {
+				check(t, testServer.Exec("SET GLOBAL gtid_mode = "+mode))
+			}
+			check(t, testServer.Exec("TRUNCATE visible.t", "SET GLOBAL binlog_group_commit_sync_delay = 20000"))
+			defer func() { check(t, testServer.Exec("SET GLOBAL binlog_group_commit_sync_delay = 0")) }()
+			s := inspect(t)
+			start, err := s.position()
+			check(t, err)
+
+			var stopping atomic.Bool
+			var writers sync.WaitGroup
+			defer writers.Wait()
+			defer stopping.Store(true)
+			for range 8 {
+				conn, err := testServer.Connect()
+				check(t, err)
+				writers.Go(func() {
+					for err == nil && !stopping.Load() {
+						_, err = conn.Execute("INSERT INTO visible.t VALUES ()")
+					}
+					if err := errors.Join(err, conn.Quit()); err != nil {
+						t.Error(err)
+					}
+				})
+			}
+			hidden := func(at position, err error) bool {
+				check(t, err)
+				rows, err := s.conn.query("SELECT COUNT(*) FROM visible.t")
+				check(t, err)
+				seen, _ := strconv.Atoi(rows[0][0])
+				return seen < loggedRows(t, s, start, at)
+			}
+			plainHides := 0
+			for range 30 {
+				if hidden(s.position()) {
+					plainHides++
+				}
+				if hidden(s.visiblePosition(t.Context())) {
+					t.Fatal("a query missed a transaction before a visible position")
+				}
+			}
+			if plainHides == 0 {
+				t.Error("the plain position never hid a transaction, so this test shows nothing")
+			}
+		})
+	}
+}
+
+// Each statement runs on fresh tables. What the parser makes of it must be what the server made of it.
+func TestDefinitionsAgreeWithTheServer(t *testing.T) {
+	statements, err := os.ReadFile("testdata/statements.txt")
+	check(t, err)
+	s := inspect(t)
+	list := func(name string) *ddl.Table {
+		id := schema.ID{Schema: "d", Name: name}
+		listings, err := s.list([]schema.ID{id})
+		check(t, err)
+		return &listings[id].Table
+	}
+	compared := 0
+	for sql := range strings.Lines(string(statements)) {
+		check(t, testServer.Exec("DROP DATABASE IF EXISTS d", "CREATE DATABASE d", "USE d",
+			"CREATE TABLE t (id INT PRIMARY KEY, a INT, b VARCHAR(20), j JSON, INDEX ia (a))", "CREATE TABLE u (id INT PRIMARY KEY)",
+			"CREATE TABLE p (id INT PRIMARY KEY) PARTITION BY RANGE (id) (PARTITION p0 VALUES LESS THAN (10), PARTITION p1 VALUES LESS THAN (20))"))
+		statement := ddl.Parse(sql, "d", 0)
+		var parsed *ddl.Table
+		switch statement.Kind {
+		case ddl.CreateTable:
+			if parsed, err = statement.Created("utf8mb4"); errors.Is(err, ddl.ErrDerived) && (strings.Contains(sql, " LIKE t") || strings.Contains(sql, " SELECT ")) {
+				continue
+			}
+		case ddl.AlterTable:
+			var altered *ddl.Alteration
+			if altered, err = statement.Altered(list(statement.Names[0].Table)); err == nil {
+				parsed = altered.Table
+			}
+		case ddl.ChangeRows:
+			t.Errorf("taken for DML: %s", sql)
+			continue
+		default:
+			continue
+		}
+		if err != nil {
+			t.Fatalf("%s: %v", sql, err)
+		}
+		run := []string{"USE d", sql}
+		if statement.OpensTransaction {
+			run = append(run, "COMMIT")
+		}
+		check(t, testServer.Exec(run...))
+		listed := list(statement.Names[0].Table)
+		sameRules := slices.EqualFunc(parsed.Columns, listed.Columns, func(a, b ddl.Column) bool {
+			return a.NotNull == b.NotNull && a.Generated == b.Generated && a.AutoIncrement == b.AutoIncrement && a.Comment == b.Comment
+		})
+		if !sameLayout(parsed.Columns, listed.Columns) || !sameRules || !slices.Equal(parsed.Key, listed.Key) || parsed.Charset != listed.Charset || parsed.Comment != listed.Comment {
+			t.Errorf("%sparsed %+v\nlisted %+v", sql, *parsed, *listed)
+		}
+		compared++
+	}
+	if compared < 50 {
+		t.Errorf("only %d statements were compared", compared)
+	}
+}

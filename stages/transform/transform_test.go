@@ -1,0 +1,101 @@
+package transform
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/registry"
+	"github.com/jetcdc/jetcdc/stages/pipeline"
+)
+
+type memoryStore map[string][]byte
+
+func (m memoryStore) Get(_ context.Context, key string) ([]byte, error) { return m[key], nil }
+
+func (m memoryStore) Put(_ context.Context, key string, value []byte) error {
+	m[key] = value
+	return nil
+}
+
+const typicalRule = `
+source: {type: file}
+sink: {type: values}
+transform:
+  - source-table: db.ruled
+    projection: \*, k + 1 AS next_k, UPPER(SUBSTR(c, 1, 11)) || '-' || __table_name__ AS label
+    filter: id > 0 AND k % 10 <> 3
+`
+
+func check(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+// sysbenchRun returns a worker with the typical rule, and a run of 190-byte rows.
+func sysbenchRun(tb testing.TB, name string, rows int) (*worker, event.Run) {
+	path := filepath.Join(tb.TempDir(), "pipeline.yaml")
+	check(tb, os.WriteFile(path, []byte(typicalRule), 0o600))
+	file, err := pipeline.Load(path, nil)
+	check(tb, err)
+	rules := new(Rules)
+	check(tb, rules.Load(file))
+	w := newWorker(rules, registry.New(memoryStore{}))
+
+	integer := schema.Type{Kind: schema.Int}
+	table := &schema.Table{ID: schema.ID{Schema: "db", Name: name}, PrimaryKey: []string{"id"}, Columns: []schema.Column{
+		{Name: "id", Type: integer}, {Name: "k", Type: integer}, {Name: "c", Type: schema.String}, {Name: "pad", Type: schema.String},
+	}}
+	run := event.Run{Table: table.ID, Count: rows}
+	run.Schema, err = w.schemas.Put(tb.Context(), table)
+	check(tb, err)
+	random := rand.New(rand.NewPCG(1, 1))
+	for id := range int64(rows) {
+		run.Changes = event.AppendChange(run.Changes, table, &event.Change{After: []schema.Value{
+			schema.IntValue(1e6 + id), schema.IntValue(random.Int64N(1e6)),
+			schema.TextValue(fmt.Sprintf("%0119d", random.Uint64())), schema.TextValue(fmt.Sprintf("%059d", random.Uint64())),
+		}})
+	}
+	return w, run
+}
+
+func TestRowsWithoutARuleAreNotDecoded(t *testing.T) {
+	for name, wantFault := range map[string]bool{"plain": false, "ruled": true} {
+		w, run := sysbenchRun(t, name, 1)
+		run.Changes = []byte("not msgpack")
+		batch := &event.Batch{Runs: []event.Run{run}}
+		check(t, w.transform(t.Context(), batch))
+		if (batch.Fault != nil) != wantFault || !wantFault && &batch.Runs[0].Changes[0] != &run.Changes[0] {
+			t.Errorf("table %s: the batch became %+v", name, batch)
+		}
+	}
+}
+
+// BenchmarkStage is all that a copy does for a batch but talk to NATS: decode, transform and encode.
+func BenchmarkStage(b *testing.B) {
+	const rows = 2500
+	for _, name := range []string{"ruled", "plain"} {
+		b.Run(name, func(b *testing.B) {
+			w, run := sysbenchRun(b, name, rows)
+			body, err := (&event.Batch{Runs: []event.Run{run}}).Encode()
+			check(b, err)
+			for b.Loop() {
+				batch, err := event.Decode(body)
+				check(b, err)
+				if check(b, w.transform(b.Context(), batch)); batch.Fault != nil || batch.Runs[0].Count < rows*8/10 {
+					b.Fatalf("the batch became %+v", batch.Fault)
+				}
+				_, err = batch.Encode()
+				check(b, err)
+			}
+			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*rows), "ns/row")
+		})
+	}
+}
