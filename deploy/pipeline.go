@@ -93,19 +93,23 @@ func (p *Pipeline) fingerprint() string {
 // landings answers a source's question of how its tables land. A rule that is wrong for a table gives any answer:
 // its own stage reports it before a row of that table lands.
 func (p *Pipeline) landings() func(table *schema.Table, all []schema.ID) ingest.Landing {
-	sinksOf, sourceCounts := map[schema.ID][]schema.ID{}, map[schema.ID]int{}
+	sinksOf, sourcesOf := map[schema.ID][]schema.ID{}, map[schema.ID][]schema.ID{}
 	return func(table *schema.Table, all []schema.ID) ingest.Landing {
 		for _, id := range all {
 			if _, known := sinksOf[id]; !known {
 				sinksOf[id], _ = p.router.Sinks(id)
 				for _, sink := range sinksOf[id] {
-					sourceCounts[sink]++
+					sourcesOf[sink] = append(sourcesOf[sink], id)
 				}
 			}
 		}
-		out, _ := p.rules.Output(table)
-		keyless := len(out.PrimaryKey) == 0
-		shared := slices.ContainsFunc(sinksOf[table.ID], func(sink schema.ID) bool { return sourceCounts[sink] > 1 })
-		return ingest.Landing{Keyless: keyless, Log: keyless && out.KeepsHistory, Shared: shared, Truncates: p.policy.Truncates() && !shared}
+		out, decisive := p.rules.Output(table)
+		landing := ingest.Landing{Keyless: len(out.PrimaryKey) == 0, Log: out.IsLog(), KeepsHistory: out.KeepsHistory, Decisive: decisive}
+		for _, sink := range sinksOf[table.ID] {
+			landing.Peers = append(landing.Peers, sourcesOf[sink]...)
+		}
+		landing.Peers = slices.DeleteFunc(landing.Peers, func(id schema.ID) bool { return id == table.ID })
+		landing.Truncates = p.policy.Truncates() && len(landing.Peers) == 0
+		return landing
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/stages/capture"
@@ -145,7 +146,7 @@ func (here *process) serve(ctx context.Context, run *stream.Run) error {
 		}
 		if ended.err != nil && here.canDrain(ended.stage) {
 			go func() {
-				here.drain(ctx, run, outputs[ended.stage])
+				here.drain(ctx, run, ended)
 				stop()
 			}()
 		} else {
@@ -165,11 +166,17 @@ func (here *process) canDrain(failed Stage) bool {
 	return failed != Transform && failed != Sink
 }
 
-// drain waits until the sink has been given the last batch of a stream.
-func (here *process) drain(ctx context.Context, run *stream.Run, output stream.Name) {
-	last, err := run.Last(ctx, output)
-	for err == nil && here.sink.Written() < last {
-		err = pause(ctx)
+// drain waits until the sink has the last batch of a failed stage. The active sink may be another process's.
+func (here *process) drain(ctx context.Context, run *stream.Run, failed outcome) {
+	notice := time.AfterFunc(2*time.Second, func() {
+		slog.Error("stopping once all that came before is committed", "cause", failed.err)
+	})
+	defer notice.Stop()
+	last, err := run.Last(ctx, outputs[failed.stage])
+	for cursor := (stream.Cursor{}); err == nil && max(here.sink.Written(), cursor.Link.Number) < last; {
+		if err = pause(ctx); err == nil {
+			cursor, err = run.Cursor(ctx)
+		}
 	}
 }
 

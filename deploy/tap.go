@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"math"
 	"os"
 
 	"github.com/nats-io/nats.go"
@@ -70,6 +71,9 @@ func (t *tap) read(ctx context.Context, attach func(context.Context) (*attachmen
 	if err != nil {
 		return err
 	}
+	if attached.embedded != nil {
+		return t.spool(ctx, attached)
+	}
 	defer attached.close()
 	// Requests to a server that has gone would each wait for their time limit.
 	ctx, cancel := context.WithCancel(ctx)
@@ -78,6 +82,23 @@ func (t *tap) read(ctx context.Context, attach func(context.Context) (*attachmen
 	if err = t.follow(ctx, attached); attached.conn.IsClosed() {
 		return nats.ErrConnectionClosed
 	}
+	return err
+}
+
+// spool reads a stopped pipeline into a file. Holding its folder keeps a run out, so that must not last as long as
+// whoever reads the tap's output cares to take.
+func (t *tap) spool(ctx context.Context, attached *attachment) error {
+	file, err := os.CreateTemp(attached.embedded.folder, "tap-")
+	if err == nil {
+		defer func() { _ = file.Close() }()
+		t.printer.out.Reset(file)
+		err = cmp.Or(os.Remove(file.Name()), t.follow(ctx, attached))
+		t.printer.out.Reset(t.Stdout)
+	}
+	if attached.close(); err != nil {
+		return err
+	}
+	_, err = io.Copy(t.Stdout, io.NewSectionReader(file, 0, math.MaxInt64))
 	return err
 }
 
@@ -102,7 +123,6 @@ func (t *tap) follow(ctx context.Context, attached *attachment) error {
 			slog.Warn("the stream's oldest batches have been purged, so the tap starts later than the pipeline did")
 		}
 	}
-	// A stopped pipeline's folder is given back as soon as it has been read, since holding it keeps a run out.
 	until := end.Sequence
 	if !t.NoFollow && attached.embedded == nil {
 		until = 0

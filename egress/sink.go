@@ -37,7 +37,11 @@ type Session struct {
 	Superseded []string
 	// Verify checks that a mark found in the sink is one of this run's batches.
 	Verify func(ctx context.Context, mark Mark) error
-	Stdout io.Writer
+	// Holds is the last batch that each table is known to have committed. A table that now has less was replaced.
+	Holds map[schema.ID]uint64
+	// Committed tells the stage of a commit, for Holds. A Job may call it too.
+	Committed func(table schema.ID, batch uint64)
+	Stdout    io.Writer
 }
 
 // Mark is a place in the run: a batch, and in a batch of control events, one of them.

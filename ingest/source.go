@@ -36,7 +36,7 @@ type Checkpoint struct {
 	// Memory is for what is large and seldom changes. In a Commit, nil leaves it as it was.
 	Memory []byte
 	// InTransaction, when resuming, says that part of the next transaction has been passed on. The source must
-	// put out exactly that transaction next, and capture drops what it already has.
+	// put out exactly that transaction before its next Commit, and capture drops what it already has.
 	InTransaction bool
 }
 
@@ -62,12 +62,18 @@ type Output interface {
 type Landing struct {
 	// Keyless says that a row which is put out twice lands twice.
 	Keyless bool
-	// Log says that the sink table has no key and keeps what its source loses, so it is never copied twice.
+	// Log says that the sink table only gains rows, and so is never copied a second time.
 	Log bool
+	// KeepsHistory says that the rules keep rows which the source loses, so a copy cannot sweep.
+	KeepsHistory bool
 	// Truncates says that rows which the source removes by DDL are to leave the sink too.
 	Truncates bool
-	// Shared says that other tables land in the same sink table, so the sink cannot fill a new column itself.
-	Shared bool
+	// Peers are the other tables that land in the same sink table. With any, the sink cannot fill a new column
+	// itself, and it sweeps stale rows only if they are all copied together.
+	Peers []schema.ID
+	// Decisive are the columns that find a row in the sink or that a rule computes from. A change of their type or
+	// values can change which rows the sink should hold.
+	Decisive []string
 }
 
 // Progress counts the rows of the copies under way. Total is an estimate.

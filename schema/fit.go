@@ -3,6 +3,8 @@ package schema
 import (
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 
 	"github.com/shopspring/decimal"
 )
@@ -79,7 +81,10 @@ func NewConverter(from, to Type) Converter {
 	case to.Kind.IsText():
 		return func(v Value) (Value, bool) { return BytesValue(AppendFormat(nil, &from, v)), true }
 	case from.Kind.IsText():
-		return func(v Value) (Value, bool) { return parse(to, v.Text()) }
+		return func(v Value) (Value, bool) {
+			parsed, ok := parse(to, v.Text())
+			return parsed, ok && (!to.Kind.IsNumber() || spells(v.Text(), to, parsed))
+		}
 	case from.Kind <= Decimal && to.Kind <= Decimal:
 		return numberConverter(from, to)
 	case from.Kind == TimestampTZ && to.Kind.IsTimestamp():
@@ -91,7 +96,9 @@ func NewConverter(from, to Type) Converter {
 			date := DateValue(v.Time())
 			return date, date.Date().Equal(v.Time())
 		}
-	case from.Kind.IsNested() && from.Kind == to.Kind && len(from.Fields) == len(to.Fields):
+	case from.Kind == Row && to.Kind == Row:
+		return rowConverter(from, to)
+	case from.Kind.IsNested() && from.Kind == to.Kind:
 		return nestedConverter(from, to)
 	default:
 		return func(Value) (Value, bool) { return Null, false }
@@ -148,6 +155,25 @@ func asDecimal(t Type, v Value) (number decimal.Decimal, finite bool) {
 		return decimal.Zero, false
 	default:
 		return decimal.RequireFromString(Format(t, v)), true
+	}
+}
+
+// spells reports whether text is the number written plainly. "007" is not, since it would collide with "7".
+func spells(text string, t Type, v Value) bool {
+	number, finite := asDecimal(t, v)
+	if strings.Contains(text, ".") {
+		text = strings.TrimSuffix(strings.TrimRight(text, "0"), ".")
+	}
+	return finite && number.String() == text
+}
+
+// rowConverter matches fields by name.
+func rowConverter(from, to Type) Converter {
+	source, target := from.FieldsAsTable(), to.FieldsAsTable()
+	fitter, dropped := NewFitter(source, target), columnsMissingFrom(target, source)
+	return func(v Value) (Value, bool) {
+		items, err := fitter.Fit(v.Items(), nil)
+		return ItemsValue(items), err == nil && !slices.ContainsFunc(dropped, func(c Column) bool { return !v.Items()[source.Index(c.Name)].IsNull() })
 	}
 }
 

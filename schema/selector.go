@@ -3,6 +3,7 @@ package schema
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/dlclark/regexp2/v2"
@@ -89,6 +90,8 @@ func (p *Pattern) Match(id ID) []string {
 	return groups
 }
 
+var namedGroup = regexp.MustCompile(`^\(\?<\w+>`)
+
 // splitSelector returns ordinary regular expressions: for each alternative, one per part.
 func splitSelector(text string) [][]string {
 	var (
@@ -108,6 +111,10 @@ func splitSelector(text string) [][]string {
 				part.WriteByte(c)
 			}
 			part.WriteByte(text[i])
+		case c == '(' && !inClass && namedGroup.MatchString(text[i:]):
+			// Without its name, since the library would number it after the others, and Java does not.
+			i += len(namedGroup.FindString(text[i:])) - 1
+			part.WriteByte(c)
 		case c == '.' && !inClass:
 			endPart()
 		case c == ',' && !inClass && !inCount:

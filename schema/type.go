@@ -130,6 +130,15 @@ func (t *Type) ItemType(i int) *Type {
 	return &t.Fields[i%len(t.Fields)].Type
 }
 
+// FieldsAsTable returns a table whose columns are the fields of the ROW t.
+func (t *Type) FieldsAsTable() *Table {
+	table := &Table{}
+	for _, field := range t.Fields {
+		table.Columns = append(table.Columns, Column{Name: field.Name, Type: field.Type})
+	}
+	return table
+}
+
 // Nullable returns t without NOT NULL.
 func (t Type) Nullable() Type {
 	t.NotNull = false

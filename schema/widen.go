@@ -58,3 +58,19 @@ func (t Type) Covers(other Type) bool {
 		return widen(t, other).Equal(t)
 	}
 }
+
+// Alike reports whether a value prints and computes the same as either type, as with INT and BIGINT.
+func (t Type) Alike(other Type) bool {
+	switch {
+	case t.Kind.IsInteger():
+		return other.Kind.IsInteger()
+	case t.Kind.IsText():
+		return other.Kind.IsText()
+	case t.Kind.IsBinary():
+		return other.Kind.IsBinary()
+	case t.Kind == Decimal || t.Kind.IsNested():
+		return t.Nullable().Equal(other.Nullable())
+	default:
+		return t.Kind == other.Kind
+	}
+}

@@ -366,3 +366,91 @@ func TestChosenChangesReachTheValuesSink(t *testing.T) {
 		}
 	}
 }
+
+// Each change leaves wrong rows unless more is done than to pass it on. An empty statement is a catch-up.
+func TestChangesThatReachOldRows(t *testing.T) {
+	t.Parallel()
+	const merge = `route: [{source-table: "${db}.(t|u)", sink-table: "${db}.t"}]` + "\n"
+	for name, c := range map[string]struct {
+		rules               string
+		before, after, want []string
+	}{
+		"a column goes from a table without a key": {
+			"", []string{"CREATE TABLE t (a INT, v INT)", "INSERT INTO t VALUES (3, 3)"},
+			[]string{"INSERT INTO t VALUES (4, 4), (6, 6)", "DELETE FROM t WHERE a = 3", "ALTER TABLE t DROP v", "INSERT INTO t VALUES (5)", "DELETE FROM t WHERE a < 6"},
+			[]string{"[6,6]"},
+		},
+		"and comes back": {
+			"", []string{"CREATE TABLE t (a INT, v INT)", "INSERT INTO t VALUES (3, 3)"},
+			[]string{"ALTER TABLE t DROP v", "ALTER TABLE t ADD v INT", "INSERT INTO t VALUES (1, 1), (1, 2)", "", "DELETE FROM t WHERE v = 1"},
+			[]string{"[1,2]", "[3,null]"},
+		},
+		"a rule computes otherwise with the new type": {
+			`transform: [{source-table: "${db}.t", projection: "id, CAST(q / 2 AS DOUBLE) AS half", filter: "q / 2 <= 1 OR id = 2"}]`,
+			[]string{"CREATE TABLE t (id INT PRIMARY KEY, q INT)", "INSERT INTO t VALUES (1, 3), (2, 5)"},
+			[]string{"ALTER TABLE t MODIFY q DECIMAL(12,2)", "DELETE FROM t WHERE id = 1"},
+			[]string{"[2,2.5]"},
+		},
+		"a merged key reaches text by way of a decimal": {
+			merge, []string{"CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE u (id DECIMAL(10,2) PRIMARY KEY)", "INSERT INTO t VALUES (1), (2)"},
+			[]string{"ALTER TABLE u MODIFY id VARCHAR(20)", "DELETE FROM t WHERE id = 1"},
+			[]string{`["2"]`},
+		},
+		"a shard is swapped by an online schema change": {
+			merge, []string{"CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE u LIKE t", "INSERT INTO t VALUES (1), (2)", "INSERT INTO u VALUES (3)"},
+			[]string{"CREATE TABLE g LIKE t", "INSERT INTO g SELECT * FROM t", "RENAME TABLE t TO d, g TO t", "DELETE FROM t WHERE id = 1"},
+			[]string{"[2]", "[3]"},
+		},
+		"so is a table with soft deletes": {
+			`transform: [{source-table: "${db}.t", projection: "*, __data_event_type__", converter-after-transform: SOFT_DELETE}]`,
+			[]string{"CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1), (2)"},
+			[]string{"CREATE TABLE _t_gho LIKE t", "ALTER TABLE _t_gho ADD w INT", "INSERT INTO _t_gho SELECT *, 5 FROM t", "RENAME TABLE t TO _t_del, _t_gho TO t", "DELETE FROM t WHERE id = 1"},
+			[]string{`[1,"-D",5]`, `[2,"+I",5]`},
+		},
+		"a table is renamed away and made anew": {
+			"pipeline: {schema.change.behavior: EVOLVE}", []string{"CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)"},
+			[]string{"RENAME TABLE t TO old", "CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES (9, 9)"},
+			[]string{"[9,9]"},
+		},
+		"a default picks a label by its place, and a generated column follows a type": {
+			"", []string{"CREATE TABLE t (id INT PRIMARY KEY, a DECIMAL(5,1), g VARCHAR(9) AS (CONCAT(a)) STORED)", "INSERT INTO t (id, a) VALUES (1, 1)"},
+			[]string{"ALTER TABLE t MODIFY a DECIMAL(6,2)", "", "ALTER TABLE t ADD e ENUM('0','1') NOT NULL DEFAULT 1"},
+			[]string{`[1,"1.00","1.00","0"]`},
+		},
+		"a shard's row is rounded out of the filter": {
+			merge + `transform: [{source-table: "${db}.(t|u)", projection: id, filter: p < 10}]`,
+			[]string{"CREATE TABLE t (id INT PRIMARY KEY, p DECIMAL(4,1))", "CREATE TABLE u LIKE t", "INSERT INTO t VALUES (1, 9.6)", "INSERT INTO u VALUES (2, 1)"},
+			[]string{"ALTER TABLE t MODIFY p INT"},
+			[]string{"[2]"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			tr := newTrial(t)
+			tr.pipeline(settings{sink: []string{"sink.commit.interval: 1h"}, rest: c.rules})
+			tr.sql(c.before...)
+			tr.catchUp()
+			for _, statement := range append(c.after, "") {
+				if statement == "" {
+					tr.catchUp()
+				} else {
+					tr.sql(statement)
+				}
+			}
+			tr.expectRows("t", c.want...)
+		})
+	}
+}
+
+func TestALaterShardsHistoryIsKept(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.sql("CREATE TABLE a (id INT PRIMARY KEY)", "CREATE TABLE b LIKE a", "INSERT INTO b VALUES (1)")
+	tr.pipeline(settings{rest: `
+transform: [{source-table: "${db}.b", converter-after-transform: SOFT_DELETE}]
+route: [{source-table: "${db}.(a|b)", sink-table: lake.m}]`})
+	tr.catchUp()
+	tr.sql("DELETE FROM b")
+	tr.reset()
+	tr.catchUp()
+	tr.expectRows("lake.m", "[1]")
+}

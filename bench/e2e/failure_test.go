@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"os"
@@ -88,23 +89,26 @@ func TestWrongCalls(t *testing.T) {
 }
 
 // What the source cannot read exactly stops it there, after all that came before is in the sink.
+// The server is the test's own, since a statement on a view stops every pipeline.
 func TestStopsAtWhatItCannotRead(t *testing.T) {
 	t.Parallel()
+	server := newTrialWithServer(t).server
 	for name, obstacle := range map[string]struct {
 		statements []string
 		word       string
 	}{
-		"statement format": {[]string{"SET binlog_format = STATEMENT", "UPDATE t SET flag = 1"}, "binlog_format"},
-		"minimal image":    {[]string{"SET binlog_row_image = MINIMAL", "UPDATE t SET flag = 1"}, "binlog_row_image"},
-		"partial JSON":     {[]string{"SET binlog_row_value_options = PARTIAL_JSON", "UPDATE t SET doc = JSON_SET(doc, '$.n', 2)"}, "binlog_row_value_options"},
-		"unlogged DDL":     {[]string{"SET sql_log_bin = 0", "ALTER TABLE t ADD c INT FIRST", "SET sql_log_bin = 1", "UPDATE t SET flag = 1"}, "do not fit its definition"},
-		"boolean of 5":     {[]string{"UPDATE t SET flag = 5"}, "treat-tinyint1-as-boolean.enabled"},
-		"time of 25 hours": {[]string{"UPDATE t SET span = '25:00:00'"}, "not a time of day"},
-		"new key":          {[]string{"ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (id, flag)"}, "primary key"},
-		"geometry":         {[]string{"ALTER TABLE t ADD place POINT"}, "POINT is not supported"},
+		"statement format":    {[]string{"SET binlog_format = STATEMENT", "UPDATE t SET flag = 1"}, "binlog_format"},
+		"statement on a view": {[]string{"CREATE VIEW tv AS SELECT * FROM t", "SET binlog_format = STATEMENT", "UPDATE tv SET flag = 1"}, "binlog_format"},
+		"minimal image":       {[]string{"SET binlog_row_image = MINIMAL", "UPDATE t SET flag = 1"}, "binlog_row_image"},
+		"partial JSON":        {[]string{"SET binlog_row_value_options = PARTIAL_JSON", "UPDATE t SET doc = JSON_SET(doc, '$.n', 2)"}, "binlog_row_value_options"},
+		"unlogged DDL":        {[]string{"SET sql_log_bin = 0", "ALTER TABLE t ADD c INT FIRST", "SET sql_log_bin = 1", "UPDATE t SET flag = 1"}, "do not fit its definition"},
+		"boolean of 5":        {[]string{"UPDATE t SET flag = 5"}, "treat-tinyint1-as-boolean.enabled"},
+		"time of 25 hours":    {[]string{"UPDATE t SET span = '25:00:00'"}, "not a time of day"},
+		"new key":             {[]string{"ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (id, flag)"}, "primary key"},
+		"geometry":            {[]string{"ALTER TABLE t ADD place POINT"}, "POINT is not supported"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			tr := newTrial(t)
+			tr := newTrialOn(t, server)
 			tr.sql("CREATE TABLE t (id INT PRIMARY KEY, flag BOOLEAN NOT NULL, span TIME, doc JSON)")
 			tr.catchUp()
 			tr.sql("INSERT INTO t VALUES (1, 0, NULL, JSON_OBJECT('n', 1, 'pad', REPEAT('x', 20)))")
@@ -139,4 +143,49 @@ func TestServerRestartAndLostBinlog(t *testing.T) {
 	tr.reset()
 	tr.catchUp()
 	tr.expectMirrored("t")
+}
+
+func TestAWarehouseThatHasLostCommits(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	warehouse, backup := filepath.Join(tr.folder, "warehouse"), filepath.Join(tr.folder, "backup")
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	tr.catchUp()
+	tr.must(os.CopyFS(backup, os.DirFS(warehouse)))
+	tr.sql("INSERT INTO t VALUES (2)")
+	tr.catchUp()
+
+	tr.must(os.RemoveAll(warehouse))
+	tr.expectStop("no longer in the catalog", "jetcdc reset")
+	tr.must(errors.Join(os.RemoveAll(warehouse), os.Rename(backup, warehouse)))
+	tr.expectStop("older copy", "jetcdc reset")
+	tr.reset()
+	tr.catchUp()
+	tr.expectMirrored("t")
+}
+
+func TestATransactionThatWasCutMustComeAgain(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	const followNew = "scan.binlog.newly-added-table.enabled: true"
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY)")
+	tr.pipeline(settings{source: []string{followNew}})
+	tr.catchUp()
+	tr.sql("CREATE TABLE u AS SELECT REPEAT('x', 9000) AS pad, TIME '01:00' AS span UNION ALL SELECT REPEAT('y', 9000), TIME '25:00'", "INSERT INTO t VALUES (1), (2)")
+	tr.expectStop("not a time of day")
+	tr.pipeline(settings{source: []string{followNew, "tables.exclude: ${db}.u"}})
+	tr.expectStop("only jetcdc reset")
+	tr.reset()
+	tr.catchUp()
+	tr.expectMirrored("t")
+}
+
+func TestCascadesAreNamed(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY)", "CREATE TABLE child (id INT PRIMARY KEY, parent INT)")
+	p := tr.run().awaitCaughtUp()
+	tr.sql("ALTER TABLE child ADD CONSTRAINT orphans FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE")
+	p.awaitLog("foreign key orphans cascades").stop()
+	tr.catchUp().awaitLog("foreign key orphans cascades")
 }

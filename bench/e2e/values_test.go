@@ -57,6 +57,7 @@ var typeCases = []struct {
 		`JSON_OBJECT('d', 1.50, 't', TIME'-01:02:03', 'x', x'cafe')`, `"{\"d\": 1.50, \"t\": \"-01:02:03.000000\", \"x\": \"base64:type15:yv4=\"}"`,
 		"'null'", `"null"`,
 	}},
+	{"JSON", "string", []string{"JSON_ARRAY(CAST(REPEAT('aaa', 20) AS BINARY))", `"[\"base64:type15:` + strings.Repeat("YWFh", 19) + `\\nYWFh\"]"`}},
 	{"INT DEFAULT 7 INVISIBLE", "int", []string{"DEFAULT", "7"}},
 	{"BIGINT AS (id * 0 + 2) VIRTUAL", "long", []string{"DEFAULT", "2", "DEFAULT", "2", "DEFAULT", "2", "DEFAULT", "2"}},
 }
@@ -136,14 +137,19 @@ func TestKeysOfEveryKind(t *testing.T) {
 	tr.expectMirrored(tables...)
 }
 
+// The server is the test's own, since other pipelines would meet these commits without their rows.
 func TestTransactionsOfEveryKind(t *testing.T) {
 	t.Parallel()
-	tr := newTrial(t)
+	tr := newTrialWithServer(t)
 	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, v TEXT)", "CREATE TABLE plain (id INT PRIMARY KEY) ENGINE = MyISAM")
 	prepare := func(xid string, id int) {
 		tr.sql("XA START '"+xid+"'", fmt.Sprintf("INSERT INTO t VALUES (%d, '%s')", id, xid), "XA END '"+xid+"'", "XA PREPARE '"+xid+"'")
 	}
+	tr.pipeline(settings{source: []string{"tables.exclude: ${db}.later"}})
 	tr.catchUp()
+	tr.sql("CREATE TABLE later (id INT PRIMARY KEY)", "XA START 'unread'", "INSERT INTO later VALUES (1)", "XA END 'unread'", "XA PREPARE 'unread'")
+	tr.catchUp()
+	tr.pipeline(settings{source: []string{"scan.newly-added-table.enabled: true"}})
 	prepare("kept", 1)
 	prepare("undone", 2)
 	tr.sql("XA START 'one'", "INSERT INTO t VALUES (3, 'one phase')", "XA END 'one'", "XA COMMIT 'one' ONE PHASE",
@@ -152,7 +158,7 @@ func TestTransactionsOfEveryKind(t *testing.T) {
 		"SET binlog_transaction_compression = ON", "INSERT INTO t "+rig.Sequence(300)+"SELECT 100 + n, REPEAT('y', 900) FROM numbers")
 	tr.catchUp()
 	tr.expectMirrored("t", "plain")
-	tr.sql("XA COMMIT 'kept'", "XA ROLLBACK 'undone'")
+	tr.sql("XA COMMIT 'kept'", "XA ROLLBACK 'undone'", "XA COMMIT 'unread'")
 	tr.catchUp()
-	tr.expectMirrored("t")
+	tr.expectMirrored("t", "later")
 }

@@ -53,6 +53,7 @@ type request struct {
 	Warehouse string `json:"warehouse,omitempty"`
 	Table     string `json:"table,omitempty"`
 	Digest    bool   `json:"digest,omitempty"`
+	Filter    string `json:"filter,omitempty"`
 	Port      int    `json:"port,omitempty"`
 	Query     string `json:"query,omitempty"`
 }
@@ -82,6 +83,11 @@ func (r *Reader) Stop() error { return errors.Join(r.requests.Close(), r.process
 // Iceberg reads a table, named namespace.table, of a local warehouse.
 func (r *Reader) Iceberg(warehouse, table string) (*Table, error) {
 	return r.ask(request{Warehouse: warehouse, Table: table})
+}
+
+// Filtered is Iceberg with a row filter, for which the reader passes over files by their bounds.
+func (r *Reader) Filtered(warehouse, table, filter string) (*Table, error) {
+	return r.ask(request{Warehouse: warehouse, Table: table, Filter: filter})
 }
 
 // Digest is Iceberg for a large table of text and integers. Its checksum is SUM(CRC32(CONCAT_WS('|', columns))).

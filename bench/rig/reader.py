@@ -70,7 +70,7 @@ def read_table(request):
         "PositionDeletes": contents.count(DataFileContent.POSITION_DELETES),
         "EqualityDeletes": contents.count(DataFileContent.EQUALITY_DELETES),
     }
-    data = table.scan().to_arrow()
+    data = table.scan(row_filter=request.get("filter", "true")).to_arrow()
     rows = (row for batch in data.to_batches() for row in zip(*(column.to_pylist() for column in batch.columns)))
     if request.get("digest"):
         return answer | {"Count": data.num_rows, "Checksum": sum(zlib.crc32("|".join(map(str, row)).encode()) for row in rows)}

@@ -19,7 +19,7 @@ const eraseLine = "\r\x1b[K"
 
 // console is standard error. On a terminal, it keeps a progress bar below the log lines.
 type console struct {
-	out *os.File
+	out io.Writer
 	// width is 0 if out is no terminal.
 	width int
 

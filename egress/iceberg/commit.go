@@ -30,6 +30,8 @@ type commit struct {
 	unset []string
 	// extra are metadata updates that a transaction has no method for.
 	extra []table.Update
+	// beforeDrop says that the table will not be there to hold this commit.
+	beforeDrop bool
 }
 
 type replacement struct {
@@ -86,6 +88,9 @@ func (t *lakeTable) commit(ctx context.Context, c commit) error {
 	storage := t.storage
 	t.current = table.New(committed.Identifier(), committed.Metadata(), committed.MetadataLocation(), func(context.Context) (icebergio.IO, error) { return storage, nil }, t.catalog)
 	t.mark = c.mark
+	if !c.beforeDrop {
+		t.session.Committed(t.id, c.mark.Batch)
+	}
 	t.useSchema(t.current.Schema())
 	if len(c.replacements) > 0 {
 		t.index = nil

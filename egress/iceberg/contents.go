@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/apache/iceberg-go"
@@ -83,18 +82,18 @@ func (c contents) dataFiles() []iceberg.DataFile {
 // deletedRows are the deleted positions of each data file.
 type deletedRows map[string]*roaring64.Bitmap
 
-func (d deletedRows) add(path string, position int64) {
+func (d deletedRows) of(path string) *roaring64.Bitmap {
 	if d[path] == nil {
 		d[path] = roaring64.New()
 	}
-	d[path].Add(uint64(position))
+	return d[path]
 }
 
 func (t *lakeTable) readDeletes(ctx context.Context, files []iceberg.DataFile) (deletedRows, error) {
 	deleted := deletedRows{}
 	for _, file := range files {
 		err := readRows(ctx, t.storage, file.FilePath(), []int{deletedPathID, deletedPositionID}, 0, func(_ int64, row []schema.Value) error {
-			deleted.add(row[0].Text(), row[1].Int())
+			deleted.of(row[0].Text()).Add(uint64(row[1].Int()))
 			return nil
 		})
 		if err != nil {
@@ -116,9 +115,9 @@ func (t *lakeTable) eachLiveRow(ctx context.Context, path string, deleted delete
 }
 
 func idsOf(fields []iceberg.NestedField) []int {
-	ids := slices.Grow([]int(nil), len(fields))
-	for _, field := range fields {
-		ids = append(ids, field.ID)
+	ids := make([]int, len(fields))
+	for i, field := range fields {
+		ids[i] = field.ID
 	}
 	return ids
 }

@@ -18,6 +18,8 @@ import (
 // sweptTagLife is how long the snapshot before a sweep can be gone back to.
 const sweptTagLife = 7 * 24 * time.Hour
 
+var errWouldDouble = errors.New("the table has no key and holds rows that its source has lost, so another copy would double the rest; drop it and run jetcdc reset")
+
 // followCopy takes the control events that are no schema changes. One that changes nothing needs no commit.
 func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control egress.Control) error {
 	lastSequence := strconv.FormatInt(t.current.Metadata().LastSequenceNumber(), 10)
@@ -34,11 +36,11 @@ func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control eg
 		case err != nil || len(files.data) == 0 || !control.Sweep:
 			return err
 		case !keepsHistory:
-			return t.commit(ctx, commit{mark: mark, set: iceberg.Properties{sweepKey: lastSequence}})
-		case len(control.After.PrimaryKey) == 0 && !control.After.KeepsHistory:
-			return errors.New("the table has no key and holds rows that its source has lost, so another copy would double the rest; drop it and run jetcdc reset")
+			return t.commit(ctx, commit{mark: mark, set: iceberg.Properties{sweepKey: lastSequence}, unset: []string{inheritedKey}})
+		case len(control.After.PrimaryKey) == 0 && !control.After.IsLog():
+			return errWouldDouble
 		}
-		slog.Warn("the table keeps history, so this copy leaves rows that the source no longer has", "table", t.id)
+		t.warnOfHistory()
 		return nil
 	case event.CopyAttempt:
 		return t.commit(ctx, commit{mark: mark, set: iceberg.Properties{attemptKey: lastSequence}})
@@ -50,7 +52,7 @@ func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control eg
 		own.deletes = nil // an attempt only adds rows
 		return t.commit(ctx, commit{mark: mark, replacements: []replacement{{removed: own}}, unset: []string{attemptKey}})
 	case event.CopyEnd:
-		return t.endCopy(ctx, mark, control.Sweep && !keepsHistory)
+		return t.endCopy(ctx, mark, control, keepsHistory)
 	default:
 		return fmt.Errorf("unknown event: %w", event.ErrNewerFormat)
 	}
@@ -71,18 +73,36 @@ func (t *lakeTable) splitAt(key string) (older, newer contents, set bool, err er
 	return older, newer, true, err
 }
 
-// endCopy drops the files from before the copy: what is still live in them, the source no longer has.
-func (t *lakeTable) endCopy(ctx context.Context, mark egress.Mark, sweep bool) error {
-	stale, _, begun, err := t.splitAt(sweepKey)
-	if err != nil || !begun && t.current.Properties()[attemptKey] == "" {
-		return err
+// endCopy drops the files from before the copy: what is still live in them, the source no longer has. In a merge,
+// only the end of the last source's copy sweeps.
+func (t *lakeTable) endCopy(ctx context.Context, mark egress.Mark, control egress.Control, keepsHistory bool) error {
+	properties := t.current.Properties()
+	end := commit{mark: mark, unset: []string{attemptKey}}
+	if !control.Sweep || properties[sweepKey] == "" {
+		if properties[attemptKey] == "" {
+			return nil
+		}
+		return t.commit(ctx, end)
 	}
-	end := commit{mark: mark, unset: []string{sweepKey, attemptKey}}
-	if sweep && len(stale.data) > 0 {
+	end.unset = append(end.unset, sweepKey)
+	stale, _, _, err := t.splitAt(sweepKey)
+	switch {
+	case err != nil:
+		return err
+	case len(stale.data) == 0:
+	case keepsHistory && len(control.After.PrimaryKey) == 0:
+		return errWouldDouble
+	case keepsHistory:
+		t.warnOfHistory()
+	default:
 		before := t.current.CurrentSnapshot()
 		tag := fmt.Sprintf("jetcdc-before-sweep-%d", before.SequenceNumber)
 		end.replacements = []replacement{{removed: stale}}
 		end.extra = []table.Update{table.NewSetSnapshotRefUpdate(tag, before.SnapshotID, table.TagRef, sweptTagLife.Milliseconds(), -1, -1)}
 	}
 	return t.commit(ctx, end)
+}
+
+func (t *lakeTable) warnOfHistory() {
+	slog.Warn("the table keeps history, so this copy leaves rows that the source no longer has", "table", t.id)
 }

@@ -42,12 +42,13 @@ type fixture struct {
 	events *event.JSONReader
 	table  *schema.Table
 	mark   egress.Mark
+	run    string
 	// softDelete marks the table as transform would.
 	softDelete bool
 }
 
 func newFixture(t *testing.T, columns, key string) *fixture {
-	f := &fixture{T: t, sink: &Sink{}, events: event.NewJSONReader()}
+	f := &fixture{T: t, sink: &Sink{}, events: event.NewJSONReader(), run: "first"}
 	_, err := option.Apply(f.sink.Options(), []option.Entry{{Key: "catalog.properties.warehouse", Value: t.TempDir()}})
 	f.must(err)
 	f.reopen()
@@ -69,7 +70,8 @@ func (f *fixture) must(err error) {
 
 // reopen starts a new writer, as after a crash. The old one is not told.
 func (f *fixture) reopen() {
-	writer, err := f.sink.Open(f.Context(), egress.Session{Run: "run", Verify: func(context.Context, egress.Mark) error { return nil }})
+	writer, err := f.sink.Open(f.Context(), egress.Session{Run: f.run, Superseded: []string{"first"},
+		Verify: func(context.Context, egress.Mark) error { return nil }, Committed: func(schema.ID, uint64) {}})
 	f.must(err)
 	f.writer = writer
 	f.Cleanup(func() { f.must(writer.Close()) })
@@ -231,6 +233,45 @@ func TestASoftDeleteByKeyKeepsTheLastValues(t *testing.T) {
 	f.softDelete = true
 	f.give(`"insert","after":{"id":1,"v":"committed","op":"+I"}`)
 	f.commit()
-	f.give(`"insert","after":{"id":2,"v":"pending","op":"+I"}`, `"delete","before":{"id":2,"op":"-D"}`, `"delete","before":{"id":1,"op":"-D"}`)
+	f.give(`"insert","after":{"id":2,"v":"pending","op":"+I"}`, `"delete","before":{"id":2,"op":"-D"}`, `"delete","before":{"id":1,"op":"-D"}`,
+		`"delete","before":{"id":3,"op":"-D"}`)
 	f.expect(`[1,"committed","-D"] [2,"pending","-D"]`)
+}
+
+func TestRowsWithoutAKeyAreNotDoubledAfterAReset(t *testing.T) {
+	f := newFixture(t, "n INT", "")
+	f.give(`"insert","after":{"n":1}`)
+	f.commit()
+	f.run, f.mark = "second", egress.Mark{}
+	f.reopen()
+	f.give(`"create.table","columns":[{"name":"n","type":"INT"}]`)
+	if err := f.try(`"insert","after":{"n":1}`); err == nil || !strings.Contains(err.Error(), "double") {
+		t.Fatalf("got %v", err)
+	}
+	f.signal(event.CopyBegin)
+	f.give(`"insert","after":{"n":1}`)
+	f.signal(event.CopyEnd)
+	f.expect("[1]")
+}
+
+func TestBoundsHideNoRowBesideALongValue(t *testing.T) {
+	f := newFixture(t, "s STRING", "")
+	f.give(`"insert","after":{"s":"`+strings.Repeat("z", 5000)+`"}`, `"insert","after":{"s":"y"}`)
+	f.must(f.writer.(*writer).tables[f.table.ID].delta.open.flush())
+	f.give(`"insert","after":{"s":"m"}`)
+	f.commit()
+	table, err := pyiceberg.Filtered(f.sink.warehouse, "default.t", "s = 'y'")
+	if f.must(err); len(table.Rows) != 1 {
+		t.Errorf("the filter found %v", table.Rows)
+	}
+}
+
+func TestHistoryThatBeginsInMidCopyDoesNotDoubleRows(t *testing.T) {
+	f := newFixture(t, "n INT", "")
+	f.give(`"insert","after":{"n":1}`)
+	f.signal(event.CopyBegin)
+	f.signal(event.KeepHistory)
+	if err := f.apply(egress.Control{Change: schema.Change{Kind: event.CopyEnd, After: f.table}, Sweep: true}); !errors.Is(err, errWouldDouble) {
+		t.Errorf("got %v", err)
+	}
 }

@@ -54,6 +54,10 @@ func (t *lakeTable) prepareIndex(ctx context.Context) error {
 		return nil
 	}
 	t.index = nil
+	// Rows that are not committed yet count too.
+	if err := t.finishFile(); err != nil {
+		return err
+	}
 	files, err := t.contents()
 	if err != nil {
 		return err
@@ -62,9 +66,12 @@ func (t *lakeTable) prepareIndex(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	for path, positions := range t.delta.deleted {
+		deleted.of(path).Or(positions)
+	}
 	fresh.rows, fresh.twins = map[xxh3.Uint128]location{}, map[xxh3.Uint128][]location{}
 	row := make([]schema.Value, len(t.layout.Columns))
-	for _, file := range files.dataFiles() {
+	for _, file := range append(files.dataFiles(), t.delta.finished...) {
 		number := fresh.addFile(file.FilePath())
 		err := t.eachLiveRow(ctx, file.FilePath(), deleted, fieldIDs, func(position int64, key []schema.Value) error {
 			for i, column := range fresh.columns {

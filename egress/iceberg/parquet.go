@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 
@@ -34,6 +35,9 @@ type fileWriter struct {
 	builder     *array.RecordBuilder
 	rows        int64
 	buffered    int
+	// unbounded are the columns with a value too long for Parquet's statistics. The library would take the file's
+	// bounds from the other row groups alone, and a filtered scan would then miss rows.
+	unbounded map[string]bool
 
 	// These are nil until the first row group, so a table with few rows holds no open file.
 	file    icebergio.FileWriter
@@ -57,7 +61,8 @@ func newFileWriter(storage icebergio.WriteFileIO, description table.DataFileArgs
 		return nil, err
 	}
 	description.Format, description.FormatVersion = iceberg.ParquetFile, 2
-	return &fileWriter{storage: storage, description: description, builder: array.NewRecordBuilder(memory.DefaultAllocator, layout)}, nil
+	builder := array.NewRecordBuilder(memory.DefaultAllocator, layout)
+	return &fileWriter{storage: storage, description: description, builder: builder, unbounded: map[string]bool{}}, nil
 }
 
 func (w *fileWriter) append(row []schema.Value) error {
@@ -65,7 +70,10 @@ func (w *fileWriter) append(row []schema.Value) error {
 		if err := appendValue(column, row[i]); err != nil {
 			return fmt.Errorf("column %s: %w", schema.Quote(w.builder.Schema().Field(i).Name), err)
 		}
-		w.buffered += sizeOf(row[i])
+		size := sizeOf(row[i])
+		if w.buffered += size; size > int(parquet.DefaultMaxStatsSize) {
+			w.unbounded[w.builder.Schema().Field(i).Name] = true
+		}
 	}
 	if w.rows++; w.buffered >= rowGroupSize {
 		return w.flush()
@@ -138,6 +146,13 @@ func (w *fileWriter) finish() (iceberg.DataFile, error) {
 	footer, err := w.parquet.FileMetadata()
 	if err != nil {
 		return nil, err
+	}
+	w.description.Properties = maps.Clone(w.description.Properties)
+	for leaf := range footer.Schema.NumColumns() {
+		if w.unbounded[footer.Schema.ColumnRoot(leaf).Name()] {
+			path, _ := w.description.Schema.FindColumnName(int(footer.Schema.Column(leaf).SchemaNode().FieldID()))
+			w.description.Properties[table.MetricsModeColumnConfPrefix+"."+path] = "counts"
+		}
 	}
 	w.description.Metadata, w.description.FileSize = footer, w.out.count
 	return table.DataFileFromMetadata(w.description)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strings"
 
 	"github.com/apache/iceberg-go"
 
@@ -126,10 +127,31 @@ func (s *shape) schema(key []string) *iceberg.Schema {
 	return newSchema(0, fields, key)
 }
 
+// takeOver checks that a table which exists can become the wanted one.
+func (t *lakeTable) takeOver(wanted *schema.Table, step *commit) error {
+	properties := t.current.Properties()
+	if properties[runKey] == t.session.Run {
+		return fmt.Errorf("another of the pipeline's ids names the same Iceberg table, %s; spell both alike in the routes, and run jetcdc reset", strings.Join(identifier(t.id), "."))
+	}
+	if had := properties[keyKey]; had != keyText(wanted) {
+		return fmt.Errorf("the table has the key %s, but the pipeline now gives it %s; drop it, or route to another table", had, keyText(wanted))
+	}
+	files, err := t.contents()
+	if len(files.data) > 0 && len(wanted.PrimaryKey) == 0 && !wanted.IsLog() {
+		step.set[inheritedKey] = "true"
+	}
+	// A copy that the earlier run left unfinished must not sweep in this one.
+	step.unset = []string{sweepKey, attemptKey}
+	return err
+}
+
 // reshape applies a change of columns. CreateTable here takes over the table of a run that a reset has ended.
 func (t *lakeTable) reshape(ctx context.Context, mark egress.Mark, change schema.Change) (egress.Job, error) {
-	if had := t.current.Properties()[keyKey]; change.Kind == schema.CreateTable && had != keyText(change.After) {
-		return nil, fmt.Errorf("the table has the key %s, but the pipeline now gives it %s; drop it, or route to another table", had, keyText(change.After))
+	step := commit{mark: mark, set: traits(change.After)}
+	if change.Kind == schema.CreateTable {
+		if err := t.takeOver(change.After, &step); err != nil {
+			return nil, err
+		}
 	}
 	columns, err := columnsOf(t.schema)
 	if err != nil {
@@ -142,7 +164,6 @@ func (t *lakeTable) reshape(ctx context.Context, mark egress.Mark, change schema
 	if err := s.apply(change); err != nil {
 		return nil, err
 	}
-	step := commit{mark: mark, set: traits(change.After)}
 	if !slices.ContainsFunc(s.columns, func(c shapedColumn) bool { return c.rewritten }) || t.current.CurrentSnapshot() == nil {
 		step.schema = s.schema(change.After.PrimaryKey)
 		return nil, t.commit(ctx, step)

@@ -3,6 +3,7 @@ package iceberg
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/apache/iceberg-go"
@@ -45,7 +46,7 @@ func (r *rewrite) run(ctx context.Context, step commit) error {
 	if !copying {
 		fresh = all
 	}
-	if len(stale.data) > 0 {
+	if len(stale.data) > 0 && !slices.Contains(step.unset, sweepKey) {
 		step.set[sweepKey] = strconv.FormatInt(r.current.Metadata().LastSequenceNumber()+1, 10)
 	}
 	for _, part := range []contents{stale, fresh} {

@@ -50,7 +50,11 @@ func (t *lakeTable) Write(ctx context.Context, change *event.Change) error {
 		return nil
 	}
 	if change.Partial && change.Before == nil && keyed {
-		if err := t.keepLastValues(ctx, change.After); err != nil {
+		at, found := t.index.rows[t.index.key(change.After)]
+		if !found {
+			return nil // there is no row to mark as deleted
+		}
+		if err := t.keepLastValues(ctx, change.After, at); err != nil {
 			return err
 		}
 	}
@@ -61,7 +65,7 @@ func (t *lakeTable) delete(at location) {
 	if t.delta.deleted == nil {
 		t.delta.deleted = deletedRows{}
 	}
-	t.delta.deleted.add(t.index.files[at.file], int64(at.position))
+	t.delta.deleted.of(t.index.files[at.file]).Add(uint64(at.position))
 }
 
 func (t *lakeTable) insert(row []schema.Value) error {
@@ -109,12 +113,8 @@ func (t *lakeTable) makeOptional(column int) error {
 	return nil
 }
 
-// keepLastValues fills the NULLs of a row from the stored row with its key.
-func (t *lakeTable) keepLastValues(ctx context.Context, row []schema.Value) error {
-	at, found := t.index.rows[t.index.key(row)]
-	if !found {
-		return nil
-	}
+// keepLastValues fills the NULLs of a row from a stored one.
+func (t *lakeTable) keepLastValues(ctx context.Context, row []schema.Value, at location) error {
 	if at.file == t.delta.openNumber {
 		if err := t.finishFile(); err != nil {
 			return err

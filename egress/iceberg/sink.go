@@ -67,7 +67,7 @@ func (s *Sink) Identity() string { return "iceberg " + s.warehouse }
 func (s *Sink) CommitInterval() time.Duration { return s.commitInterval }
 
 // Open implements egress.Sink.
-func (s *Sink) Open(_ context.Context, session egress.Session) (egress.Writer, error) {
+func (s *Sink) Open(ctx context.Context, session egress.Session) (egress.Writer, error) {
 	useSyncingFiles()
 	if err := os.MkdirAll(s.warehouse, 0o755); err != nil {
 		return nil, fmt.Errorf("cannot create the warehouse: %w; correct catalog.properties.warehouse", err)
@@ -81,5 +81,9 @@ func (s *Sink) Open(_ context.Context, session egress.Session) (egress.Writer, e
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the catalog %s: %w", path, err), db.Close())
 	}
-	return newWriter(s, session, catalog, db.Close), nil
+	w := newWriter(s, session, catalog, db.Close)
+	if err := w.checkHolds(ctx); err != nil {
+		return nil, errors.Join(err, db.Close())
+	}
+	return w, nil
 }

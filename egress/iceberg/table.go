@@ -33,6 +33,8 @@ const (
 	keyKey = "jetcdc.primary-key"
 	// historyKey marks a table that holds more than its source on purpose.
 	historyKey = "jetcdc.keeps-history"
+	// inheritedKey marks a table without a key that holds an earlier run's rows, until a copy begins to replace them.
+	inheritedKey = "jetcdc.inherited"
 	// During a copy, data files up to the sequence number under sweepKey hold only rows that the copy replaces.
 	sweepKey = "jetcdc.sweep-through"
 	// During a copy that cannot be resumed, data files after the sequence number under attemptKey are its own.
@@ -124,6 +126,9 @@ func (t *lakeTable) useSchema(s *iceberg.Schema) {
 func (t *lakeTable) prepareForRows(ctx context.Context, wanted *schema.Table) (err error) {
 	if t.wanted == wanted {
 		return nil
+	}
+	if t.current.Properties()[inheritedKey] != "" {
+		return errors.New("the table has no key and holds rows from before the reset, which no copy replaces, so reading the source again would double them; drop it and run jetcdc reset")
 	}
 	layout := wanted.Clone()
 	if layout.Columns, err = columnsOf(t.schema); err != nil {

@@ -62,6 +62,20 @@ func (w *writer) load(ctx context.Context, id schema.ID) (*lakeTable, error) {
 	return t, err
 }
 
+// checkHolds refuses a warehouse that has lost commits, as by being restored from a backup.
+func (w *writer) checkHolds(ctx context.Context) error {
+	for id, batch := range w.session.Holds {
+		t, err := w.load(ctx, id)
+		if err == nil && t.mark.Batch < batch {
+			err = fmt.Errorf("it has batch %d, but batch %d was committed to it, so it was replaced by an older copy; run jetcdc reset to copy it again", t.mark.Batch, batch)
+		}
+		if err != nil {
+			return fmt.Errorf("table %s: %w", id, err)
+		}
+	}
+	return nil
+}
+
 // Table implements egress.Writer.
 func (w *writer) Table(ctx context.Context, mark egress.Mark, wanted *schema.Table) (egress.Table, error) {
 	t, err := w.load(ctx, wanted.ID)
@@ -143,7 +157,7 @@ func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Con
 	switch control.Kind {
 	case schema.DropTable:
 		// The commit proves that this writer has not been replaced. It leaves the mark, so a crash repeats the drop.
-		if err := t.commit(ctx, commit{mark: t.mark}); err != nil {
+		if err := t.commit(ctx, commit{mark: t.mark, beforeDrop: true}); err != nil {
 			return nil, err
 		}
 		delete(w.tables, t.id)
@@ -154,7 +168,7 @@ func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Con
 		if err != nil {
 			return nil, err
 		}
-		return nil, t.commit(ctx, commit{mark: mark, replacements: []replacement{{removed: all}}})
+		return nil, t.commit(ctx, commit{mark: mark, replacements: []replacement{{removed: all}}, unset: []string{inheritedKey}})
 	case schema.AlterComment:
 		return nil, t.commit(ctx, commit{mark: mark, set: iceberg.Properties{commentKey: control.After.Comment}})
 	case schema.CreateTable, schema.AddColumn, schema.AlterColumnType, schema.RenameColumn, schema.DropColumn:
@@ -190,6 +204,9 @@ func (w *writer) create(ctx context.Context, mark egress.Mark, wanted *schema.Ta
 	}
 	if errors.Is(err, catalog.ErrTableAlreadyExists) {
 		return fmt.Errorf("%w: %w", egress.ErrConflict, err)
+	}
+	if err == nil {
+		w.session.Committed(wanted.ID, mark.Batch)
 	}
 	return err
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
 	"strconv"
@@ -152,12 +151,12 @@ func (s *server) databaseCharset(database string) (string, error) {
 }
 
 // warnOfCascades names the foreign keys through which rows change without a trace in the binlog.
-func (s *server) warnOfCascades(followed func(schema.ID) bool) error {
-	rows, err := s.conn.query(`SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS
+func (r *reader) warnOfCascades() error {
+	rows, err := r.conn.query(`SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS
 		WHERE DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL')`)
 	for _, row := range rows {
-		if id := (schema.ID{Schema: row[0], Name: row[1]}); followed(id) {
-			slog.Warn("MySQL 8 does not log the rows that a foreign key cascades to, so the sink will miss those changes", "table", id, "constraint", row[2])
+		if id := (schema.ID{Schema: row[0], Name: row[1]}); r.followed(id) != nil {
+			r.warnOnce("MySQL 8 does not log the rows that the foreign key "+row[2]+" cascades to, so the sink will miss those changes", id)
 		}
 	}
 	return err

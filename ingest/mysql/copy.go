@@ -49,15 +49,24 @@ func (r *reader) enqueueCopy(t *table) error {
 	return r.mark(event.CopyBegin, t)
 }
 
-// copyAgain mends a table whose rows have changed without being logged.
-func (r *reader) copyAgain(t *table) error {
-	switch landing := r.landing(t); {
+// copyAgain mends a table whose rows have changed without being logged. If some may have to leave the sink, the
+// tables that are merged with it are copied too, since only then are stale rows swept.
+func (r *reader) copyAgain(t *table, rowsMayLeave bool) error {
+	landing := r.landing(t)
+	switch {
 	case landing.Log:
 		return nil
-	case landing.Keyless && landing.Shared:
+	case landing.Keyless && len(landing.Peers) > 0:
 		return fmt.Errorf("the rows of table %s changed without being logged, and it is merged with other tables without a key, so it cannot be copied alone; run jetcdc reset", t.ID)
 	}
 	slog.Info("rows changed without being logged, so the table is copied again", "table", t.ID)
+	for _, id := range landing.Peers {
+		if peer := r.followed(id); peer != nil && rowsMayLeave {
+			if err := r.enqueueCopy(peer); err != nil {
+				return err
+			}
+		}
+	}
 	return r.enqueueCopy(t)
 }
 

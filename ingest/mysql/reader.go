@@ -26,11 +26,11 @@ type cursor struct {
 	// Ticket is that of the copy under way or next, and Copy how far that has come.
 	Ticket int       `msgpack:"ticket"`
 	Copy   copyState `msgpack:"copy"`
-	// Prepared are the XA transactions that wait for their commit.
+	// Prepared are the XA transactions that wait for their commit. Their rows are in memory.Held.
 	Prepared []preparedTransaction `msgpack:"prepared,omitempty"`
 }
 
-// memory is the part of the checkpoint that only DDL changes.
+// memory is the part of the checkpoint that is large and seldom changes.
 type memory struct {
 	ServerUUID string      `msgpack:"server-uuid"`
 	Types      typeOptions `msgpack:"types"`
@@ -39,6 +39,9 @@ type memory struct {
 	// Selection is the options that choose tables. Once they are edited, a table may exist without being known.
 	Selection string `msgpack:"selection"`
 	Edited    bool   `msgpack:"edited,omitempty"`
+	// Shadows are tables that may be about to take a followed table's name.
+	Shadows []*table   `msgpack:"shadows,omitempty"`
+	Held    []heldRows `msgpack:"held,omitempty"`
 }
 
 // reader is one call of Read.
@@ -58,7 +61,11 @@ type reader struct {
 
 	binlog      *binlogStream
 	transaction transaction
-	copied      int64
+	// cut says that the next transaction has been passed on in part, so nothing may be committed before its end.
+	cut    bool
+	copied int64
+	// warned holds the warnings that are given once.
+	warned map[string]bool
 }
 
 func (s *Source) selection() string {
@@ -95,10 +102,7 @@ func (r *reader) start(ctx context.Context) error {
 	if err := r.openBinlog(ctx); err != nil {
 		return err
 	}
-	if err := r.admitListed(listings, r.startup != latestOffset); err != nil {
-		return err
-	}
-	return r.server.warnOfCascades(r.selects)
+	return r.admitListed(listings, r.startup != latestOffset)
 }
 
 func (r *reader) explainNoMatch() error {
@@ -119,7 +123,9 @@ func (r *reader) explainNoMatch() error {
 // admitListed follows tables from the current position on, which must be where they were listed.
 func (r *reader) admitListed(listings map[schema.ID]*listing, withCopy bool) error {
 	ids := slices.SortedFunc(maps.Keys(listings), compareIDs)
+	landed := map[schema.ID]bool{}
 	for _, id := range ids {
+		landed[id] = r.byID[id] != nil && r.byID[id].Landed
 		listed := listings[id]
 		for _, column := range listed.Columns {
 			if column.Charset == "utf8mb4" && !r.server.fullMetadata && strings.Contains(strings.Join(column.Labels, ""), "?") {
@@ -134,10 +140,14 @@ func (r *reader) admitListed(listings map[schema.ID]*listing, withCopy bool) err
 		t.Rows, t.RowSize = listed.rows, listed.rowSize
 	}
 	for _, id := range ids {
-		if withCopy {
-			if err := r.enqueueCopy(r.byID[id]); err != nil {
-				return err
-			}
+		var err error
+		if t := r.byID[id]; landed[id] && !r.landing(t).Log {
+			err = r.copyAgain(t, true)
+		} else if withCopy {
+			err = r.enqueueCopy(t)
+		}
+		if err != nil {
+			return err
 		}
 	}
 	return r.commit()
@@ -156,7 +166,7 @@ func (r *reader) track(id schema.ID) *table {
 // admit starts to follow a table.
 func (r *reader) admit(id schema.ID, definition *ddl.Table) (*table, error) {
 	t := r.track(id)
-	t.Awaited = false
+	t.Awaited, t.Landed, t.Vacated = false, true, false
 	if err := errors.Join(r.server.checkLogged(id), t.define(definition, r.types)); err != nil {
 		return nil, err
 	}
@@ -216,8 +226,12 @@ func (r *reader) resume(ctx context.Context, from ingest.Checkpoint) error {
 	}
 	slog.Info("resuming", "position", r.cursor.At)
 	// A transaction that was cut must come out as it did before, whatever has been edited.
-	if from.InTransaction {
-		if err := r.replay(ctx, func() bool { return r.transaction.finished }); err != nil {
+	if r.cut = from.InTransaction; r.cut {
+		err := r.replay(ctx, func() bool { return !r.cut })
+		if err != nil && !errors.Is(err, ingest.ErrInterrupted) && r.memory.Selection != r.selection() {
+			return fmt.Errorf("a part of this transaction was passed on before the choice of tables was edited, so only jetcdc reset gets past it: %w", err)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -284,6 +298,13 @@ func (r *reader) admitAwaited(ctx context.Context) error {
 	return r.admitListed(listings, true)
 }
 
+func (r *reader) warnOnce(message string, table schema.ID) {
+	if key := message + table.String(); !r.warned[key] {
+		r.warned[key] = true
+		slog.Warn(message, "table", table)
+	}
+}
+
 // hasWork reports whether there is more to do than to follow the binlog.
 func (r *reader) hasWork() bool {
 	return slices.ContainsFunc(r.memory.Tables, func(t *table) bool { return t.Awaited || t.Ticket >= r.cursor.Ticket })
@@ -291,6 +312,9 @@ func (r *reader) hasWork() bool {
 
 // run alternates between copying and the binlog until nothing is left to copy, and then follows the binlog.
 func (r *reader) run(ctx context.Context) error {
+	if err := r.warnOfCascades(); err != nil {
+		return err
+	}
 	for first := true; ; first = false {
 		for more := true; more; more = r.hasWork() {
 			for _, step := range []func(context.Context) error{r.admitAwaited, r.copyRound, r.replayToEnd} {

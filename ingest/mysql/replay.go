@@ -6,16 +6,13 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math"
-	"slices"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
-	"github.com/jetcdc/jetcdc/schema"
 )
 
 // transaction is the state of the transaction being read, or once it is finished, of the last.
@@ -24,19 +21,8 @@ type transaction struct {
 	// explicit says that a statement alone does not end it.
 	explicit        bool
 	hadRows, hadDDL bool
-	// xa collects the rows of an XA transaction, which are logged before it is known whether it commits.
+	// xa is set in an XA transaction.
 	xa *preparedTransaction
-}
-
-type preparedTransaction struct {
-	XID  string     `msgpack:"xid"`
-	Rows []heldRows `msgpack:"rows,omitempty"`
-}
-
-type heldRows struct {
-	Table   schema.ID `msgpack:"table"`
-	Changes []byte    `msgpack:"changes"`
-	Count   int       `msgpack:"count"`
 }
 
 // openBinlog connects at the cursor, and reads as far as the description of its file.
@@ -125,7 +111,7 @@ func (r *reader) replay(ctx context.Context, done func() bool) error {
 				return r.placed(err)
 			}
 		}
-		if !r.transaction.open {
+		if r.cut = r.cut && !r.transaction.finished; !r.transaction.open && !r.cut {
 			r.cursor.At.Offset = offset
 			if err := r.commit(); err != nil {
 				return err
@@ -177,10 +163,10 @@ func (r *reader) handleGeneric(kind replication.EventType, data []byte) error {
 		return errors.New("an XA transaction ends that did not begin; run jetcdc reset")
 	default:
 		r.finish()
-		if onePhase := data[0] != 0; onePhase {
-			return r.putHeld(xa.Rows)
-		}
 		r.cursor.Prepared = append(r.cursor.Prepared, *xa)
+		if onePhase := data[0] != 0; onePhase {
+			return r.resolveXA(xa.XID, true)
+		}
 		return nil
 	}
 }
@@ -203,7 +189,8 @@ func (r *reader) handleQuery(query *replication.QueryEvent) error {
 		tx.explicit, tx.xa = true, &preparedTransaction{XID: strings.TrimPrefix(text, "XA START ")}
 	case strings.HasPrefix(text, "XA COMMIT "), strings.HasPrefix(text, "XA ROLLBACK "):
 		r.finish()
-		return r.resolveXA(strings.SplitN(text, " ", 3))
+		words := strings.SplitN(text, " ", 3)
+		return r.resolveXA(words[2], words[1] == "COMMIT")
 	default:
 		mode, charset := r.sessionOf(query.StatusVars)
 		if decodeText := textDecoders[charset]; decodeText != nil {
@@ -215,7 +202,11 @@ func (r *reader) handleQuery(query *replication.QueryEvent) error {
 		if tx.explicit = tx.explicit || statement.OpensTransaction; !tx.explicit {
 			r.finish()
 		}
-		return r.handleStatement(&statement, textDecoders[charset] != nil || isASCII(query.Query))
+		err := r.handleStatement(&statement, textDecoders[charset] != nil || isASCII(query.Query))
+		if err == nil && statement.Kind != ddl.ChangeRows && strings.Contains(strings.ToUpper(text), "REFERENCES") {
+			return r.warnOfCascades()
+		}
+		return err
 	}
 	return nil
 }
@@ -236,42 +227,6 @@ func (r *reader) sessionOf(status []byte) (mode ddl.Mode, charset string) {
 		status = status[1+size:]
 	}
 	return mode, charset
-}
-
-// resolveXA takes the words XA, COMMIT or ROLLBACK, and the transaction's id.
-func (r *reader) resolveXA(words []string) error {
-	commits := words[1] == "COMMIT"
-	if i := slices.IndexFunc(r.cursor.Prepared, func(xa preparedTransaction) bool { return xa.XID == words[2] }); i >= 0 {
-		held := r.cursor.Prepared[i].Rows
-		if r.cursor.Prepared = slices.Delete(r.cursor.Prepared, i, i+1); commits {
-			return r.putHeld(held)
-		}
-		return nil
-	}
-	if !commits {
-		return nil
-	}
-	slog.Warn("an XA transaction commits whose rows were logged before the pipeline's start, so the tables are copied again", "position", r.cursor.At)
-	r.transaction.hadDDL = true
-	for _, t := range r.memory.Tables {
-		if t.touched = r.cursor.At; t.Definition != nil {
-			if err := r.copyAgain(t); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-func (r *reader) putHeld(held []heldRows) error {
-	for _, rows := range held {
-		if t := r.followed(rows.Table); t != nil {
-			if err := r.put(t, rows.Changes, rows.Count); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
 }
 
 // put passes on committed rows. Those of a table that waits for a pinned copy will be in that copy.

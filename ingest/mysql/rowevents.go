@@ -28,13 +28,17 @@ var loggedTypes = map[string]byte{
 	"text": mysql.MYSQL_TYPE_BLOB, "blob": mysql.MYSQL_TYPE_BLOB, "json": mysql.MYSQL_TYPE_JSON,
 }
 
-func (r *reader) tableOf(tableMap *replication.TableMapEvent) *table {
-	return r.followed(r.idOf(ddl.Name{Database: string(tableMap.Schema), Table: string(tableMap.Table)}))
+func (r *reader) idOfMap(tableMap *replication.TableMapEvent) schema.ID {
+	return r.idOf(ddl.Name{Database: string(tableMap.Schema), Table: string(tableMap.Table)})
 }
 
 // handleTableMap checks that the rows to come are of the definition that has been tracked.
 func (r *reader) handleTableMap(raw *replication.BinlogEvent, tableMap *replication.TableMapEvent) error {
-	t := r.tableOf(tableMap)
+	id := r.idOfMap(tableMap)
+	t := r.followed(id)
+	if xa := r.transaction.xa; t == nil && xa != nil && !slices.Contains(xa.Unread, id) {
+		xa.Unread = append(xa.Unread, id)
+	}
 	// The end may be a checksum, which differs from event to event. The start is the table's id, which any DDL changes.
 	body := raw.RawData[replication.EventHeaderSize : len(raw.RawData)-replication.BinlogChecksumLength]
 	if t == nil || bytes.Equal(body, t.checkedMap) {
@@ -89,7 +93,7 @@ func (r *reader) asLogged(columns []ddl.Column, tableMap *replication.TableMapEv
 func (r *reader) handleRows(header *replication.EventHeader, rows *replication.RowsEvent) error {
 	data := r.binlog.undecoded[rows]
 	delete(r.binlog.undecoded, rows)
-	t := r.tableOf(rows.Table)
+	t := r.followed(r.idOfMap(rows.Table))
 	if t == nil {
 		return nil
 	}
@@ -125,8 +129,8 @@ func (r *reader) handleRows(header *replication.EventHeader, rows *replication.R
 	}
 	r.binlog.changes, r.transaction.hadRows = changes, true
 	count := len(rows.Rows) / len(images)
-	if xa := r.transaction.xa; xa != nil {
-		xa.Rows = append(xa.Rows, heldRows{Table: t.ID, Changes: bytes.Clone(changes), Count: count})
+	if r.transaction.xa != nil {
+		r.hold(t, changes, count)
 		return nil
 	}
 	return r.put(t, changes, count)

@@ -146,7 +146,7 @@ func (s *Source) Read(ctx context.Context, from ingest.Checkpoint, out ingest.Ou
 		return err
 	}
 	defer conn.close()
-	r := &reader{Source: s, conn: conn, out: out}
+	r := &reader{Source: s, conn: conn, out: out, warned: map[string]bool{}}
 	defer r.closeBinlog()
 	if r.server, err = inspectServer(conn); err != nil {
 		return err

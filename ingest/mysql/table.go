@@ -17,6 +17,11 @@ type table struct {
 	Definition *ddl.Table `msgpack:"definition,omitempty"`
 	// Awaited says that the table has appeared without the binlog telling its definition or its rows.
 	Awaited bool `msgpack:"awaited,omitempty"`
+	// Landed says that the table has been followed, so it has a sink table. Vacated says that it was renamed since.
+	Landed  bool `msgpack:"landed,omitempty"`
+	Vacated bool `msgpack:"vacated,omitempty"`
+	// Unswept says that the sink table is known to keep history, so that no copy sweeps it.
+	Unswept bool `msgpack:"unswept,omitempty"`
 	// Ticket is the table's place in the queue of copies. It is still to be copied if cursor.Ticket is not past it.
 	Ticket int `msgpack:"ticket,omitempty"`
 	// Rows and RowSize are estimates.

@@ -5,6 +5,8 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -213,10 +215,23 @@ func decodeLatin1(text []byte) (schema.Value, error) {
 	return schema.BytesValue(decoded), nil
 }
 
+var opaqueInJSON = regexp.MustCompile(`"base64:type\d+:[A-Za-z0-9+/=]{77,}"`)
+
+// wrapBase64 breaks a binary value inside JSON into lines, as MySQL does.
+func wrapBase64(quoted []byte) []byte {
+	const lineLength = 76
+	start := bytes.LastIndexByte(quoted, ':') + 1
+	lines := slices.Collect(slices.Chunk(quoted[start:len(quoted)-1], lineLength))
+	return slices.Concat(quoted[:start], bytes.Join(lines, []byte(`\n`)), []byte(`"`))
+}
+
 // normalJSON gives a document MySQL's spacing and escapes, in which the library's rendering of the binlog differs.
 func normalJSON(text []byte, compact bool) []byte {
 	if len(text) == 0 {
 		return []byte("null") // what the server makes of an empty value
+	}
+	if bytes.Contains(text, []byte(`"base64:type`)) {
+		text = opaqueInJSON.ReplaceAllFunc(text, wrapBase64)
 	}
 	out := make([]byte, 0, len(text)+len(text)/8)
 	inString := false

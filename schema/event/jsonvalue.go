@@ -155,11 +155,7 @@ func parseJSONItems(t *schema.Type, raw json.RawMessage) ([]schema.Value, error)
 			return nil, err
 		}
 		if t.Kind == schema.Row {
-			fields := &schema.Table{}
-			for _, field := range t.Fields {
-				fields.Columns = append(fields.Columns, schema.Column{Name: field.Name, Type: field.Type})
-			}
-			return parseJSONRow(fields, object)
+			return parseJSONRow(t.FieldsAsTable(), object)
 		}
 		for _, entry := range object {
 			key := json.RawMessage(entry.name)

@@ -137,9 +137,6 @@ func (p *packer) cut() error {
 // Commit implements ingest.Output.
 func (p *packer) Commit(at ingest.Checkpoint) error {
 	if p.seen < p.skip {
-		if p.seen == 0 {
-			return nil // the source is still on its way to the transaction that was cut
-		}
 		return fmt.Errorf("the transaction that ends at %s has %d events, but %d were read from it before; run jetcdc reset", at.Position, p.seen, p.skip)
 	}
 	p.mutex.Lock()

@@ -108,6 +108,7 @@ func (s *stage) evolveControls(ctx context.Context, batch *event.Batch) error {
 func (s *stage) remember(ctx context.Context) error {
 	stored := make([]storedTarget, 0, len(s.targets.byID))
 	for _, t := range s.targets.byID {
+		t.fresh = false
 		ref, err := s.schemas.Put(ctx, t.table)
 		if err != nil {
 			return err

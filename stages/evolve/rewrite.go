@@ -67,6 +67,9 @@ func lenient(table *schema.Table, change schema.Change) []schema.Change {
 			keyless := len(table.PrimaryKey) == 0 && !table.IsLog()
 			return !keyless && !table.IsKey(rename.From) && !slices.Contains(table.PartitionKeys, rename.From)
 		})
+		if len(structural) > 0 && possible(table, structural) == nil {
+			structural = change.Renamed() // such a column swaps names with another
+		}
 		next = next.WithRenames(possible(table, structural))
 		for _, rename := range change.Renamed() {
 			retire(rename.From)
@@ -97,7 +100,7 @@ func covering(old, changed schema.Type) schema.Type {
 
 // possible returns the renames of columns that the table has, or none if one would collide with a leftover.
 func possible(table *schema.Table, renames []schema.Rename) []schema.Rename {
-	renames = slices.DeleteFunc(renames, func(rename schema.Rename) bool { return table.Index(rename.From) < 0 })
+	renames = slices.DeleteFunc(slices.Clone(renames), func(rename schema.Rename) bool { return table.Index(rename.From) < 0 })
 	if table.WithRenames(renames).Validate() != nil {
 		return nil
 	}

@@ -1,10 +1,8 @@
 package evolve
 
 import (
-	"errors"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
@@ -17,6 +15,8 @@ type target struct {
 	sources []schema.ID
 	// copying are the sources of a merge whose copies must end before the table may be swept.
 	copying []schema.ID
+	// fresh says that the batch at hand has created the table, so it has no rows.
+	fresh bool
 }
 
 func (t *target) isMerge() bool { return len(t.sources) > 1 }
@@ -48,7 +48,7 @@ func (ts *targets) handle(source, sink schema.ID, change schema.Change) error {
 	t := ts.byID[sink]
 	switch {
 	case t == nil && change.Kind == schema.CreateTable:
-		t = &target{table: change.After.Clone(), sources: []schema.ID{source}}
+		t = &target{table: change.After.Clone(), sources: []schema.ID{source}, fresh: true}
 		t.table.ID = sink
 		ts.byID[sink], ts.changed = t, true
 		ts.steps = append(ts.steps, step{Change: schema.Change{Kind: schema.CreateTable, After: t.table}})
@@ -66,13 +66,17 @@ func (ts *targets) handle(source, sink schema.ID, change schema.Change) error {
 	if change.Kind == schema.TruncateTable || change.Kind == schema.DropTable {
 		return ts.handleLoss(t, change)
 	}
+	if change.Kind == schema.CreateTable && change.After.KeepsHistory {
+		ts.emit(event.KeepHistory, t, false)
+	}
+	before := t.table
 	for _, wanted := range ts.stepsFor(t, change) {
 		wanted.Recopied = change.Recopied
 		if _, err := ts.apply(t, wanted); err != nil {
 			return err
 		}
 	}
-	return t.keepRowsFindable(change)
+	return t.keepRowsFindable(before, change)
 }
 
 func (ts *targets) stepsFor(t *target, change schema.Change) []schema.Change {
@@ -137,35 +141,4 @@ func (ts *targets) handleCopy(t *target, source schema.ID, kind schema.ChangeKin
 		ts.changed, sweep = true, len(t.copying) == 0
 	}
 	ts.emit(kind, t, sweep && (kind == event.CopyBegin || kind == event.CopyEnd))
-}
-
-// keepRowsFindable checks that the source's later updates and deletes can still find their rows in the sink.
-func (t *target) keepRowsFindable(change schema.Change) error {
-	source := change.After
-	if (len(source.PrimaryKey) == 0) != (len(t.table.PrimaryKey) == 0) || source.IsLog() != t.table.IsLog() {
-		return fmt.Errorf("it has the key (%s), but its sink table %s has the key (%s), or only one of them is a log; give them the same primary-keys and converter in a transform rule, and run jetcdc reset",
-			strings.Join(source.PrimaryKey, ", "), t.table.ID, strings.Join(t.table.PrimaryKey, ", "))
-	}
-	for _, name := range t.table.PrimaryKey {
-		if source.Index(name) < 0 {
-			return fmt.Errorf("it has no column %s, which is in the key of its sink table %s; let the change reach the sink, or give the table that column in a transform rule and run jetcdc reset",
-				schema.Quote(name), t.table.ID)
-		}
-	}
-	if change.Kind == schema.CreateTable && !t.isMerge() && !slices.Equal(source.PrimaryKey, t.table.PrimaryKey) {
-		return fmt.Errorf("it was created again with another key than its sink table %s has; drop the sink table and run jetcdc reset", t.table.ID)
-	}
-	if len(t.table.PrimaryKey) > 0 || t.table.IsLog() {
-		return nil
-	}
-	if t.isMerge() && (change.Recopied || change.Kind == schema.DropColumn || change.Kind == schema.RenameColumn) {
-		return errors.New("it is merged with other tables without a key, so its old rows can no longer be found; give the tables primary-keys in a transform rule, or run jetcdc reset")
-	}
-	t.table = t.table.Clone()
-	for i, column := range t.table.Columns {
-		if j := source.Index(column.Name); j < 0 && !t.isMerge() || j >= 0 && source.Columns[j].Volatile {
-			t.table.Columns[i].Volatile = true
-		}
-	}
-	return nil
 }

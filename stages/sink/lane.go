@@ -29,6 +29,7 @@ type lane struct {
 	reader *stream.Reader
 	writer egress.Writer
 	rows   rowWriter
+	holds  *holds
 
 	// cursor is what is saved, and complete what will be at the next commit.
 	cursor, complete stream.Cursor
@@ -56,7 +57,7 @@ func newLane(stage *Stage, run *stream.Run, cursor stream.Cursor, reader *stream
 	stage.written.Store(cursor.Link.Number)
 	return &lane{
 		stage: stage, run: run, reader: reader, cursor: cursor, complete: cursor, atBoundary: true,
-		rows:   newRowWriter(run.Registry, stage.TolerateMisfits),
+		rows: newRowWriter(run.Registry, stage.TolerateMisfits), holds: newHolds(cursor.Holds),
 		behind: map[schema.ID]bool{}, working: map[schema.ID]bool{}, finished: make(chan jobResult),
 	}
 }
@@ -154,6 +155,13 @@ func (l *lane) apply(ctx, jobCtx context.Context, mark egress.Mark, wire event.C
 	if err != nil {
 		return err
 	}
+	if wire.Kind == schema.DropTable {
+		// After a crash, the table's absence must not look like a loss.
+		l.holds.forget(wire.Table)
+		if err := l.saveCursor(ctx); err != nil {
+			return err
+		}
+	}
 	control := egress.Control{Change: change, Sweep: wire.Sweep}
 	job, err := l.writer.Apply(ctx, mark, control)
 	if job != nil {
@@ -209,9 +217,15 @@ func (l *lane) commit(ctx context.Context) error {
 	}
 	l.rows.report()
 	l.uncommittedSince, l.uncommittedBytes = time.Time{}, 0
-	if l.complete == l.cursor {
+	if l.complete.Link == l.cursor.Link {
 		return nil
 	}
+	return l.saveCursor(ctx)
+}
+
+// saveCursor is called only when nothing is uncommitted.
+func (l *lane) saveCursor(ctx context.Context) error {
+	l.complete.Holds = l.holds.list()
 	if err := l.run.SaveCursor(ctx, &l.complete); err != nil {
 		return err
 	}

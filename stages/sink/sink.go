@@ -48,6 +48,7 @@ func (s *Stage) serve(ctx context.Context, run *stream.Run) (err error) {
 	defer l.reader.Close(ctx)
 	l.writer, err = s.Sink.Open(ctx, egress.Session{
 		Pipeline: s.Pipeline, Run: run.ID, Superseded: run.Superseded, Stdout: s.Stdout,
+		Holds: l.holds.all(), Committed: l.holds.set,
 		Verify: func(ctx context.Context, mark egress.Mark) error {
 			if mark.Batch <= cursor.Link.Number {
 				return nil

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetcdc/jetcdc/schema"
 )
 
 // The sink has one lane, which is lane 0.
@@ -20,8 +22,16 @@ type Cursor struct {
 	// Barrier is the last request to catch up that has been answered.
 	Barrier  uint64 `msgpack:"barrier,omitempty"`
 	Position string `msgpack:"position,omitempty"`
+	// Holds is the last batch that each table has committed, where the sink stores that.
+	Holds []Hold `msgpack:"holds,omitempty"`
 
 	revision uint64
+}
+
+// Hold is a table and a batch.
+type Hold struct {
+	Table schema.ID `msgpack:"table"`
+	Batch uint64    `msgpack:"batch"`
 }
 
 // Cursor returns the sink's cursor, which is zero before its first commit.

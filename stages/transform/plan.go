@@ -30,6 +30,8 @@ type plan struct {
 	early, late []*formula
 	// key are the places of the key in out.
 	key []int
+	// unfindable says that the key is made by the clock or by chance.
+	unfindable bool
 	// named are the source columns that the rule mentions.
 	named []string
 
@@ -53,10 +55,29 @@ type formula struct {
 	slot int
 	// inputs are the metadata and source slots that it depends on.
 	inputs []int
+	// unrepeatable says that it depends on the clock or on chance.
+	unrepeatable bool
 }
 
 func (f *formula) volatile() bool {
-	return f.Volatile || slices.Contains(f.inputs, eventTypeSlot) || slices.Contains(f.inputs, opTSSlot)
+	return f.unrepeatable || slices.Contains(f.inputs, eventTypeSlot) || slices.Contains(f.inputs, opTSSlot)
+}
+
+// decisive returns the source columns that find a row in the sink, or that an expression reads.
+func (p *plan) decisive() (names []string) {
+	for i, o := range p.outputs {
+		if o.source != "" && (p.key == nil || slices.Contains(p.key, i)) {
+			names = append(names, o.source)
+		}
+	}
+	for _, f := range slices.Concat(p.early, p.late, []*formula{p.filter}) {
+		for i, column := range p.in.Columns {
+			if f != nil && slices.Contains(f.inputs, sourceSlot+i) {
+				names = append(names, column.Name)
+			}
+		}
+	}
+	return names
 }
 
 // compiler builds a plan.
@@ -117,11 +138,11 @@ func (c *compiler) formulaOf(e *expr.Expression, name string, columns []expr.Col
 	if err != nil {
 		return nil, c.explainAlias(err, slices.DeleteFunc(slices.Clone(e.Columns()), func(name string) bool { return find(name) >= 0 }))
 	}
-	f := &formula{Program: program, name: name}
+	f := &formula{Program: program, name: name, unrepeatable: program.Volatile}
 	for _, name := range e.Columns() {
 		slot := columns[find(name)].Slot
 		if computed := slot - sourceSlot - len(c.source); computed >= 0 {
-			f.inputs = append(f.inputs, c.formulas[computed].inputs...)
+			f.inputs, f.unrepeatable = append(f.inputs, c.formulas[computed].inputs...), f.unrepeatable || c.formulas[computed].unrepeatable
 			continue
 		}
 		if f.inputs = append(f.inputs, slot); slot >= sourceSlot {
@@ -256,6 +277,7 @@ func (c *compiler) chooseKey() error {
 	}
 	c.out.PrimaryKey = nil
 	for _, i := range c.key {
+		c.unfindable = c.unfindable || slices.ContainsFunc(c.formulas, func(f *formula) bool { return f.slot == c.outputs[i].slot && f.unrepeatable })
 		c.out.Columns[i].Type.NotNull = true
 		c.out.PrimaryKey = append(c.out.PrimaryKey, c.out.Columns[i].Name)
 	}

@@ -1,6 +1,7 @@
 package transform
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -20,8 +21,8 @@ var (
 type image struct {
 	source    []schema.Value
 	eventType schema.Value
-	// partial says that a NULL in source may be a value that was not sent.
-	partial bool
+	// old says that it is the image before, and partial that a NULL in it may be a value that was not sent.
+	old, partial bool
 }
 
 // run transforms encoded changes, and appends the results to out.
@@ -65,14 +66,16 @@ func (p *plan) describe(change *event.Change) string {
 
 func (p *plan) transform(change *event.Change) (err error) {
 	result := event.Change{Time: change.Time}
-	before := image{change.Before, deleted, change.Partial}
+	before := image{source: change.Before, eventType: deleted, old: true, partial: change.Partial}
 	switch {
+	case change.Before != nil && p.unfindable && !p.out.SoftDelete:
+		return errors.New("the key is made by the clock or by UUID(), so it cannot find the row")
 	case change.Before == nil:
-		result.After, err = p.project(image{change.After, inserted, false}, 1)
+		result.After, err = p.project(image{source: change.After, eventType: inserted}, 1)
 	case change.After == nil:
 		result.Before, err = p.project(before, 0)
 	default:
-		if result.After, err = p.project(image{change.After, updatedAfter, false}, 1); err == nil {
+		if result.After, err = p.project(image{source: change.After, eventType: updatedAfter}, 1); err == nil {
 			err = p.finishUpdate(&result, before)
 		}
 	}
@@ -95,7 +98,9 @@ func (p *plan) transform(change *event.Change) (err error) {
 // finishUpdate gives an update its image before. Where the row leaves its key, or the filter, what stays behind
 // is judged as a delete: else a rule that drops -U images would leave the old row, and a soft delete unmarked.
 func (p *plan) finishUpdate(result *event.Change, asDelete image) (err error) {
-	if result.Before, err = p.project(image{asDelete.source, updatedBefore, asDelete.partial}, 0); err != nil || !p.out.KeepsHistory || p.key == nil {
+	before := asDelete
+	before.eventType = updatedBefore
+	if result.Before, err = p.project(before, 0); err != nil || !p.out.KeepsHistory || p.key == nil {
 		return err
 	}
 	gone, err := p.project(asDelete, 2)
@@ -121,15 +126,8 @@ func (p *plan) project(in image, buffer int) ([]schema.Value, error) {
 	if err := p.compute(p.early, in.partial); err != nil {
 		return nil, err
 	}
-	// A row that cannot be tested is let through: deleting one that the sink lacks does no harm.
-	if p.filter != nil && (!in.partial || !p.lacksInput(p.filter)) {
-		passes, err := p.filter.Eval(&p.env)
-		if err != nil {
-			return nil, fmt.Errorf("in the filter: %w", err)
-		}
-		if !passes.Bool() {
-			return nil, nil
-		}
+	if passes, err := p.passes(in); !passes {
+		return nil, err
 	}
 	if err := p.compute(p.late, in.partial); err != nil {
 		return nil, err
@@ -141,11 +139,37 @@ func (p *plan) project(in image, buffer int) ([]schema.Value, error) {
 	return row, nil
 }
 
+var errLacksColumns = errors.New("it reads the event type together with a column that the event does not carry")
+
+// passes lets an old row through if the filter cannot judge it as it did then: deleting a row that the sink lacks
+// does no harm.
+func (p *plan) passes(in image) (bool, error) {
+	switch {
+	case p.filter == nil, in.old && p.filter.volatile() && !p.out.KeepsHistory:
+		return true, nil
+	case in.partial && p.lacksInput(p.filter) && slices.Contains(p.filter.inputs, eventTypeSlot):
+		return false, fmt.Errorf("in the filter: %w", errLacksColumns)
+	case in.partial && p.lacksInput(p.filter):
+		return true, nil
+	}
+	result, err := p.filter.Eval(&p.env)
+	if err != nil {
+		return false, fmt.Errorf("in the filter: %w", err)
+	}
+	return result.Bool(), nil
+}
+
 func (p *plan) compute(formulas []*formula, partial bool) (err error) {
 	for _, f := range formulas {
-		if partial && p.lacksInput(f) {
+		switch {
+		case !partial || !p.lacksInput(f):
+			p.env.Row[f.slot], err = f.Eval(&p.env)
+		case p.out.SoftDelete && slices.Contains(f.inputs, eventTypeSlot):
+			err = errLacksColumns
+		default:
 			p.env.Row[f.slot] = schema.Null
-		} else if p.env.Row[f.slot], err = f.Eval(&p.env); err != nil {
+		}
+		if err != nil {
 			return fmt.Errorf("in column %s: %w", schema.Quote(f.name), err)
 		}
 	}

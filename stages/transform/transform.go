@@ -79,13 +79,17 @@ func (rs *Rules) plan(table *schema.Table) (*plan, error) {
 	return rs.compile(rs.rules[i], table)
 }
 
-// Output returns the schema that the rules give a table.
-func (rs *Rules) Output(table *schema.Table) (*schema.Table, error) {
-	p, err := rs.plan(table)
-	if p == nil {
-		return table, err
+// Output returns the schema that the rules give a table, and the table's columns that find a row in that schema or
+// that an expression reads. A rule that is wrong for the table counts as none; the stage itself reports it.
+func (rs *Rules) Output(table *schema.Table) (out *schema.Table, decisive []string) {
+	switch p, _ := rs.plan(table); {
+	case p != nil:
+		return p.out, p.decisive()
+	case len(table.PrimaryKey) > 0:
+		return table, table.PrimaryKey
+	default:
+		return table, table.Names()
 	}
-	return p.out, nil
 }
 
 // Serve runs one copy of the stage until ctx ends or it fails.

@@ -69,7 +69,7 @@ func parseColumn(ts tokens, mode Mode, charset string) (definition, error) {
 		return d, fmt.Errorf("column %q: %w", d.Name, err)
 	}
 	nullable := false
-	for len(ts) > 0 {
+	for len(ts) > 0 && !ts.peek().is("PARTITION") {
 		nullable = ts.peek().is("NULL") || nullable
 		d.parseAttribute(&ts)
 	}
@@ -157,7 +157,12 @@ func (d *definition) parseAttribute(ts *tokens) {
 	case ts.accept("SERIAL", "DEFAULT", "VALUE"), ts.accept("AUTO_INCREMENT"):
 		d.NotNull, d.AutoIncrement = true, true
 	case ts.accept("DEFAULT"):
+		quoted := ts.peek().kind == text
 		d.Default, d.Computed = parseDefault(ts)
+		// A number picks a label by its place, and is spelled anew when it becomes text.
+		if d.Default != nil && !quoted && d.HasCharset() && (d.Labels != nil || !isDigits(*d.Default)) {
+			d.Default, d.Computed = nil, true
+		}
 	case ts.accept("UNIQUE", "KEY"):
 	case ts.accept("KEY"):
 		d.primaryKey = true

@@ -22,6 +22,8 @@ const (
 	DropDatabase
 	// ChangeRows is DML that was logged as a statement. Its names are all that might be tables that it changes.
 	ChangeRows
+	// CallFunction is a stored function that changed rows and was logged as a call. Nothing tells which.
+	CallFunction
 )
 
 // Statement is a statement of which only the head has been read.
@@ -75,6 +77,8 @@ func Parse(sql, database string, mode Mode) Statement {
 		s.Kind, s.Names = ChangeRows, []Name{s.name(ts)}
 	case ts.peek().isAny("UPDATE", "DELETE", "WITH", "LOAD"):
 		s.Kind, s.Names = ChangeRows, s.allNames(*ts)
+	case ts.peek().isAny("SELECT", "DO"):
+		s.Kind = CallFunction
 	}
 	return s
 }
