@@ -91,6 +91,19 @@ func (p *Pipeline) Run(ctx context.Context, broker *Broker, options RunOptions) 
 	if err != nil {
 		return err
 	}
+	return p.withStore(ctx, broker, func(store *stream.Store) error {
+		run, err := store.Start(ctx, here.identity, p.bufferSize)
+		if err == nil && here.untilCaughtUp {
+			err = run.RequestBarrier(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		return here.serve(ctx, run)
+	})
+}
+
+func (p *Pipeline) withStore(ctx context.Context, broker *Broker, work func(*stream.Store) error) error {
 	attached, err := broker.own(ctx)
 	if err != nil {
 		return err
@@ -100,16 +113,7 @@ func (p *Pipeline) Run(ctx context.Context, broker *Broker, options RunOptions) 
 	if err != nil {
 		return err
 	}
-	run, err := store.Start(ctx, here.identity, p.bufferSize)
-	if err != nil {
-		return err
-	}
-	if here.untilCaughtUp {
-		if err := run.RequestBarrier(ctx); err != nil {
-			return err
-		}
-	}
-	return here.serve(ctx, run)
+	return work(store)
 }
 
 type outcome struct {
@@ -182,14 +186,5 @@ func (here *process) drain(ctx context.Context, run *stream.Run, failed outcome)
 
 // Reset makes the pipeline's next run a stateless start.
 func (p *Pipeline) Reset(ctx context.Context, broker *Broker) error {
-	attached, err := broker.own(ctx)
-	if err != nil {
-		return err
-	}
-	defer attached.close()
-	store, err := stream.Open(ctx, attached.conn, p.name)
-	if err != nil {
-		return err
-	}
-	return store.Reset(ctx)
+	return p.withStore(ctx, broker, func(store *stream.Store) error { return store.Reset(ctx) })
 }

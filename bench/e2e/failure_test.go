@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
 )
@@ -188,4 +189,22 @@ func TestCascadesAreNamed(t *testing.T) {
 	tr.sql("ALTER TABLE child ADD CONSTRAINT orphans FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE")
 	p.awaitLog("foreign key orphans cascades").stop()
 	tr.catchUp().awaitLog("foreign key orphans cascades")
+}
+
+func TestAFailureIsReportedWhileAnotherProcessHasTheSink(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	nats, err := rig.StartNATS(t.TempDir())
+	tr.must(err)
+	t.Cleanup(nats.Shutdown)
+	tr.flags = []string{"--nats", nats.ClientURL()}
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, span TIME)")
+	sinks := []*process{tr.start("run", "pipeline.yaml", "--stage", "sink"), tr.start("run", "pipeline.yaml", "--stage", "sink")}
+	for !strings.Contains(sinks[0].stderr.String()+sinks[1].stderr.String(), "standing by") {
+		time.Sleep(10 * time.Millisecond)
+	}
+	p := tr.run().awaitCaughtUp()
+	tr.sql("INSERT INTO t VALUES (1, '01:00')", "INSERT INTO t VALUES (2, '25:00')")
+	p.expectExit(1).expectLastLine("not a time of day")
+	tr.expectRows("t", `[1,"01:00:00"]`)
 }
