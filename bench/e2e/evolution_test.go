@@ -297,7 +297,7 @@ pipeline: {buffer.size: 8mb}`})
 	})
 	// The copy is larger than the buffer, so the sink has some of its rows when it is cut short.
 	for _, delay := range []time.Duration{40, 100} {
-		p := tr.run().awaitLog("under one read view")
+		p := tr.run().awaitLog("under one read view", "caught up")
 		time.Sleep(delay * time.Millisecond)
 		p.crash()
 	}

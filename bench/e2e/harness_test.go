@@ -245,25 +245,29 @@ func (p *process) expectLastLine(words ...string) *process {
 	return p
 }
 
-func (p *process) await(printed *output, text string) *process {
+// await returns once one of the texts has been printed.
+func (p *process) await(printed *output, texts ...string) *process {
 	p.tr.Helper()
-	for deadline := time.After(patience); !strings.Contains(printed.String(), text); {
+	seen := func() bool {
+		return slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(printed.String(), text) })
+	}
+	for deadline := time.After(patience); !seen(); {
 		select {
 		case <-time.After(5 * time.Millisecond):
 		case <-deadline:
-			p.tr.Fatalf("jetcdc did not print %q", text)
+			p.tr.Fatalf("jetcdc did not print %q", texts)
 		case <-p.exited:
-			if !strings.Contains(printed.String(), text) {
-				p.tr.Fatalf("jetcdc exited without printing %q", text)
+			if !seen() {
+				p.tr.Fatalf("jetcdc exited without printing %q", texts)
 			}
 		}
 	}
 	return p
 }
 
-func (p *process) awaitLog(text string) *process {
+func (p *process) awaitLog(texts ...string) *process {
 	p.tr.Helper()
-	return p.await(&p.stderr, text)
+	return p.await(&p.stderr, texts...)
 }
 
 func (p *process) awaitCaughtUp() *process {

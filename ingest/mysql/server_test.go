@@ -68,6 +68,10 @@ func loggedRows(t *testing.T, s *server, from, to position) (count int) {
 // The server is made to wait between logging a transaction and committing it, and is never idle.
 func TestAVisiblePositionHidesNoTransaction(t *testing.T) {
 	check(t, testServer.Exec("CREATE DATABASE visible", "CREATE TABLE visible.t (id INT PRIMARY KEY AUTO_INCREMENT)", "SET GLOBAL enforce_gtid_consistency = ON"))
+	defer func() {
+		check(t, testServer.Exec("DROP DATABASE visible", "SET GLOBAL gtid_mode = ON_PERMISSIVE", "SET GLOBAL gtid_mode = OFF_PERMISSIVE",
+			"SET GLOBAL gtid_mode = OFF", "SET GLOBAL enforce_gtid_consistency = OFF"))
+	}()
 	for _, modes := range [][]string{{"OFF"}, {"OFF_PERMISSIVE", "ON_PERMISSIVE", "ON"}} {
 		t.Run("gtid_mode="+modes[len(modes)-1], func(t *testing.T) {
 			for _, mode := range modes {
