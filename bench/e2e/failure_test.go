@@ -194,10 +194,7 @@ func TestCascadesAreNamed(t *testing.T) {
 func TestAFailureIsReportedWhileAnotherProcessHasTheSink(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	nats, err := rig.StartNATS(t.TempDir())
-	tr.must(err)
-	t.Cleanup(nats.Shutdown)
-	tr.flags = []string{"--nats", nats.ClientURL()}
+	tr.useNATS()
 	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, span TIME)")
 	sinks := []*process{tr.start("run", "pipeline.yaml", "--stage", "sink"), tr.start("run", "pipeline.yaml", "--stage", "sink")}
 	for !strings.Contains(sinks[0].stderr.String()+sinks[1].stderr.String(), "standing by") {

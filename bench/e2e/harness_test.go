@@ -92,6 +92,15 @@ func newTrialOn(t *testing.T, server *rig.MySQL) *trial {
 	return tr
 }
 
+// useNATS puts the pipeline's state on a server of the test's own, so that stages can run apart.
+func (tr *trial) useNATS() {
+	tr.Helper()
+	server, err := rig.StartNATS(tr.TempDir())
+	tr.must(err)
+	tr.Cleanup(server.Shutdown)
+	tr.flags = []string{"--nats", server.ClientURL()}
+}
+
 func (tr *trial) must(err error) {
 	tr.Helper()
 	if err != nil {

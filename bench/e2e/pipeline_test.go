@@ -151,10 +151,7 @@ func TestStagesAsSeparateProcesses(t *testing.T) {
 	t.Parallel()
 	const rows = 20_000
 	tr := newTrial(t)
-	nats, err := rig.StartNATS(t.TempDir())
-	tr.must(err)
-	t.Cleanup(nats.Shutdown)
-	tr.flags = []string{"--nats", nats.ClientURL()}
+	tr.useNATS()
 	tr.createShop(rows)
 	// Only capture is given the password.
 	tr.pipeline(settings{source: []string{"password: ${secret}", "scan.incremental.snapshot.chunk.size: 200"}})

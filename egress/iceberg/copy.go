@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"strconv"
 	"time"
 
@@ -45,7 +46,7 @@ func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control eg
 	case event.CopyAttempt:
 		return t.commit(ctx, commit{mark: mark, set: iceberg.Properties{attemptKey: lastSequence}})
 	case event.CopyAbort:
-		_, own, _, err := t.splitAt(attemptKey)
+		_, own, err := t.splitAt(attemptKey, nothingIsNewer)
 		if err != nil {
 			return err
 		}
@@ -58,19 +59,22 @@ func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control eg
 	}
 }
 
-// splitAt divides the table's files at the sequence number that a property holds, if it is set.
-func (t *lakeTable) splitAt(key string) (older, newer contents, set bool, err error) {
-	text, set := t.current.Properties()[key]
-	if !set {
-		return older, newer, false, nil
-	}
-	sequence, err := strconv.ParseInt(text, 10, 64)
-	if err != nil {
-		return older, newer, true, fmt.Errorf("its property %s is damaged; run jetcdc reset", key)
+// Sequence numbers before and after those of all files.
+const (
+	nothingIsOlder = math.MinInt64
+	nothingIsNewer = math.MaxInt64
+)
+
+// splitAt divides the table's files at the sequence number that a property holds, or else at the given one.
+func (t *lakeTable) splitAt(key string, sequence int64) (older, newer contents, err error) {
+	if text, set := t.current.Properties()[key]; set {
+		if sequence, err = strconv.ParseInt(text, 10, 64); err != nil {
+			return older, newer, fmt.Errorf("its property %s is damaged; run jetcdc reset", key)
+		}
 	}
 	all, err := t.contents()
 	older, newer = all.split(sequence)
-	return older, newer, true, err
+	return older, newer, err
 }
 
 // endCopy drops the files from before the copy: what is still live in them, the source no longer has. In a merge,
@@ -85,7 +89,7 @@ func (t *lakeTable) endCopy(ctx context.Context, mark egress.Mark, control egres
 		return t.commit(ctx, end)
 	}
 	end.unset = append(end.unset, sweepKey)
-	stale, _, _, err := t.splitAt(sweepKey)
+	stale, _, err := t.splitAt(sweepKey, nothingIsOlder)
 	switch {
 	case err != nil:
 		return err

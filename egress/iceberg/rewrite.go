@@ -30,21 +30,14 @@ func (r *rewrite) run(ctx context.Context, step commit) error {
 		}
 	}
 	step.schema = r.shape.schema(r.change.After.PrimaryKey)
-	all, err := r.contents()
-	if err != nil {
-		return err
-	}
-	deleted, err := r.readDeletes(ctx, all.deletes)
-	if err != nil {
-		return err
-	}
 	// Rows that a copy under way may yet sweep keep apart from the others, in an earlier snapshot.
-	stale, fresh, copying, err := r.splitAt(sweepKey)
+	stale, fresh, err := r.splitAt(sweepKey, nothingIsOlder)
 	if err != nil {
 		return err
 	}
-	if !copying {
-		fresh = all
+	deleted, err := r.readDeletes(ctx, slices.Concat(stale.deletes, fresh.deletes))
+	if err != nil {
+		return err
 	}
 	if len(stale.data) > 0 && !slices.Contains(step.unset, sweepKey) {
 		step.set[sweepKey] = strconv.FormatInt(r.current.Metadata().LastSequenceNumber()+1, 10)
@@ -73,10 +66,7 @@ func (r *rewrite) rewriteFiles(ctx context.Context, files contents, deleted dele
 					return err
 				}
 			}
-			if err := r.delta.open.append(row); err != nil || !r.delta.open.full() {
-				return err
-			}
-			return r.finishFile()
+			return r.appendRow(row)
 		})
 		if err != nil {
 			return err

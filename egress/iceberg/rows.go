@@ -96,7 +96,12 @@ func (t *lakeTable) insert(row []schema.Value) error {
 			t.delete(earlier)
 		}
 	}
-	if err := d.open.append(row); err != nil || !d.open.full() {
+	return t.appendRow(row)
+}
+
+// appendRow adds a row to the open file, and finishes that once it is full.
+func (t *lakeTable) appendRow(row []schema.Value) error {
+	if err := t.delta.open.append(row); err != nil || !t.delta.open.full() {
 		return err
 	}
 	return t.finishFile()

@@ -60,7 +60,7 @@ func (s *Source) connect(ctx context.Context) (*connection, error) {
 	const pause = 300 * time.Millisecond
 	deadline := time.Now().Add(s.connectTimeout)
 	conn, err := s.dial(ctx, deadline, s.tls)
-	for retries := s.connectRetries; err != nil && retries > 0 && !s.isRefusal(err) && time.Until(deadline) > pause && ctx.Err() == nil; retries-- {
+	for retries := s.connectRetries; err != nil && retries > 0 && !isRefusal(err) && time.Until(deadline) > pause && ctx.Err() == nil; retries-- {
 		time.Sleep(pause)
 		conn, err = s.dial(ctx, deadline, s.tls)
 	}
@@ -72,7 +72,7 @@ func (s *Source) connect(ctx context.Context) (*connection, error) {
 		return nil, ctx.Err()
 	case isError(err, mysql.ER_ACCESS_DENIED_ERROR):
 		return nil, fmt.Errorf("MySQL at %s refused the user %q; check username and password", s.address(), s.user)
-	case s.isRefusal(err):
+	case isRefusal(err):
 		return nil, fmt.Errorf("MySQL at %s refused the connection (%w); check the user's account and jdbc.properties.sslMode", s.address(), rootCause(err))
 	case s.reached:
 		return nil, fmt.Errorf("%w: cannot reach MySQL at %s: %w", ingest.ErrInterrupted, s.address(), rootCause(err))
@@ -84,7 +84,7 @@ func (s *Source) connect(ctx context.Context) (*connection, error) {
 func lacksTLS(err error) bool { return strings.Contains(err.Error(), "does not support TLS") }
 
 // isRefusal reports whether the server was reached, and trying again would not help.
-func (s *Source) isRefusal(err error) bool {
+func isRefusal(err error) bool {
 	var untrusted *tls.CertificateVerificationError
 	return !errors.Is(classify(err), ingest.ErrInterrupted) || lacksTLS(err) || errors.As(err, &untrusted)
 }

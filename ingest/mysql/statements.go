@@ -27,7 +27,7 @@ func statementError(id schema.ID) error {
 	return fmt.Errorf("a session changed table %s and logged the statement instead of the rows; keep binlog_format at ROW, and run jetcdc reset", id)
 }
 
-// handleStatement follows a statement's effect on the captured tables. One that concerns no such table never
+// handleStatement follows a statement's effect on the captured tables. DDL that concerns no such table never
 // fails. legible says that its character set was understood.
 func (r *reader) handleStatement(s *ddl.Statement, legible bool) (err error) {
 	r.transaction.hadDDL = r.transaction.hadDDL || s.Kind != ddl.Other

@@ -31,8 +31,9 @@ type lane struct {
 	rows   rowWriter
 	holds  *holds
 
-	// cursor is what is saved, and complete what will be at the next commit.
-	cursor, complete stream.Cursor
+	// complete is the cursor as the next commit will save it, and saved the batch that it was last saved at.
+	complete stream.Cursor
+	saved    stream.Link
 	// last is the batch last read, and atBoundary whether a transaction ends with it.
 	last       egress.Mark
 	atBoundary bool
@@ -56,7 +57,7 @@ type jobResult struct {
 func newLane(stage *Stage, run *stream.Run, cursor stream.Cursor, reader *stream.Reader) *lane {
 	stage.written.Store(cursor.Link.Number)
 	return &lane{
-		stage: stage, run: run, reader: reader, cursor: cursor, complete: cursor, atBoundary: true,
+		stage: stage, run: run, reader: reader, saved: cursor.Link, complete: cursor, atBoundary: true,
 		rows: newRowWriter(run.Registry, stage.TolerateMisfits), holds: newHolds(cursor.Holds),
 		behind: map[schema.ID]bool{}, working: map[schema.ID]bool{}, finished: make(chan jobResult),
 	}
@@ -205,7 +206,7 @@ func (l *lane) collectJobs() error {
 
 func (l *lane) reread(ctx context.Context) {
 	l.behind, l.mustReread, l.atBoundary = maps.Clone(l.working), false, true
-	l.reader.Rewind(ctx, l.cursor.Link)
+	l.reader.Rewind(ctx, l.saved)
 }
 
 func (l *lane) commit(ctx context.Context) error {
@@ -217,7 +218,7 @@ func (l *lane) commit(ctx context.Context) error {
 	}
 	l.rows.report()
 	l.uncommittedSince, l.uncommittedBytes = time.Time{}, 0
-	if l.complete.Link == l.cursor.Link {
+	if l.complete.Link == l.saved {
 		return nil
 	}
 	return l.saveCursor(ctx)
@@ -229,7 +230,7 @@ func (l *lane) saveCursor(ctx context.Context) error {
 	if err := l.run.SaveCursor(ctx, &l.complete); err != nil {
 		return err
 	}
-	l.cursor = l.complete
-	l.reader.Release(l.cursor.Link.Number)
+	l.saved = l.complete.Link
+	l.reader.Release(l.saved.Number)
 	return nil
 }

@@ -109,7 +109,7 @@ func (p *plan) finishUpdate(result *event.Change, asDelete image) (err error) {
 	case result.After == nil && result.Before != nil:
 		result.Before = gone
 	case result.After == nil:
-		// Neither image passes. If the row was in the sink, it would stay as it was, under a filter that means it to.
+		// The filter rejects the whole update, so the sink keeps the row as it was.
 	case p.out.SoftDelete:
 		result.Remains = gone
 	case result.Before == nil:
