@@ -60,8 +60,8 @@ func (m Mark) After(other Mark) bool {
 // Control is a schema change, or one of event's other control events with the table as After.
 type Control struct {
 	schema.Change
-	// Sweep is event.Control's.
-	Sweep bool
+	// Sweep and Prune are event.Control's.
+	Sweep, Prune bool
 }
 
 // Job is slow work on one table. It runs beside the Writer, which gets nothing for that table meanwhile.

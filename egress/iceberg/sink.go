@@ -24,25 +24,19 @@ import (
 type Sink struct {
 	warehouse      string
 	commitInterval time.Duration
-	properties     iceberg.Properties
+	tables         tableSettings
 }
 
 // Options implements egress.Sink.
 func (s *Sink) Options() []option.Option {
 	const onlyLocal = "give only catalog.properties.warehouse, for a local warehouse with a SQLite catalog"
-	s.properties = iceberg.Properties{}
 	return append([]option.Option{
 		option.Func("catalog.properties.warehouse", "", "The folder of the tables, relative to the working directory. Its `catalog.db` is a SQLite catalog named `default`.", s.setWarehouse).Mandatory(),
 		option.Duration(&s.commitInterval, "sink.commit.interval", "5s", "How often a table with new rows gets a commit."),
-		option.Family("table.properties.", "Properties of the tables that the sink creates.", func(name, text string) error {
-			s.properties[name] = text
-			return checkProperty(name, text)
-		}),
 		option.Unsupported("catalog.properties.*", onlyLocal),
 		option.Unsupported("using.built-in-catalog", onlyLocal),
 		option.Unsupported("hadoop.conf.*", onlyLocal),
-		option.Unsupported("partition.key", "remove it; tables are not partitioned"),
-	}, option.Ignored("job.id.prefix", "sink.compaction.enabled", "sink.compaction.commit.interval", "sink.compaction.parallelism")...)
+	}, s.tables.options()...)
 }
 
 func (s *Sink) setWarehouse(text string) (err error) {

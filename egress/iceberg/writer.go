@@ -182,7 +182,7 @@ const commentKey = "comment"
 
 func (w *writer) create(ctx context.Context, mark egress.Mark, wanted *schema.Table) error {
 	properties := iceberg.Properties{table.MetadataDeleteAfterCommitEnabledKey: "true", table.MetadataPreviousVersionsMaxKey: "10"}
-	maps.Copy(properties, w.sink.properties)
+	maps.Copy(properties, w.sink.tables.properties)
 	for _, option := range wanted.Options {
 		if err := checkProperty(option.Key, option.Value); err != nil {
 			return fmt.Errorf("table-options: %w", err)

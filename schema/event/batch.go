@@ -60,6 +60,9 @@ const (
 	CopyEnd schema.ChangeKind = "copy.end"
 	// KeepHistory tells the sink that a table now holds rows that its source has lost.
 	KeepHistory schema.ChangeKind = "keep.history"
+	// ChangeKey gives a table another primary key, or none. A copy that sweeps follows, so the rows that the table
+	// has need not be unique or complete under the new key.
+	ChangeKey schema.ChangeKind = "change.key"
 )
 
 // Control is a schema change or a mark of a copy, for one table.
@@ -73,6 +76,8 @@ type Control struct {
 	Recopied bool `msgpack:"recopied,omitempty"`
 	// Sweep, on CopyBegin and CopyEnd, says that the copy covers every source of the sink table.
 	Sweep bool `msgpack:"sweep,omitempty"`
+	// Prune, on CopyBegin, says that the sink table is to give up the history that it keeps.
+	Prune bool `msgpack:"prune,omitempty"`
 }
 
 // Fault is an error on its way to schema-evolve.

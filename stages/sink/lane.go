@@ -163,7 +163,7 @@ func (l *lane) apply(ctx, jobCtx context.Context, mark egress.Mark, wire event.C
 			return err
 		}
 	}
-	control := egress.Control{Change: change, Sweep: wire.Sweep}
+	control := egress.Control{Change: change, Sweep: wire.Sweep, Prune: wire.Prune}
 	job, err := l.writer.Apply(ctx, mark, control)
 	if job != nil {
 		l.behind[wire.Table], l.working[wire.Table] = true, true
