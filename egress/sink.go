@@ -18,6 +18,10 @@ var ErrUnsupported = errors.New("the sink cannot apply the change")
 // ErrConflict marks a commit that lost against another writer. The stage then opens the sink again.
 var ErrConflict = errors.New("another writer has changed the table")
 
+// ErrUnavailable marks a failure that may pass by itself, such as a server that is down. What was asked of the server
+// may have been done, or may yet be. The stage then opens the sink again.
+var ErrUnavailable = errors.New("unavailable")
+
 // Sink is a connector that changes go to.
 type Sink interface {
 	// Options declares the keys of the sink block. They are set before any other method is called.

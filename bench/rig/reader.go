@@ -56,6 +56,8 @@ type request struct {
 	Filter    string `json:"filter,omitempty"`
 	Port      int    `json:"port,omitempty"`
 	Query     string `json:"query,omitempty"`
+	// Catalog takes the place of Warehouse.
+	Catalog map[string]string `json:"catalog,omitempty"`
 }
 
 // StartReader starts the Python process.
@@ -83,6 +85,11 @@ func (r *Reader) Stop() error { return errors.Join(r.requests.Close(), r.process
 // Iceberg reads a table, named namespace.table, of a local warehouse.
 func (r *Reader) Iceberg(warehouse, table string) (*Table, error) {
 	return r.ask(request{Warehouse: warehouse, Table: table})
+}
+
+// InCatalog is Iceberg for the catalog with these PyIceberg properties. With the type "static", table is a location.
+func (r *Reader) InCatalog(properties map[string]string, table string) (*Table, error) {
+	return r.ask(request{Catalog: properties, Table: table})
 }
 
 // Filtered is Iceberg with a row filter, for which the reader passes over files by their bounds.

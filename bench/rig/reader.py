@@ -9,7 +9,9 @@ import zlib
 
 import pymysql
 from pyiceberg.catalog import load_catalog
+from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
 from pyiceberg.manifest import DataFileContent
+from pyiceberg.table import StaticTable
 
 
 def plain(value):
@@ -43,17 +45,30 @@ def read_query(request):
         return {"Columns": [column[0] for column in cursor.description], "Rows": listed(cursor.fetchall())}
 
 
-def read_table(request):
-    path = os.path.join(request["warehouse"], "catalog.db")
-    if not os.path.exists(path):
-        return {"Missing": True}
-    catalog = load_catalog("default", type="sql", uri="sqlite:///" + path)
+def open_table(request):
+    """Returns None if the catalog has no such table."""
+    properties = request.get("catalog")
+    if properties is None:
+        path = os.path.join(request["warehouse"], "catalog.db")
+        if not os.path.exists(path):
+            return None
+        properties = {"type": "sql", "uri": "sqlite:///" + path}
+    if properties["type"] == "static":
+        return StaticTable.from_metadata(request["table"], properties)
+    catalog = load_catalog("default", **properties)
     try:
-        if not catalog.table_exists(request["table"]):
-            return {"Missing": True}
-        table = catalog.load_table(request["table"])
+        return catalog.load_table(request["table"])
+    except (NoSuchTableError, NoSuchNamespaceError):
+        return None
     finally:
-        catalog.engine.dispose()
+        if properties["type"] == "sql":
+            catalog.engine.dispose()
+
+
+def read_table(request):
+    table = open_table(request)
+    if table is None:
+        return {"Missing": True}
     fields, snapshot = table.schema().fields, table.current_snapshot()
     contents = [
         entry.data_file.content

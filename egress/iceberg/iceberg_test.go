@@ -43,13 +43,15 @@ type fixture struct {
 	table  *schema.Table
 	mark   egress.Mark
 	run    string
+	// warehouse is the folder of the tables.
+	warehouse string
 	// softDelete marks the table as transform would.
 	softDelete bool
 }
 
 func newFixture(t *testing.T, columns, key string) *fixture {
-	f := &fixture{T: t, sink: &Sink{}, events: event.NewJSONReader(), run: "first"}
-	_, err := option.Apply(f.sink.Options(), []option.Entry{{Key: "catalog.properties.warehouse", Value: t.TempDir()}})
+	f := &fixture{T: t, sink: &Sink{}, events: event.NewJSONReader(), run: "first", warehouse: t.TempDir()}
+	_, err := option.Apply(f.sink.Options(), []option.Entry{{Key: "catalog.properties.warehouse", Value: f.warehouse}})
 	f.must(err)
 	f.reopen()
 	var list []string
@@ -132,7 +134,7 @@ func (f *fixture) commit() {
 func (f *fixture) expect(rows string) {
 	f.Helper()
 	f.commit()
-	table, err := pyiceberg.Iceberg(f.sink.warehouse, "default.t")
+	table, err := pyiceberg.Iceberg(f.warehouse, "default.t")
 	f.must(err)
 	if got := strings.Join(table.Rows, " "); got != rows {
 		f.Fatalf("the table holds %s, want %s", got, rows)
@@ -260,7 +262,7 @@ func TestBoundsHideNoRowBesideALongValue(t *testing.T) {
 	f.must(f.writer.(*writer).tables[f.table.ID].delta.open.flush())
 	f.give(`"insert","after":{"s":"m"}`)
 	f.commit()
-	table, err := pyiceberg.Filtered(f.sink.warehouse, "default.t", "s = 'y'")
+	table, err := pyiceberg.Filtered(f.warehouse, "default.t", "s = 'y'")
 	if f.must(err); len(table.Rows) != 1 {
 		t.Errorf("the filter found %v", table.Rows)
 	}

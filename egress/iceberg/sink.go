@@ -17,6 +17,7 @@ import (
 	_ "modernc.org/sqlite" // the catalog's driver
 
 	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/egress/iceberg/lake"
 	"github.com/jetcdc/jetcdc/schema/option"
 )
 
@@ -75,7 +76,7 @@ func (s *Sink) Open(ctx context.Context, session egress.Session) (egress.Writer,
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot open the catalog %s: %w", path, err), db.Close())
 	}
-	w := newWriter(s, session, catalog, db.Close)
+	w := newWriter(s, session, lake.Placing(catalog, "file://"+s.warehouse), db.Close)
 	if err := w.checkHolds(ctx); err != nil {
 		return nil, errors.Join(err, db.Close())
 	}

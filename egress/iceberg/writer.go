@@ -2,13 +2,10 @@ package iceberg
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
-	"regexp"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
@@ -197,11 +194,7 @@ func (w *writer) create(ctx context.Context, mark egress.Mark, wanted *schema.Ta
 	for _, column := range wanted.Columns {
 		fields = append(fields, newField(column, column.Type.NotNull, &ids))
 	}
-	id := identifier(wanted.ID)
-	err := w.catalog.CreateNamespace(ctx, catalog.NamespaceFromIdent(id), nil)
-	if err == nil || errors.Is(err, catalog.ErrNamespaceAlreadyExists) {
-		_, err = w.catalog.CreateTable(ctx, id, newSchema(0, fields, wanted.PrimaryKey), catalog.WithLocation(w.location(id)), catalog.WithProperties(properties))
-	}
+	_, err := w.catalog.CreateTable(ctx, identifier(wanted.ID), newSchema(0, fields, wanted.PrimaryKey), catalog.WithProperties(properties))
 	if errors.Is(err, catalog.ErrTableAlreadyExists) {
 		return fmt.Errorf("%w: %w", egress.ErrConflict, err)
 	}
@@ -221,21 +214,4 @@ func traits(wanted *schema.Table) iceberg.Properties {
 		properties[historyKey] = "true"
 	}
 	return properties
-}
-
-var unsafeInPath = regexp.MustCompile(`[^A-Za-z0-9_-]+`)
-
-// location spells a table's folder in plain ASCII, whatever its name holds.
-func (w *writer) location(id table.Identifier) string {
-	const longest = 100
-	folders := []string{"file://" + w.sink.warehouse}
-	for _, part := range id {
-		folder := unsafeInPath.ReplaceAllString(part, "_")
-		if folder != part || len(folder) > longest {
-			sum := sha256.Sum256([]byte(part))
-			folder = fmt.Sprintf("%.*s-%x", longest, folder, sum[:4])
-		}
-		folders = append(folders, folder)
-	}
-	return strings.Join(folders, "/")
 }

@@ -32,7 +32,7 @@ func (s *Stage) Written() uint64 { return s.written.Load() }
 func (s *Stage) Serve(ctx context.Context, run *stream.Run) error {
 	return run.Serve(ctx, "sink", func(ctx context.Context) error {
 		err := s.serve(ctx, run)
-		if errors.Is(err, egress.ErrConflict) {
+		if errors.Is(err, egress.ErrConflict) || errors.Is(err, egress.ErrUnavailable) {
 			return fmt.Errorf("%w: %w", stream.ErrRestart, err)
 		}
 		return err
