@@ -64,7 +64,7 @@ func (m Mark) After(other Mark) bool {
 // Control is a schema change, or one of event's other control events with the table as After.
 type Control struct {
 	schema.Change
-	// Sweep and Prune are event.Control's.
+	// Sweep and Prune are event.Control's. Prune on event.ChangeKey holds for the copy that follows.
 	Sweep, Prune bool
 }
 

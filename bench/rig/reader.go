@@ -14,10 +14,10 @@ import (
 //go:embed reader.py
 var readerScript string
 
-// Python is an interpreter with PyIceberg and PyMySQL.
+// Python is an interpreter with PyIceberg, Polars and PyMySQL.
 var Python = Tool{
-	Name: "python3", Environment: "pyiceberg", Packages: []string{"pyiceberg", "pyarrow", "sqlalchemy", "pymysql"},
-	Probe: []string{"-c", "import pyiceberg, pyarrow, sqlalchemy, pymysql; print('ready')"}, Expect: "ready",
+	Name: "python3", Environment: "pyiceberg", Packages: []string{"pyiceberg", "pyarrow", "sqlalchemy", "pymysql", "polars"},
+	Probe: []string{"-c", "import pyiceberg, pyarrow, sqlalchemy, pymysql, polars; print('ready')"}, Expect: "ready",
 }
 
 // Reader reads results with PyIceberg and sources with PyMySQL, so that no code of jetcdc's judges its own work.
@@ -41,6 +41,7 @@ type Table struct {
 
 	// Types, such as "int" or "string required", and all below are Iceberg's alone.
 	Types           []string
+	Comments        []string
 	Key             []string
 	Properties      map[string]string
 	Tags            []string

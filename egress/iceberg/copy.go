@@ -34,8 +34,16 @@ func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control eg
 	case event.CopyBegin:
 		files, err := t.contents()
 		switch {
-		case err != nil || len(files.data) == 0 || !control.Sweep:
+		case err != nil || !control.Sweep:
 			return err
+		case control.Prune || t.current.Properties()[pruneKey] != "":
+			begin := commit{mark: mark, set: iceberg.Properties{sweepKey: lastSequence, pruneKey: "true"}, unset: []string{inheritedKey}}
+			if !control.After.KeepsHistory {
+				begin.unset = append(begin.unset, historyKey)
+			}
+			return t.commit(ctx, begin)
+		case len(files.data) == 0:
+			return nil
 		case !keepsHistory:
 			return t.commit(ctx, commit{mark: mark, set: iceberg.Properties{sweepKey: lastSequence}, unset: []string{inheritedKey}})
 		case len(control.After.PrimaryKey) == 0 && !control.After.IsLog():
@@ -53,7 +61,7 @@ func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control eg
 		own.deletes = nil // an attempt only adds rows
 		return t.commit(ctx, commit{mark: mark, replacements: []replacement{{removed: own}}, unset: []string{attemptKey}})
 	case event.CopyEnd:
-		return t.endCopy(ctx, mark, control, keepsHistory)
+		return t.endCopy(ctx, mark, control, keepsHistory && t.current.Properties()[pruneKey] == "")
 	default:
 		return fmt.Errorf("unknown event: %w", event.ErrNewerFormat)
 	}
@@ -88,7 +96,7 @@ func (t *lakeTable) endCopy(ctx context.Context, mark egress.Mark, control egres
 		}
 		return t.commit(ctx, end)
 	}
-	end.unset = append(end.unset, sweepKey)
+	end.unset = append(end.unset, sweepKey, pruneKey)
 	stale, _, err := t.splitAt(sweepKey, nothingIsOlder)
 	switch {
 	case err != nil:
@@ -103,6 +111,9 @@ func (t *lakeTable) endCopy(ctx context.Context, mark egress.Mark, control egres
 		tag := fmt.Sprintf("jetcdc-before-sweep-%d", before.SequenceNumber)
 		end.replacements = []replacement{{removed: stale}}
 		end.extra = []table.Update{table.NewSetSnapshotRefUpdate(tag, before.SnapshotID, table.TagRef, sweptTagLife.Milliseconds(), -1, -1)}
+	}
+	if !keepsHistory {
+		end.schema = t.keyedSchema(control.After, true)
 	}
 	return t.commit(ctx, end)
 }

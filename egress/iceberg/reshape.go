@@ -116,7 +116,23 @@ func (s *shape) apply(change schema.Change) error {
 			s.columns = slices.DeleteFunc(s.columns, func(c shapedColumn) bool { return c.field.Name == column.Name })
 		}
 	}
+	for i, c := range s.columns {
+		s.columns[i].field.Doc = commentAfter(change, c.field)
+	}
 	return nil
+}
+
+// commentAfter is a field's comment after a change. One that the source never had is another engine's, and stays.
+func commentAfter(change schema.Change, field iceberg.NestedField) string {
+	i := change.After.Index(field.Name)
+	if i < 0 {
+		return field.Doc
+	}
+	wasTheSources := change.Before != nil && slices.ContainsFunc(change.Before.Columns, func(c schema.Column) bool { return c.Comment == field.Doc })
+	if comment := change.After.Columns[i].Comment; comment != "" || wasTheSources {
+		return comment
+	}
+	return field.Doc
 }
 
 func (s *shape) schema(key []string) *iceberg.Schema {
@@ -141,13 +157,16 @@ func (t *lakeTable) takeOver(wanted *schema.Table, step *commit) error {
 		step.set[inheritedKey] = "true"
 	}
 	// A copy that the earlier run left unfinished must not sweep in this one.
-	step.unset = []string{sweepKey, attemptKey}
+	step.unset = []string{sweepKey, attemptKey, pruneKey}
 	return err
 }
 
 // reshape applies a change of columns. CreateTable here takes over the table of a run that a reset has ended.
 func (t *lakeTable) reshape(ctx context.Context, mark egress.Mark, change schema.Change) (egress.Job, error) {
 	step := commit{mark: mark, set: traits(change.After)}
+	if change.Kind == schema.AlterComment && change.After.Comment != change.Before.Comment {
+		step.set[commentKey] = change.After.Comment
+	}
 	if change.Kind == schema.CreateTable {
 		if err := t.takeOver(change.After, &step); err != nil {
 			return nil, err

@@ -34,9 +34,7 @@ func (t *lakeTable) Write(ctx context.Context, change *event.Change) error {
 		if change.Partial && !keyed {
 			return errors.New("an update or delete lacks columns, and without a key that does not tell which row it means; give the table primary-keys in a transform rule")
 		}
-		if at, found := t.index.remove(t.index.key(change.Before)); found {
-			t.delete(at)
-		}
+		t.deleteRows(change.Before)
 	}
 	if change.Remains != nil && change.Partial {
 		return errors.New("an update that lacks columns moves a row to another key, so the row to be marked deleted is unknown; send whole rows")
@@ -59,6 +57,20 @@ func (t *lakeTable) Write(ctx context.Context, change *event.Change) error {
 		}
 	}
 	return t.insert(change.After)
+}
+
+// deleteRows deletes one row of a table without a key. With a key it deletes all that have it, since rows from
+// before a change of key may repeat the new one.
+func (t *lakeTable) deleteRows(row []schema.Value) {
+	for key := t.index.key(row); ; {
+		at, found := t.index.remove(key)
+		if found {
+			t.delete(at)
+		}
+		if !found || len(t.layout.PrimaryKey) == 0 {
+			return
+		}
+	}
 }
 
 func (t *lakeTable) delete(at location) {
@@ -87,14 +99,11 @@ func (t *lakeTable) insert(row []schema.Value) error {
 		}
 	}
 	at := location{d.openNumber, uint32(d.open.rows)}
-	switch {
-	case t.index == nil:
-	case len(t.layout.PrimaryKey) == 0:
-		t.index.add(t.index.key(row), at)
-	default:
-		if earlier, taken := t.index.replace(t.index.key(row), at); taken {
-			t.delete(earlier)
+	if t.index != nil {
+		if len(t.layout.PrimaryKey) > 0 {
+			t.deleteRows(row)
 		}
+		t.index.add(t.index.key(row), at)
 	}
 	return t.appendRow(row)
 }

@@ -37,6 +37,8 @@ const (
 	inheritedKey = "jetcdc.inherited"
 	// During a copy, data files up to the sequence number under sweepKey hold only rows that the copy replaces.
 	sweepKey = "jetcdc.sweep-through"
+	// pruneKey marks a copy that sweeps even if the table keeps history.
+	pruneKey = "jetcdc.pruning"
 	// During a copy that cannot be resumed, data files after the sequence number under attemptKey are its own.
 	attemptKey = "jetcdc.attempt-after"
 )

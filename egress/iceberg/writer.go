@@ -13,6 +13,7 @@ import (
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
 )
 
 // These bound all tables together.
@@ -166,9 +167,9 @@ func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Con
 			return nil, err
 		}
 		return nil, t.commit(ctx, commit{mark: mark, replacements: []replacement{{removed: all}}, unset: []string{inheritedKey}})
-	case schema.AlterComment:
-		return nil, t.commit(ctx, commit{mark: mark, set: iceberg.Properties{commentKey: control.After.Comment}})
-	case schema.CreateTable, schema.AddColumn, schema.AlterColumnType, schema.RenameColumn, schema.DropColumn:
+	case event.ChangeKey:
+		return nil, t.changeKey(ctx, mark, control)
+	case schema.CreateTable, schema.AddColumn, schema.AlterColumnType, schema.RenameColumn, schema.DropColumn, schema.AlterComment:
 		return t.reshape(ctx, mark, control.Change)
 	default:
 		return nil, t.followCopy(ctx, mark, control)
