@@ -22,6 +22,9 @@ import (
 // Pipeline is a pipeline file. Its parts are read when they are needed, so a command is asked only for the
 // variables that it uses.
 type Pipeline struct {
+	// Catalogs is the file of CREATE CATALOG statements, if it is not catalogs.sql beside the pipeline file.
+	Catalogs string
+
 	file *pipeline.File
 	name string
 

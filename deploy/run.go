@@ -72,7 +72,7 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 		here.identity.Source, here.untilCaughtUp = source.Identity(), here.untilCaughtUp || source.Ends()
 	}
 	if runs(Sink) {
-		connector, err := configure(p.file.Sink, sinks, p.policy.SinkOptions())
+		connector, err := p.configureSink()
 		if err != nil {
 			return nil, err
 		}

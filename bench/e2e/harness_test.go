@@ -68,8 +68,8 @@ type trial struct {
 	*testing.T
 	server           *rig.MySQL
 	database, folder string
-	// flags go with every command.
-	flags []string
+	// flags and environment go with every command.
+	flags, environment []string
 }
 
 func newTrial(t *testing.T) *trial { return newTrialOn(t, shared) }
@@ -173,6 +173,7 @@ func (tr *trial) start(arguments ...string) *process {
 	tr.Helper()
 	p := &process{tr: tr, exited: make(chan struct{}), cmd: rig.Command(program, slices.Concat(arguments, tr.flags, []string{"--set", "db=" + tr.database})...)}
 	p.cmd.Dir, p.cmd.Stdout, p.cmd.Stderr, p.cmd.Env = tr.folder, &p.stdout, &p.stderr, append(p.cmd.Env, "TZ=America/Los_Angeles")
+	p.cmd.Env = append(p.cmd.Env, tr.environment...)
 	tr.must(p.cmd.Start())
 	go func() {
 		_ = p.cmd.Wait()

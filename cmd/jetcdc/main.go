@@ -29,6 +29,7 @@ const (
 type app struct {
 	broker    deploy.Broker
 	variables []string
+	catalogs  string
 	console   *console
 	// begun says that the call itself was right.
 	begun bool
@@ -64,6 +65,7 @@ func (a *app) command() *cobra.Command {
 	}
 	flags := root.PersistentFlags()
 	flags.StringArrayVar(&a.variables, "set", nil, "give ${name} a value, as `name=value`")
+	flags.StringVar(&a.catalogs, "catalogs", "", "the `file` of CREATE CATALOG statements (default: catalogs.sql beside the pipeline file)")
 	flags.StringVar(&a.broker.DataDir, "data-dir", ".jetcdc", "the `folder` that keeps the state, unless --nats is given")
 	flags.StringVar(&a.broker.URL, "nats", "", "keep the state on the NATS server at this `URL`")
 	flags.StringVar(&a.broker.User, "user", "", "NATS user `name`")
@@ -109,7 +111,11 @@ func (a *app) load(path string) (*deploy.Pipeline, error) {
 		variables[name] = value
 	}
 	a.begun = true
-	return deploy.Load(path, variables)
+	loaded, err := deploy.Load(path, variables)
+	if err == nil {
+		loaded.Catalogs = a.catalogs
+	}
+	return loaded, err
 }
 
 func parseStage(name string, names []string) (deploy.Stage, error) {

@@ -3,82 +3,67 @@ package iceberg
 
 import (
 	"context"
-	"database/sql"
 	"errors"
-	"fmt"
-	"net/url"
-	"os"
-	"path/filepath"
-	"strings"
+	"slices"
 	"time"
-
-	"github.com/apache/iceberg-go"
-	sqlcatalog "github.com/apache/iceberg-go/catalog/sql"
-	_ "modernc.org/sqlite" // the catalog's driver
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/egress/iceberg/lake"
 	"github.com/jetcdc/jetcdc/schema/option"
 )
 
-// Sink writes to a warehouse folder with a SQLite catalog.
+// Sink writes to the tables of a catalog.
 type Sink struct {
-	warehouse      string
+	lake           lake.Config
+	plan           *lake.Plan
 	commitInterval time.Duration
 	tables         tableSettings
 }
 
 // Options implements egress.Sink.
 func (s *Sink) Options() []option.Option {
-	const onlyLocal = "give only catalog.properties.warehouse, for a local warehouse with a SQLite catalog"
-	return append([]option.Option{
-		option.Func("catalog.properties.warehouse", "", "The folder of the tables, relative to the working directory. Its `catalog.db` is a SQLite catalog named `default`.", s.setWarehouse).Mandatory(),
-		option.Duration(&s.commitInterval, "sink.commit.interval", "5s", "How often a table with new rows gets a commit."),
-		option.Unsupported("catalog.properties.*", onlyLocal),
-		option.Unsupported("using.built-in-catalog", onlyLocal),
-		option.Unsupported("hadoop.conf.*", onlyLocal),
-	}, s.tables.options()...)
+	interval := option.Duration(&s.commitInterval, "sink.commit.interval", "", "How often a table with new rows gets a commit: 5s if catalog and files are local, else 60s.")
+	return slices.Concat([]option.Option{interval}, s.tables.options(), s.lake.Options())
 }
 
-func (s *Sink) setWarehouse(text string) (err error) {
-	path := strings.TrimPrefix(strings.TrimPrefix(strings.TrimSpace(text), "file://"), "file:")
-	if path == "" || strings.Contains(path, "://") {
-		return errors.New("only a local folder is supported; give its path")
+// BuiltInCatalog returns the name under using.built-in-catalog, and declares the keys that such a catalog may have.
+func (s *Sink) BuiltInCatalog() (string, []option.Option) { return s.lake.BuiltIn() }
+
+// Validate checks the options against each other. It comes before Identity and CommitInterval.
+func (s *Sink) Validate() (err error) {
+	if s.plan == nil {
+		s.plan, err = s.lake.Plan()
 	}
-	if s.warehouse, err = filepath.Abs(path); err != nil {
-		return err
-	}
-	// The library percent-encodes locations, and other engines do not decode them.
-	if (&url.URL{Path: s.warehouse}).EscapedPath() != s.warehouse {
-		return fmt.Errorf("other engines could not read tables under %q, which holds a space or another special character; use a plain path, which may be a symbolic link to this folder", s.warehouse)
-	}
-	return nil
+	return err
 }
 
 // Identity implements egress.Sink.
-func (s *Sink) Identity() string { return "iceberg " + s.warehouse }
+func (s *Sink) Identity() string { return "iceberg " + s.plan.Identity }
 
 // CommitInterval implements egress.Sink.
-func (s *Sink) CommitInterval() time.Duration { return s.commitInterval }
+func (s *Sink) CommitInterval() time.Duration {
+	switch {
+	case s.commitInterval > 0:
+		return s.commitInterval
+	case s.plan.Remote:
+		return time.Minute
+	default:
+		return 5 * time.Second
+	}
+}
 
 // Open implements egress.Sink.
 func (s *Sink) Open(ctx context.Context, session egress.Session) (egress.Writer, error) {
-	useSyncingFiles()
-	if err := os.MkdirAll(s.warehouse, 0o755); err != nil {
-		return nil, fmt.Errorf("cannot create the warehouse: %w; correct catalog.properties.warehouse", err)
+	if err := s.Validate(); err != nil {
+		return nil, err
 	}
-	path := filepath.Join(s.warehouse, "catalog.db")
-	db, err := sql.Open("sqlite", "file:"+path+"?_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate")
+	catalog, err := s.plan.Open(ctx, len(session.Holds) > 0)
 	if err != nil {
 		return nil, err
 	}
-	catalog, err := sqlcatalog.NewCatalog("default", db, sqlcatalog.SQLite, iceberg.Properties{"warehouse": "file://" + s.warehouse})
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("cannot open the catalog %s: %w", path, err), db.Close())
-	}
-	w := newWriter(s, session, lake.Placing(catalog, "file://"+s.warehouse), db.Close)
+	w := newWriter(s, session, catalog, catalog.Close)
 	if err := w.checkHolds(ctx); err != nil {
-		return nil, errors.Join(err, db.Close())
+		return nil, errors.Join(err, w.Close())
 	}
 	return w, nil
 }

@@ -32,6 +32,11 @@ func (b *Block) Errorf(key, format string, args ...any) error {
 	return b.file.errorf(line, "%s: %s: %w", b.name, key, fmt.Errorf(format, args...))
 }
 
+// Has reports whether the block gives a key.
+func (b *Block) Has(key string) bool {
+	return slices.ContainsFunc(b.entries, func(entry option.Entry) bool { return entry.Key == key })
+}
+
 // Decode sets the options from the block, which must have no other keys.
 func (b *Block) Decode(options []option.Option) error { return b.decode(options, b.entries) }
 

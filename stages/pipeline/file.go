@@ -181,5 +181,7 @@ func (b *Block) flatten(prefix string, mapping *yaml.Node, depth int) error {
 	return nil
 }
 
+var secretKey = regexp.MustCompile(`(?i)(password|credential|secret|secret.key|access-key|[a-z]-?token|properties\.token)$`)
+
 // takesNoMapping keeps a password such as {abc} from turning into a key, which errors quote.
-func takesNoMapping(key string) bool { return strings.HasSuffix(key, "password") }
+func takesNoMapping(key string) bool { return secretKey.MatchString(key) }

@@ -1,4 +1,3 @@
-// Package lake opens Iceberg catalogs and their storage.
 package lake
 
 import (
@@ -7,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/apache/iceberg-go"
@@ -14,20 +14,74 @@ import (
 	"github.com/apache/iceberg-go/table"
 )
 
-type placing struct {
-	catalog.Catalog
-	root string
+// checkName refuses a name that the library would put in a URL or a path where it means something else.
+func (c *Catalog) checkName(id table.Identifier) error {
+	const remedy = "route the table to another name"
+	name := strings.Join(id, ".")
+	switch kind := c.plan.kind; {
+	case catalog.ValidateTableIdentifier(id) != nil:
+		return errors.New("a catalog takes no name with a slash or a control character, or of dots alone; " + remedy)
+	case kind == restKind && strings.Contains(catalog.TableNameFromIdent(id), "%"):
+		return errors.New("a name with % cannot be sent to a REST catalog; " + remedy)
+	case kind == hadoopKind && !isPlain(name):
+		return errors.New("a hadoop catalog makes a folder of the name, where other engines could not read a space or another special character; " + remedy)
+	case (kind == glueKind || kind == hiveKind) && len(id) > 2:
+		return fmt.Errorf("a %s catalog takes only names of the form database.table; %s", kind, remedy)
+	}
+	return nil
 }
 
-// Placing returns a catalog whose CreateTable also creates the namespace, and chooses a location under root.
-func Placing(tables catalog.Catalog, root string) catalog.Catalog { return placing{tables, root} }
-
-func (p placing) CreateTable(ctx context.Context, id table.Identifier, layout *iceberg.Schema, options ...catalog.CreateTableOpt) (*table.Table, error) {
-	err := p.CreateNamespace(ctx, catalog.NamespaceFromIdent(id), nil)
-	if err != nil && !errors.Is(err, catalog.ErrNamespaceAlreadyExists) {
-		return nil, err
+// place makes sure of a new table's namespace. It returns the table's location, or "" if the catalog is to choose.
+func (c *Catalog) place(ctx context.Context, id table.Identifier) (string, error) {
+	namespace, name := catalog.NamespaceFromIdent(id), id[len(id)-1:]
+	described, err := c.ensureNamespace(ctx, namespace)
+	root, warehouse := strings.TrimRight(described["location"], "/"), c.plan.properties["warehouse"]
+	switch kind := c.plan.kind; {
+	case err != nil || kind == hadoopKind:
+		return "", err
+	case kind == restKind && !slices.ContainsFunc(id, func(part string) bool { return !isPlain(part) }):
+		return "", nil
+	case root != "" && isPlain(root):
+		return location(root, name), nil
+	case !strings.Contains(warehouse, "://") && kind == restKind:
+		return "", nil
+	case warehouse == "":
+		return "", fmt.Errorf("namespace %s has no location to put the table in; set %swarehouse", strings.Join(namespace, "."), propertyPrefix)
+	default:
+		return location(c.namespaceLocation(namespace), name), nil
 	}
-	return p.Catalog.CreateTable(ctx, id, layout, append(options, catalog.WithLocation(location(p.root, id)))...)
+}
+
+func (c *Catalog) namespaceLocation(namespace table.Identifier) string {
+	root := location(strings.TrimRight(c.plan.properties["warehouse"], "/"), namespace)
+	if c.plan.kind == glueKind || c.plan.kind == hiveKind {
+		return root + ".db"
+	}
+	return root
+}
+
+// ensureNamespace returns a namespace's properties. It looks first, as an account may lack the right to create one.
+func (c *Catalog) ensureNamespace(ctx context.Context, namespace table.Identifier) (iceberg.Properties, error) {
+	described, err := c.LoadNamespaceProperties(ctx, namespace)
+	if !errors.Is(err, catalog.ErrNoSuchNamespace) {
+		return described, err
+	}
+	if len(namespace) > 1 && c.plan.kind != sqlKind {
+		if _, err := c.ensureNamespace(ctx, namespace[:len(namespace)-1]); err != nil {
+			return nil, err
+		}
+	}
+	wanted := iceberg.Properties{}
+	if c.plan.kind == hiveKind {
+		if c.plan.properties["warehouse"] == "" {
+			return nil, fmt.Errorf("the metastore has no database %s; create it, or set %swarehouse", namespace[0], propertyPrefix)
+		}
+		wanted["location"] = c.namespaceLocation(namespace)
+	}
+	if err := c.CreateNamespace(ctx, namespace, wanted); err != nil && !errors.Is(err, catalog.ErrNamespaceAlreadyExists) {
+		return nil, fmt.Errorf("cannot create namespace %s: %w", strings.Join(namespace, "."), err)
+	}
+	return c.LoadNamespaceProperties(ctx, namespace)
 }
 
 var unsafeInPath = regexp.MustCompile(`[^A-Za-z0-9_-]+`)

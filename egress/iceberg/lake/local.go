@@ -1,42 +1,78 @@
-package iceberg
+package lake
 
 import (
-	"context"
 	"errors"
 	"io/fs"
 	"net/url"
 	"os"
 	"path/filepath"
-	"sync"
+	"strings"
 
 	icebergio "github.com/apache/iceberg-go/io"
 )
 
-// useSyncingFiles replaces the library's local storage, which never syncs: after a power cut the catalog could
-// point at bytes that were not written.
-var useSyncingFiles = sync.OnceFunc(func() {
-	icebergio.Unregister("file")
-	icebergio.Register("file", func(context.Context, *url.URL, map[string]string) (icebergio.IO, error) {
-		return syncingFS{}, nil
-	})
-})
-
+// syncingFS replaces the library's local storage, which never syncs: after a power cut the catalog could point at
+// bytes that were not written.
 type syncingFS struct{ icebergio.LocalFS }
+
+func localPath(location string) (string, error) {
+	if !strings.HasPrefix(location, "file:") {
+		return location, nil
+	}
+	parsed, err := url.Parse(location)
+	if err != nil {
+		return "", err
+	}
+	return parsed.Path, nil
+}
 
 // Create returns a file that is on disk, under its name, once Close has returned.
 func (syncingFS) Create(location string) (icebergio.FileWriter, error) {
-	parsed, err := url.Parse(location)
+	path, err := localPath(location)
 	if err != nil {
 		return nil, err
 	}
-	if err := makeFolder(filepath.Dir(parsed.Path)); err != nil {
+	if err := makeFolder(filepath.Dir(path)); err != nil {
 		return nil, err
 	}
-	file, err := os.Create(parsed.Path)
+	file, err := os.Create(path)
 	if err != nil {
 		return nil, err
 	}
 	return syncingFile{file}, nil
+}
+
+// MkdirAll is os.MkdirAll, synced.
+func (syncingFS) MkdirAll(location string) error {
+	path, err := localPath(location)
+	if err != nil {
+		return err
+	}
+	return makeFolder(path)
+}
+
+// Rename is os.Rename, synced.
+func (s syncingFS) Rename(from, to string) error {
+	if err := s.LocalFS.Rename(from, to); err != nil {
+		return err
+	}
+	return syncName(to)
+}
+
+// RenameNoReplace is the commit of a hadoop catalog.
+func (s syncingFS) RenameNoReplace(from, to string) error {
+	if err := s.LocalFS.RenameNoReplace(from, to); err != nil {
+		return err
+	}
+	return syncName(to)
+}
+
+func syncName(location string) error {
+	path, err := localPath(location)
+	if err != nil {
+		return err
+	}
+	return syncFolder(filepath.Dir(path))
 }
 
 // WriteFile is os.WriteFile through Create.

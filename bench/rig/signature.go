@@ -1,0 +1,55 @@
+package rig
+
+import (
+	"bytes"
+	"crypto/hmac"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"net/url"
+	"regexp"
+	"strings"
+)
+
+// Signer is whom a server expects to have signed a request with AWS Signature Version 4.
+type Signer struct{ AccessKey, Secret, Region, Service string }
+
+var authorization = regexp.MustCompile(`^AWS4-HMAC-SHA256 Credential=([^/]+)/(\d{8}/[^/]+/[^/]+/aws4_request), ?SignedHeaders=([^,]+), ?Signature=(\w+)$`)
+
+// Check works the signature out by itself, for a service other than S3, and shares no code with any client.
+func (s Signer) Check(r *http.Request) error {
+	sent := authorization.FindStringSubmatch(r.Header.Get("Authorization"))
+	if sent == nil {
+		return errors.New("the request is not signed")
+	}
+	key, scope, names, signature := sent[1], sent[2], sent[3], sent[4]
+	if key != s.AccessKey || scope[8:] != "/"+s.Region+"/"+s.Service+"/aws4_request" {
+		return fmt.Errorf("the request is signed by %s for %s", key, scope)
+	}
+	body, err := io.ReadAll(r.Body)
+	if err != nil {
+		return err
+	}
+	r.Body = io.NopCloser(bytes.NewReader(body))
+	headers := r.Header.Clone()
+	headers.Set("Host", r.Host)
+	path := strings.NewReplacer("%2F", "/", "+", "%20").Replace(url.QueryEscape(r.URL.EscapedPath()))
+	lines := []string{r.Method, path, strings.ReplaceAll(r.URL.Query().Encode(), "+", "%20")}
+	for name := range strings.SplitSeq(names, ";") {
+		lines = append(lines, name+":"+strings.Join(headers.Values(name), ","))
+	}
+	canonical := strings.Join(append(lines, "", names, fmt.Sprintf("%x", sha256.Sum256(body))), "\n")
+	statement := fmt.Sprintf("AWS4-HMAC-SHA256\n%s\n%s\n%x", headers.Get("X-Amz-Date"), scope, sha256.Sum256([]byte(canonical)))
+	digest := []byte("AWS4" + s.Secret)
+	for _, part := range append(strings.Split(scope, "/"), statement) {
+		mac := hmac.New(sha256.New, digest)
+		mac.Write([]byte(part))
+		digest = mac.Sum(nil)
+	}
+	if fmt.Sprintf("%x", digest) != signature {
+		return errors.New("the signature does not match")
+	}
+	return nil
+}

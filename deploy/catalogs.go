@@ -1,0 +1,52 @@
+package deploy
+
+import (
+	"cmp"
+	"errors"
+	"path/filepath"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema/option"
+)
+
+// catalogued is a sink whose options may lie partly in a CREATE CATALOG statement.
+type catalogued interface {
+	// BuiltInCatalog returns that catalog's name, or "", and declares the statement's keys.
+	BuiltInCatalog() (string, []option.Option)
+	// Validate checks the options together, once all are set. Its errors are of type *option.Error.
+	Validate() error
+}
+
+// configureSink makes the sink that the sink block and its built-in catalog describe.
+func (p *Pipeline) configureSink() (egress.Sink, error) {
+	sink, err := configure(p.file.Sink, sinks, p.policy.SinkOptions())
+	user, uses := sink.(catalogued)
+	if err != nil || !uses {
+		return sink, err
+	}
+	name, options := user.BuiltInCatalog()
+	if name == "" {
+		return sink, p.inSinkBlock(user.Validate())
+	}
+	path := cmp.Or(p.Catalogs, filepath.Join(filepath.Dir(p.file.Path), "catalogs.sql"))
+	statement, err := p.file.Catalog("using.built-in-catalog", path, name)
+	if err == nil {
+		err = statement.Decode(options)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var fault *option.Error
+	if err = user.Validate(); errors.As(err, &fault) && !p.file.Sink.Has(fault.Key) {
+		return nil, statement.Errorf(strings.TrimPrefix(fault.Key, "catalog.properties."), "%w", fault.Err)
+	}
+	return sink, p.inSinkBlock(err)
+}
+
+func (p *Pipeline) inSinkBlock(err error) error {
+	if fault := (*option.Error)(nil); errors.As(err, &fault) {
+		return p.file.Sink.Errorf(fault.Key, "%w", fault.Err)
+	}
+	return err
+}

@@ -1,0 +1,42 @@
+package lake
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/apache/iceberg-go/catalog/glue"
+	"github.com/aws/aws-sdk-go-v2/aws"
+)
+
+func (p *Plan) planGlue() error {
+	_, err := p.planWarehouse()
+	return err
+}
+
+func (p *Plan) openGlue(context.Context) (backend, error) {
+	config, err := awsConfig(keyFor("glue", p.properties), cmp.Or(p.properties["glue.region"], p.properties["client.region"]), dialer(p.config.timeout))
+	if err == nil && config.Region == "" {
+		err = fmt.Errorf("its region is not known; set %sclient.region or AWS_REGION", propertyPrefix)
+	}
+	if err != nil {
+		return backend{}, err
+	}
+	if endpoint := p.properties["glue.endpoint"]; endpoint != "" {
+		config.BaseEndpoint = aws.String(endpoint)
+	}
+	p.setDefault("client.region", config.Region)
+	catalog, err := glue.NewCatalog(glue.WithAwsConfig(config), glue.WithAwsProperties(glue.AwsProperties(p.properties)))
+	if err != nil {
+		return backend{}, err
+	}
+	return backend{Catalog: catalog, close: catalog.Close, diagnose: diagnoseGlue}, nil
+}
+
+func diagnoseGlue(err error) error {
+	if slices.Contains([]string{"AccessDeniedException", "UnrecognizedClientException", "InvalidSignatureException", "ExpiredTokenException"}, codeOf(err)) {
+		return fmt.Errorf("the catalog denies access: %w; check the AWS credentials, and their rights in Glue", err)
+	}
+	return err
+}

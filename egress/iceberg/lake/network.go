@@ -1,0 +1,108 @@
+package lake
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"io"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+)
+
+// reached holds the addresses that this process has connected to.
+var reached sync.Map
+
+// neverReached is the failure to connect to an address that is not among them, and so may be mistyped.
+type neverReached struct{ error }
+
+func (e neverReached) Unwrap() error { return e.error }
+
+// dialer makes connections that fail once they have been silent for its duration. Unlike a deadline for the whole
+// request, that lets a large file take as long as it needs.
+type dialer time.Duration
+
+// DialContext is net.Dialer's.
+func (d dialer) DialContext(ctx context.Context, network, address string) (net.Conn, error) {
+	const longest = 10 * time.Second
+	conn, err := (&net.Dialer{Timeout: min(time.Duration(d), longest)}).DialContext(ctx, network, address)
+	if err == nil {
+		reached.Store(address, true)
+		return watchedConn{conn, time.Duration(d)}, nil
+	}
+	if _, known := reached.Load(address); !known {
+		err = neverReached{err}
+	}
+	return nil, err
+}
+
+// Dial is net.Dial.
+func (d dialer) Dial(network, address string) (net.Conn, error) {
+	return d.DialContext(context.Background(), network, address)
+}
+
+// DialTimeout is Dial, which has a timeout of its own.
+func (d dialer) DialTimeout(network, address string, _ time.Duration) (net.Conn, error) {
+	return d.Dial(network, address)
+}
+
+type watchedConn struct {
+	net.Conn
+	timeout time.Duration
+}
+
+func (c watchedConn) Read(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(c.timeout)) // fails only once closed
+	return c.Conn.Read(p)
+}
+
+// Write also extends the read that waits for the answer.
+func (c watchedConn) Write(p []byte) (int, error) {
+	_ = c.SetDeadline(time.Now().Add(c.timeout))
+	return c.Conn.Write(p)
+}
+
+// transports holds a pool of connections for each dialer. The library asks for a new client at every commit.
+var transports sync.Map
+
+func (d dialer) transport() http.RoundTripper {
+	pool, found := transports.Load(d)
+	if !found {
+		pool, _ = transports.LoadOrStore(d, &http.Transport{
+			Proxy: http.ProxyFromEnvironment, DialContext: d.DialContext, MaxIdleConnsPerHost: 16, IdleConnTimeout: time.Duration(d) / 2,
+		})
+	}
+	return markingTransport{pool.(*http.Transport)}
+}
+
+// client follows no redirect, which would take the credentials to another host.
+func (d dialer) client() *http.Client {
+	return &http.Client{Transport: d.transport(), CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+}
+
+// markingTransport marks the failures of connections as passing.
+type markingTransport struct{ http.RoundTripper }
+
+func (t markingTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.RoundTripper.RoundTrip(request)
+	switch {
+	case err == nil:
+		response.Body = markingBody{response.Body}
+		return response, nil
+	case errors.As(err, new(*tls.CertificateVerificationError)), errors.As(err, new(tls.RecordHeaderError)):
+		return nil, lasting{advised(err, "check the address and its scheme, and name a private authority's certificate in SSL_CERT_FILE")}
+	default:
+		return nil, passing{err}
+	}
+}
+
+type markingBody struct{ io.ReadCloser }
+
+func (b markingBody) Read(p []byte) (int, error) {
+	n, err := b.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = passing{err}
+	}
+	return n, err
+}

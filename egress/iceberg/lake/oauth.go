@@ -1,0 +1,89 @@
+package lake
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+
+	"github.com/apache/iceberg-go"
+	"golang.org/x/oauth2"
+	"golang.org/x/oauth2/clientcredentials"
+)
+
+// tokens signs in with OAuth2. The library's own way cannot tell a token server that is down from a wrong secret,
+// and keeps a token that the catalog has ceased to accept.
+type tokens struct {
+	config clientcredentials.Config
+	client *http.Client
+
+	mutex   sync.Mutex
+	current *oauth2.Token
+	// accepted says that the catalog has taken the current token at least once.
+	accepted bool
+}
+
+func newTokens(given iceberg.Properties, connections dialer) *tokens {
+	id, secret, paired := strings.Cut(given["credential"], ":")
+	if !paired {
+		id, secret = "", id
+	}
+	t := &tokens{client: connections.client(), config: clientcredentials.Config{
+		ClientID: id, ClientSecret: secret, AuthStyle: oauth2.AuthStyleInParams, EndpointParams: url.Values{},
+		TokenURL: cmp.Or(given["oauth2-server-uri"], given["uri"]+"/v1/oauth/tokens"), Scopes: []string{cmp.Or(given["scope"], "catalog")},
+	}}
+	for _, name := range []string{"audience", "resource"} {
+		if given[name] != "" {
+			t.config.EndpointParams.Set(name, given[name])
+		}
+	}
+	return t
+}
+
+// AuthHeader implements rest.AuthManager.
+func (t *tokens) AuthHeader() (name, value string, err error) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	if !t.current.Valid() {
+		t.accepted = false
+		if t.current, err = t.config.Token(context.WithValue(context.Background(), oauth2.HTTPClient, t.client)); err != nil {
+			return "", "", t.explain(err)
+		}
+	}
+	return "Authorization", "Bearer " + t.current.AccessToken, nil
+}
+
+func (t *tokens) explain(err error) error {
+	var answer *oauth2.RetrieveError
+	if !errors.As(err, &answer) {
+		if errors.As(err, new(lasting)) {
+			return err
+		}
+		return passing{err}
+	}
+	err = fmt.Errorf("%s answers %s", t.config.TokenURL, strings.TrimSpace(answer.Response.Status+" "+answer.ErrorCode+" "+answer.ErrorDescription))
+	if isPassingStatus(answer.Response.StatusCode) {
+		return passing{err}
+	}
+	return advised(err, "check credential, scope and oauth2-server-uri")
+}
+
+// judge notes what the catalog made of a token, and reports whether a new one may fare better.
+func (t *tokens) judge(token string, accepted bool) (renew bool) {
+	t.mutex.Lock()
+	defer t.mutex.Unlock()
+	switch {
+	case t.current == nil || t.current.AccessToken != token:
+		return !accepted
+	case accepted:
+		t.accepted = true
+	case t.accepted:
+		t.current = nil
+		return true
+	}
+	return false
+}

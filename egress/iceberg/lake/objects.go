@@ -1,0 +1,222 @@
+package lake
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"path"
+	"strings"
+	"sync/atomic"
+
+	icebergio "github.com/apache/iceberg-go/io"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+)
+
+// objectStore is the library's storage on S3 and OSS. The library's own streams each file, so it can neither repeat
+// an upload nor change credentials during one, and holds megabytes for every open file.
+type objectStore struct {
+	ctx     context.Context
+	client  atomic.Pointer[storeClient]
+	retrier *retrier
+	// reload, if not nil, opens the storage again with the credentials that the catalog hands out now.
+	reload func() (icebergio.IO, error)
+}
+
+func openObjectStore(ctx context.Context, location *url.URL, properties map[string]string) (icebergio.IO, error) {
+	client, err := newStoreClient(location.Scheme, properties)
+	if err != nil {
+		return nil, err
+	}
+	store := &objectStore{ctx: ctx}
+	store.client.Store(client)
+	return store, nil
+}
+
+// request is one call about one object.
+type request func(client *storeClient, bucket, key *string) error
+
+func (s *objectStore) do(verb, location string, send request) error {
+	return s.retrier.do(s.ctx, "the store", func() error { return s.once(verb, location, send) })
+}
+
+func (s *objectStore) once(verb, location string, send request) error {
+	_, name, remote := strings.Cut(location, "://")
+	if !remote || strings.HasPrefix(name, "/") {
+		return &fs.PathError{Op: verb, Path: location, Err: errors.New("the table has both local and remote files; keep them in one kind of storage")}
+	}
+	bucket, key, _ := strings.Cut(name, "/")
+	client := s.client.Load()
+	err := send(client, &bucket, &key)
+	if isDenied(err) && s.reload != nil {
+		storage, failure := s.reload()
+		if failure != nil {
+			return fmt.Errorf("cannot renew the store's credentials: %w", failure)
+		}
+		if renewed, remote := storage.(*objectStore); remote {
+			client = renewed.client.Load()
+			s.client.Store(client)
+			err = send(client, &bucket, &key)
+		}
+	}
+	switch {
+	case err == nil:
+		return nil
+	case codeOf(err) == "NoSuchBucket":
+		err = errors.New("there is no such bucket; create it, or correct the warehouse")
+	case statusOf(err) == http.StatusNotFound:
+		err = fs.ErrNotExist
+	case statusOf(err) == http.StatusMovedPermanently || codeOf(err) == "AuthorizationHeaderMalformed":
+		err = advised(err, "set s3.region to the bucket's region")
+	case isDenied(err):
+		err = advised(err, "check the store's access key, and that it may read, write, list and delete there")
+	}
+	if !errors.Is(err, fs.ErrNotExist) {
+		err = redact(err, client.key.token)
+	}
+	return &fs.PathError{Op: verb, Path: location, Err: err}
+}
+
+// isDenied includes 400, which is how Amazon answers an expired token.
+func isDenied(err error) bool {
+	status := statusOf(err)
+	return !mayPass(err) && (status == http.StatusBadRequest || status == http.StatusUnauthorized || status == http.StatusForbidden)
+}
+
+// ReadFile implements icebergio.ReadFileIO.
+func (s *objectStore) ReadFile(location string) (content []byte, err error) {
+	err = s.do("read", location, func(client *storeClient, bucket, key *string) error {
+		object, err := client.GetObject(s.ctx, &s3.GetObjectInput{Bucket: bucket, Key: key})
+		if err != nil {
+			return err
+		}
+		content, err = io.ReadAll(object.Body)
+		return errors.Join(err, object.Body.Close())
+	})
+	return content, err
+}
+
+// WriteFile implements icebergio.WriteFileIO.
+func (s *objectStore) WriteFile(location string, content []byte) error {
+	file := s.newUpload(location)
+	_, err := file.Write(content)
+	return errors.Join(err, file.Close())
+}
+
+// Remove fails at once after an outage, since a writer that is closing may have many files to remove.
+func (s *objectStore) Remove(location string) error {
+	if s.retrier.justGaveUp() {
+		return &fs.PathError{Op: "remove", Path: location, Err: errors.New("left for later, after an outage")}
+	}
+	return s.do("remove", location, func(client *storeClient, bucket, key *string) error {
+		_, err := client.DeleteObject(s.ctx, &s3.DeleteObjectInput{Bucket: bucket, Key: key})
+		return err
+	})
+}
+
+// Stat takes a location with objects under it for a folder.
+func (s *objectStore) Stat(location string) (fs.FileInfo, error) {
+	info := objectInfo{name: path.Base(location)}
+	err := s.do("look up", location, func(client *storeClient, bucket, key *string) error {
+		head, err := client.HeadObject(s.ctx, &s3.HeadObjectInput{Bucket: bucket, Key: key})
+		if err == nil {
+			info.size, info.modified = aws.ToInt64(head.ContentLength), aws.ToTime(head.LastModified)
+		}
+		if err != nil && statusOf(err) != http.StatusNotFound || info.size > 0 {
+			return err
+		}
+		under, failure := client.ListObjectsV2(s.ctx, &s3.ListObjectsV2Input{Bucket: bucket, Prefix: aws.String(*key + "/"), MaxKeys: aws.Int32(1)})
+		if failure != nil {
+			return failure
+		}
+		if info.folder = len(under.Contents) > 0; info.folder {
+			return nil
+		}
+		return err
+	})
+	return info, err
+}
+
+// WalkDir is fs.WalkDir, but a failure ends it. A folder that does not exist is empty.
+func (s *objectStore) WalkDir(root string, visit fs.WalkDirFunc) error {
+	if err := s.walk(strings.TrimRight(root, "/"), visit); !errors.Is(err, fs.SkipAll) {
+		return err
+	}
+	return nil
+}
+
+func (s *objectStore) walk(folder string, visit fs.WalkDirFunc) error {
+	err := visit(folder, fs.FileInfoToDirEntry(objectInfo{name: path.Base(folder), folder: true}), nil)
+	for next, more := (*string)(nil), true; err == nil && more; {
+		var page *s3.ListObjectsV2Output
+		err = s.do("list", folder+"/", func(client *storeClient, bucket, key *string) (err error) {
+			page, err = client.ListObjectsV2(s.ctx, &s3.ListObjectsV2Input{Bucket: bucket, Prefix: key, Delimiter: aws.String("/"), ContinuationToken: next})
+			return err
+		})
+		if err == nil {
+			next, more = page.NextContinuationToken, aws.ToBool(page.IsTruncated)
+			err = s.visitPage(folder, page, visit)
+		}
+	}
+	if errors.Is(err, fs.SkipDir) {
+		return nil
+	}
+	return err
+}
+
+func (s *objectStore) visitPage(folder string, page *s3.ListObjectsV2Output, visit fs.WalkDirFunc) error {
+	for _, object := range page.Contents {
+		if strings.HasSuffix(aws.ToString(object.Key), "/") {
+			continue
+		}
+		info := objectInfo{name: path.Base(aws.ToString(object.Key)), size: aws.ToInt64(object.Size), modified: aws.ToTime(object.LastModified)}
+		if err := visit(folder+"/"+info.name, fs.FileInfoToDirEntry(info), nil); err != nil {
+			return err
+		}
+	}
+	for _, inner := range page.CommonPrefixes {
+		prefix := strings.TrimSuffix(aws.ToString(inner.Prefix), "/")
+		if err := s.walk(folder+"/"+prefix[strings.LastIndex(prefix, "/")+1:], visit); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// The rest is for hadoop catalogs, which take a store for a file system. None of it is atomic.
+
+// MkdirAll leaves the empty object that marks a folder.
+func (s *objectStore) MkdirAll(location string) error { return s.WriteFile(location+"/", nil) }
+
+// Rename copies a small file.
+func (s *objectStore) Rename(from, to string) error {
+	content, err := s.ReadFile(from)
+	if err == nil {
+		err = s.WriteFile(to, content)
+	}
+	if err != nil {
+		return err
+	}
+	return s.Remove(from)
+}
+
+// RenameNoReplace looks, then renames.
+func (s *objectStore) RenameNoReplace(from, to string) error {
+	switch _, err := s.Stat(to); {
+	case err == nil:
+		return &fs.PathError{Op: "rename", Path: to, Err: fs.ErrExist}
+	case errors.Is(err, fs.ErrNotExist):
+		return s.Rename(from, to)
+	default:
+		return err
+	}
+}
+
+// RemoveAll is refused: a dropped table keeps its files.
+func (*objectStore) RemoveAll(location string) error {
+	return &fs.PathError{Op: "remove all of", Path: location, Err: errors.ErrUnsupported}
+}

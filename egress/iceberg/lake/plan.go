@@ -1,0 +1,122 @@
+package lake
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/jetcdc/jetcdc/schema/option"
+)
+
+// Plan is a Config that has been checked, with its defaults filled in.
+type Plan struct {
+	config     *Config
+	kind       string
+	properties iceberg.Properties
+	// Identity names the catalog without its host or credentials, which may change between runs.
+	Identity string
+	// Remote says that a commit goes over the network.
+	Remote bool
+}
+
+func fault(name, format string, args ...any) error {
+	return &option.Error{Key: propertyPrefix + name, Err: fmt.Errorf(format, args...)}
+}
+
+// Plan checks the properties against each other, and connects to nothing. Its errors are of type *option.Error.
+func (c *Config) Plan() (*Plan, error) {
+	p := &Plan{config: c, properties: iceberg.Properties{timeoutProperty: c.timeout.String()}, Remote: true}
+	maps.Copy(p.properties, c.builtIn)
+	maps.Copy(p.properties, c.own)
+	for _, service := range []string{"s3", "rest", "glue"} {
+		if err := p.checkKeys(service); err != nil {
+			return nil, err
+		}
+	}
+	named, class := p.properties["type"], p.properties["catalog-impl"]
+	if named != "" && class != "" && named != class {
+		return nil, fault("catalog-impl", "this is a %s catalog, but the type is %s; remove one of them", class, named)
+	}
+	p.kind = cmp.Or(named, class, kindOf(p.properties["uri"]))
+	p.Identity = p.kind
+	plan := map[string]func() error{restKind: p.planREST, glueKind: p.planGlue, hiveKind: p.planHive, hadoopKind: p.planHadoop, sqlKind: p.planSQL}
+	if err := plan[p.kind](); err != nil {
+		return nil, err
+	}
+	return p, nil
+}
+
+func kindOf(uri string) string {
+	switch scheme, _, _ := strings.Cut(uri, ":"); scheme {
+	case "http", "https":
+		return restKind
+	case "thrift":
+		return hiveKind
+	default:
+		return sqlKind
+	}
+}
+
+func (p *Plan) checkKeys(service string) error {
+	id, secret, token := service+".access-key-id", service+".secret-access-key", service+".session-token"
+	for _, name := range []string{id, secret} {
+		if p.properties[name] == "" && p.properties[id]+p.properties[secret]+p.properties[token] != "" {
+			return fault(name, "the access key is incomplete; add this part of it")
+		}
+	}
+	return nil
+}
+
+func (p *Plan) require(name string) error {
+	if p.properties[name] == "" {
+		return fault(name, "a %s catalog needs this key; add it", p.kind)
+	}
+	return nil
+}
+
+func (p *Plan) setDefault(name, value string) {
+	if p.properties[name] == "" && value != "" {
+		p.properties[name] = value
+	}
+}
+
+// planWarehouse turns the warehouse into a location, and returns its folder if it is local.
+func (p *Plan) planWarehouse() (folder string, err error) {
+	location := p.properties["warehouse"]
+	if location == "" {
+		return "", nil
+	}
+	path := strings.TrimPrefix(strings.TrimPrefix(location, "file://"), "file:")
+	if scheme, key, remote := strings.Cut(path, "://"); remote {
+		if !slices.Contains(objectSchemes, scheme) || key == "" || strings.Contains(key, "@") {
+			return "", fault("warehouse", "expected a folder, s3://BUCKET/PATH or oss://BUCKET/PATH; jetcdc writes to no other storage")
+		}
+		path = strings.TrimRight(key, "/")
+		p.properties["warehouse"] = scheme + "://" + path
+	} else {
+		if path == "" {
+			err = errors.New("it names no folder; give a path")
+		} else {
+			path, err = filepath.Abs(path)
+		}
+		if err != nil {
+			return "", fault("warehouse", "%w", err)
+		}
+		folder, p.properties["warehouse"] = path, "file://"+path
+	}
+	if !isPlain(path) {
+		return "", fault("warehouse", "other engines could not read tables under %q, which holds a space or another special character; use a plain path, which may be a symbolic link to this folder", path)
+	}
+	return folder, nil
+}
+
+// isPlain reports whether a path needs no percent-encoding. The library encodes locations, and other engines do
+// not decode them.
+func isPlain(path string) bool { return (&url.URL{Path: path}).EscapedPath() == path }

@@ -1,0 +1,147 @@
+package lake
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"strings"
+	"sync/atomic"
+
+	"github.com/apache/iceberg-go/catalog/rest"
+)
+
+func (p *Plan) planREST() (err error) {
+	if err := p.require("uri"); err != nil {
+		return err
+	}
+	if p.properties["uri"], err = parseAddress(p.properties["uri"]); err != nil {
+		return fault("uri", "%w", err)
+	}
+	if err := p.planDLF(); err != nil {
+		return err
+	}
+	if p.properties["rest.sigv4-enabled"] == "true" {
+		p.setDefault("rest.auth.type", "sigv4")
+	}
+	bearer := p.properties["token"]+p.properties["credential"] != ""
+	switch auth := p.properties["rest.auth.type"]; {
+	case bearer && (auth == "sigv4" || auth == "none"):
+		return fault("rest.auth.type", "it is %s, so the token or credential would not be sent; remove one of them", auth)
+	case !bearer && auth == "oauth2":
+		return fault("credential", "OAuth2 needs a credential or a token; add one")
+	}
+	p.Identity = strings.TrimSpace("rest " + strings.TrimRight(p.properties["warehouse"], "/"))
+	return nil
+}
+
+func (p *Plan) openREST(ctx context.Context) (backend, error) {
+	given, connections := p.properties, dialer(p.config.timeout)
+	transport := &restTransport{next: connections.transport()}
+	opened := backend{diagnose: diagnoseREST}
+	// The rest is for the storage. The library would act on these a second time.
+	others := maps.Clone(given)
+	for _, name := range []string{"uri", "token", "credential", "rest.sigv4-enabled"} {
+		delete(others, name)
+	}
+	options := []rest.Option{
+		rest.WithCustomTransport(transport), rest.WithAdditionalProps(others), rest.WithWarehouseLocation(given["warehouse"]), rest.WithPrefix(given["prefix"]),
+	}
+	switch {
+	case given["rest.auth.type"] == "sigv4":
+		signing, err := awsConfig(keyFor("rest", given), cmp.Or(given["rest.signing-region"], given["client.region"]), connections)
+		if err == nil && signing.Region == "" {
+			err = fmt.Errorf("SigV4 needs a region; set %srest.signing-region", propertyPrefix)
+		}
+		if err != nil {
+			return opened, err
+		}
+		options = append(options, rest.WithAwsConfig(signing), rest.WithSigV4RegionSvc(signing.Region, cmp.Or(given["rest.signing-name"], "execute-api")))
+	case given["credential"] != "":
+		transport.tokens = newTokens(given, connections)
+		options = append(options, rest.WithAuthManager(transport.tokens))
+	case given["token"] != "":
+		options = append(options, rest.WithOAuthToken(given["token"]))
+	}
+	catalog, err := rest.NewCatalog(ctx, "rest", given["uri"], options...)
+	if err != nil {
+		if errors.Is(err, rest.ErrRESTError) && !isRefusal(err) {
+			err = advised(err, "check uri and warehouse")
+		}
+		return opened, err
+	}
+	transport.opened.Store(true)
+	opened.Catalog, opened.close = catalog, catalog.Close
+	return opened, nil
+}
+
+func isRefusal(err error) bool {
+	return errors.Is(err, rest.ErrUnauthorized) || errors.Is(err, rest.ErrForbidden) || errors.Is(err, rest.ErrAuthorizationExpired)
+}
+
+// restTransport turns answers that the library would misjudge into errors.
+type restTransport struct {
+	next http.RoundTripper
+	// tokens is nil without OAuth2.
+	tokens *tokens
+	opened atomic.Bool
+}
+
+const statusTokenExpired = 419
+
+func (t *restTransport) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.next.RoundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	// An answer that breaks off must fail here, where its cause is kept.
+	body, err := io.ReadAll(response.Body)
+	if err := errors.Join(err, response.Body.Close()); err != nil {
+		return nil, err
+	}
+	status, isJSON := response.StatusCode, len(body) == 0 || json.Valid(body)
+	token := strings.TrimPrefix(request.Header.Get("Authorization"), "Bearer ")
+	for _, secret := range []string{token, request.Header.Get("X-Amz-Security-Token")} {
+		if status >= http.StatusBadRequest && secret != "" {
+			body = bytes.ReplaceAll(body, []byte(secret), []byte("***"))
+		}
+	}
+	expired := status == http.StatusUnauthorized || status == statusTokenExpired
+	switch {
+	case isPassingStatus(status):
+		return nil, passing{fmt.Errorf("%s%s", response.Status, messageIn(body))}
+	case t.tokens != nil && t.tokens.judge(token, !expired):
+		return nil, passing{errors.New("the token is no longer accepted")}
+	case status >= http.StatusMultipleChoices && status < http.StatusBadRequest:
+		return nil, fmt.Errorf("%s; set uri to the address that it leads to", response.Status)
+	case !isJSON && (expired || status == http.StatusForbidden):
+		return nil, fmt.Errorf("%w (%s)", rest.ErrForbidden, response.Status)
+	case !isJSON && t.opened.Load() && status == http.StatusNotFound:
+		// A proxy's page, which the library would take to mean that the table is gone.
+		return nil, passing{fmt.Errorf("%s, and not from an Iceberg catalog", response.Status)}
+	case !isJSON:
+		return nil, fmt.Errorf("the answer (%s) is not an Iceberg catalog's; check uri", response.Status)
+	}
+	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
+	return response, nil
+}
+
+func messageIn(body []byte) string {
+	var answer struct{ Error struct{ Message string } }
+	if json.Unmarshal(body, &answer) != nil || answer.Error.Message == "" {
+		return ""
+	}
+	return ": " + answer.Error.Message
+}
+
+func diagnoseREST(err error) error {
+	if isRefusal(err) {
+		return fmt.Errorf("the catalog denies access: %w; check its credentials, and their rights", err)
+	}
+	return err
+}
