@@ -74,11 +74,11 @@ func (tr *trial) expectMirroredIn(find finder, names ...string) {
 // exercise asks all of a catalog that the sink can, over two runs: to create, commit, load, read, alter and drop.
 func (tr *trial) exercise(find finder) {
 	tr.Helper()
-	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(200))", "CREATE TABLE again (n INT)", "INSERT INTO again VALUES (1)",
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, gone DATE, v VARCHAR(200))", "CREATE TABLE again (n INT)", "INSERT INTO again VALUES (1)",
 		// Larger than an upload keeps in memory, and than a download's first request.
-		"INSERT INTO t "+rig.Sequence(10000)+"SELECT n, SHA2(n, 512) FROM numbers")
+		"INSERT INTO t "+rig.Sequence(10000)+"SELECT n, NULL, SHA2(n, 512) FROM numbers")
 	tr.catchUp()
-	tr.sql("UPDATE t SET v = 'new' WHERE id % 1000 = 0", "DELETE FROM t WHERE id < 5", "ALTER TABLE t ADD w INT DEFAULT 3", "INSERT INTO t VALUES (0, 'last', 4)",
+	tr.sql("UPDATE t SET v = 'new' WHERE id % 1000 = 0", "DELETE FROM t WHERE id < 5", "ALTER TABLE t DROP gone, ADD w INT DEFAULT 3", "INSERT INTO t VALUES (0, 'last', 4)",
 		"DROP TABLE again", "CREATE TABLE again (other TEXT)", "INSERT INTO again VALUES ('x')")
 	tr.catchUp()
 	tr.expectMirroredIn(find, "t", "again")

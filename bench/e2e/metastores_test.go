@@ -104,8 +104,8 @@ func testGlue(tr *trial, store, reading properties) {
 	})
 }
 
-// hiveMetastore stands in for Hive's. It takes a commit only under a lock and with the expected parameter. It lets
-// the second lock expire, and fails the fourth commit after applying it.
+// hiveMetastore stands in for Hive's. It takes a commit only under a lock and with the expected parameter. Like
+// Hive, it compares columns by position. It lets the second lock expire, and fails the fourth commit after applying it.
 type hiveMetastore struct {
 	hms.ThriftHiveMetastore
 	mutex           sync.Mutex
@@ -184,6 +184,11 @@ func (h *hiveMetastore) AlterTableWithEnvironmentContext(_ context.Context, data
 	id := database + "." + name
 	if !slices.Contains(slices.Collect(maps.Values(h.locks)), id) || given.Properties["expected_parameter_value"] != h.tables[id].Parameters["metadata_location"] {
 		return &hms.InvalidOperationException{Message: "the commit is not fenced"}
+	}
+	for i, column := range h.tables[id].Sd.Cols {
+		if i < len(table.Sd.Cols) && table.Sd.Cols[i].Type != column.Type {
+			return &hms.InvalidOperationException{Message: "The following columns have types incompatible with the existing columns in their respective positions"}
+		}
 	}
 	h.tables[id] = table
 	if h.altered++; h.altered == 4 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/apache/iceberg-go/catalog/glue"
@@ -26,8 +27,9 @@ func (p *Plan) openGlue(context.Context) (backend, error) {
 	if endpoint := p.properties["glue.endpoint"]; endpoint != "" {
 		config.BaseEndpoint = aws.String(endpoint)
 	}
-	p.setDefault("client.region", config.Region)
-	catalog, err := glue.NewCatalog(glue.WithAwsConfig(config), glue.WithAwsProperties(glue.AwsProperties(p.properties)))
+	forStore := maps.Clone(p.properties)
+	forStore["client.region"] = cmp.Or(forStore["client.region"], config.Region)
+	catalog, err := glue.NewCatalog(glue.WithAwsConfig(config), glue.WithAwsProperties(glue.AwsProperties(forStore)))
 	if err != nil {
 		return backend{}, err
 	}

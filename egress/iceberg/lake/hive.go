@@ -4,15 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"net"
 	"net/url"
-	"os"
-	"sync"
+	"regexp"
 
 	"github.com/apache/iceberg-go/catalog/hive"
-	"github.com/apache/thrift/lib/go/thrift"
 	hms "github.com/beltran/gohive/hive_metastore"
 
 	"github.com/jetcdc/jetcdc/schema/option"
@@ -56,146 +53,19 @@ func (p *Plan) openHive(ctx context.Context) (backend, error) {
 		return backend{}, err
 	}
 	catalog := hive.NewCatalogWithClient(client, maps.Clone(p.properties))
-	return backend{Catalog: catalog, close: catalog.Close}, nil
+	return backend{Catalog: catalog, close: catalog.Close, diagnose: diagnoseHive}, nil
 }
 
-type tableName struct{ database, table string }
+// hiveOutage matches the words for a lost race, and for trouble with the metastore's own database.
+var hiveOutage = regexp.MustCompile(`The table has been modified|JDO(Fatal)?DataStoreException|Communications link failure|Connection (refused|is not available)`)
 
-// metastore is a hive.HiveClient. The library's own has one connection, which it neither guards, times out nor
-// renews, and commits whether or not its lock still holds.
-type metastore struct {
-	addresses   []string
-	connections dialer
-
-	mutex sync.Mutex
-	// locks are those that have been asked for and not released.
-	locks map[int64]tableName
-}
-
-// call makes a connection for one request.
-func (m *metastore) call(ctx context.Context, request func(*hms.ThriftHiveMetastoreClient) error) (err error) {
-	for _, address := range m.addresses {
-		var conn net.Conn
-		if conn, err = m.connections.DialContext(ctx, "tcp", address); err != nil {
-			continue
-		}
-		defer func() { _ = conn.Close() }()
-		protocol := thrift.NewTBinaryProtocolConf(thrift.NewStreamTransportRW(conn), nil)
-		err = request(hms.NewThriftHiveMetastoreClient(thrift.NewTStandardClient(protocol, protocol)))
-		if isCutOff(err) {
-			return passing{err}
-		}
+func diagnoseHive(err error) error {
+	switch {
+	case !errors.As(err, new(*hms.MetaException)):
 		return err
+	case hiveOutage.MatchString(err.Error()):
+		return passing{err}
+	default:
+		return advised(err, "see the metastore's log")
 	}
-	return err
 }
-
-func ask[T any](ctx context.Context, m *metastore, request func(*hms.ThriftHiveMetastoreClient) (T, error)) (answer T, err error) {
-	err = m.call(ctx, func(c *hms.ThriftHiveMetastoreClient) (err error) {
-		answer, err = request(c)
-		return err
-	})
-	return answer, err
-}
-
-// AlterTable is the commit. Hive 2.3.10, 4 and later make it depend on the expected parameter. For the others, a
-// heartbeat shows that the lock still holds, and renews it.
-func (m *metastore) AlterTable(ctx context.Context, database, name string, altered *hms.Table) error {
-	return m.call(ctx, func(c *hms.ThriftHiveMetastoreClient) error {
-		for id, locked := range m.heldLocks() {
-			if locked != (tableName{database, name}) {
-				continue
-			}
-			if err := c.Heartbeat(ctx, &hms.HeartbeatRequest{Lockid: &id}); err != nil {
-				return passing{fmt.Errorf("the table's lock was lost: %w", err)}
-			}
-		}
-		return c.AlterTableWithEnvironmentContext(ctx, database, name, altered, &hms.EnvironmentContext{Properties: map[string]string{
-			"expected_parameter_key": hive.MetadataLocationKey, "expected_parameter_value": altered.Parameters[hive.PreviousMetadataLocationKey],
-			"DO_NOT_UPDATE_STATS": "true",
-		}})
-	})
-}
-
-func (m *metastore) heldLocks() map[int64]tableName {
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	return maps.Clone(m.locks)
-}
-
-func (m *metastore) Lock(ctx context.Context, request *hms.LockRequest) (*hms.LockResponse, error) {
-	host, _ := os.Hostname()
-	request.User, request.Hostname, request.AgentInfo = "jetcdc", cmp.Or(host, "unknown"), "jetcdc"
-	for _, part := range request.Component {
-		part.OperationType = hms.DataOperationType_UNSET
-	}
-	lock, err := ask(ctx, m, func(c *hms.ThriftHiveMetastoreClient) (*hms.LockResponse, error) { return c.Lock(ctx, request) })
-	if err != nil {
-		if !mayPass(err) {
-			err = lasting{advised(err, "check that the metastore's database has Hive's transaction tables")}
-		}
-		return nil, err
-	}
-	m.mutex.Lock()
-	defer m.mutex.Unlock()
-	m.locks[lock.Lockid] = tableName{request.Component[0].Dbname, request.Component[0].GetTablename()}
-	return lock, nil
-}
-
-func (m *metastore) CheckLock(ctx context.Context, id int64) (*hms.LockResponse, error) {
-	return ask(ctx, m, func(c *hms.ThriftHiveMetastoreClient) (*hms.LockResponse, error) {
-		return c.CheckLock(ctx, &hms.CheckLockRequest{Lockid: id})
-	})
-}
-
-func (m *metastore) Unlock(ctx context.Context, id int64) error {
-	m.mutex.Lock()
-	delete(m.locks, id)
-	m.mutex.Unlock()
-	return m.call(ctx, func(c *hms.ThriftHiveMetastoreClient) error { return c.Unlock(ctx, &hms.UnlockRequest{Lockid: id}) })
-}
-
-// GetTable uses the request that Hive 4 still has.
-func (m *metastore) GetTable(ctx context.Context, database, name string) (*hms.Table, error) {
-	found, err := ask(ctx, m, func(c *hms.ThriftHiveMetastoreClient) (*hms.GetTableResult_, error) {
-		return c.GetTableReq(ctx, &hms.GetTableRequest{DbName: database, TblName: name, Engine: hms.NewGetTableRequest().Engine, ID: -1})
-	})
-	if err != nil {
-		return nil, err
-	}
-	return found.Table, nil
-}
-
-func (m *metastore) CreateTable(ctx context.Context, table *hms.Table) error {
-	return m.call(ctx, func(c *hms.ThriftHiveMetastoreClient) error { return c.CreateTable(ctx, table) })
-}
-
-func (m *metastore) DropTable(ctx context.Context, database, name string, deleteData bool) error {
-	return m.call(ctx, func(c *hms.ThriftHiveMetastoreClient) error { return c.DropTable(ctx, database, name, deleteData) })
-}
-
-func (m *metastore) GetTables(ctx context.Context, database, pattern string) ([]string, error) {
-	return ask(ctx, m, func(c *hms.ThriftHiveMetastoreClient) ([]string, error) { return c.GetTables(ctx, database, pattern) })
-}
-
-func (m *metastore) GetDatabase(ctx context.Context, name string) (*hms.Database, error) {
-	return ask(ctx, m, func(c *hms.ThriftHiveMetastoreClient) (*hms.Database, error) { return c.GetDatabase(ctx, name) })
-}
-
-func (m *metastore) GetAllDatabases(ctx context.Context) ([]string, error) {
-	return ask(ctx, m, func(c *hms.ThriftHiveMetastoreClient) ([]string, error) { return c.GetAllDatabases(ctx) })
-}
-
-func (m *metastore) CreateDatabase(ctx context.Context, database *hms.Database) error {
-	return m.call(ctx, func(c *hms.ThriftHiveMetastoreClient) error { return c.CreateDatabase(ctx, database) })
-}
-
-// The sink never changes or drops a database, and no connection is kept.
-
-func (*metastore) AlterDatabase(context.Context, string, *hms.Database) error {
-	return errors.ErrUnsupported
-}
-func (*metastore) DropDatabase(context.Context, string, bool, bool) error {
-	return errors.ErrUnsupported
-}
-func (*metastore) Close() error { return nil }

@@ -28,7 +28,7 @@ type storeSettings struct {
 
 func readStoreSettings(scheme string, properties iceberg.Properties) (s storeSettings, err error) {
 	s.endpoint, s.key = properties["s3.endpoint"], cmp.Or(vendedAlibabaKey(properties), keyFor("s3", properties))
-	if scheme == "oss" {
+	if scheme == "oss" || properties[ossEndpointProperty] != "" {
 		s.endpoint = cmp.Or(s.endpoint, properties["fs.oss.endpoint"], properties["oss.endpoint"], properties[ossEndpointProperty])
 		if s.key = cmp.Or(s.key, alibabaKey()); s.key.id == "" {
 			return s, errors.New("found no access key for OSS; set ALIBABA_CLOUD_ACCESS_KEY_ID and ALIBABA_CLOUD_ACCESS_KEY_SECRET")
