@@ -63,8 +63,7 @@ func (d *download) fetch(offset, length int64, buffer func(length int64) []byte)
 			return err
 		}
 		if _, err := io.ReadFull(part.Body, buffer(max(0, min(length, info.size-offset)))); err != nil {
-			// Without its cause, which a reader could take for the end of the file.
-			return passing{errors.New("the answer broke off: " + err.Error())}
+			return broken(err)
 		}
 		return nil
 	})

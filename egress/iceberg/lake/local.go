@@ -17,6 +17,9 @@ type syncingFS struct{ icebergio.LocalFS }
 
 func localPath(location string) (string, error) {
 	if !strings.HasPrefix(location, "file:") {
+		if strings.Contains(location, "://") {
+			return "", &fs.PathError{Op: "write", Path: location, Err: errMixedStorage}
+		}
 		return location, nil
 	}
 	parsed, err := url.Parse(location)

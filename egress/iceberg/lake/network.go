@@ -93,8 +93,16 @@ func (t markingTransport) RoundTrip(request *http.Request) (*http.Response, erro
 	case errors.As(err, new(*tls.CertificateVerificationError)), errors.As(err, new(tls.RecordHeaderError)):
 		return nil, lasting{advised(err, "check the address and its scheme, and name a private authority's certificate in SSL_CERT_FILE")}
 	default:
-		return nil, passing{err}
+		return nil, broken(err)
 	}
+}
+
+// broken marks the failure of a connection. It hides an io.EOF, which a file's reader would take for the end.
+func broken(err error) error {
+	if isCutOff(err) {
+		return passing{errors.New("the connection broke off: " + err.Error())}
+	}
+	return passing{err}
 }
 
 type markingBody struct{ io.ReadCloser }
@@ -102,7 +110,7 @@ type markingBody struct{ io.ReadCloser }
 func (b markingBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
-		err = passing{err}
+		err = broken(err)
 	}
 	return n, err
 }

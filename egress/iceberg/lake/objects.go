@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -45,9 +46,9 @@ func (s *objectStore) do(verb, location string, send request) error {
 }
 
 func (s *objectStore) once(verb, location string, send request) error {
-	_, name, remote := strings.Cut(location, "://")
-	if !remote || strings.HasPrefix(name, "/") {
-		return &fs.PathError{Op: verb, Path: location, Err: errors.New("the table has both local and remote files; keep them in one kind of storage")}
+	scheme, name, _ := strings.Cut(location, "://")
+	if !slices.Contains(objectSchemes, scheme) {
+		return &fs.PathError{Op: verb, Path: location, Err: errMixedStorage}
 	}
 	bucket, key, _ := strings.Cut(name, "/")
 	client := s.client.Load()

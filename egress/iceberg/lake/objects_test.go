@@ -25,11 +25,7 @@ func TestObjectStoreIsAFileSystem(t *testing.T) {
 	seaweed, err := rig.StartSeaweed()
 	must(t, err)
 	t.Cleanup(func() { _ = seaweed.Stop() })
-	front, err := rig.StartFront(rig.Proxy(seaweed.Store))
-	must(t, err)
-	t.Cleanup(func() { _ = front.Down() })
 	properties := seaweed.Properties()
-	properties["s3.endpoint"] = front.URL
 	opened, err := openObjectStore(t.Context(), &url.URL{Scheme: "s3"}, properties)
 	must(t, err)
 	store, root := opened.(*objectStore), "s3://"+rig.PlainBucket+"/root"
@@ -62,17 +58,16 @@ func TestObjectStoreIsAFileSystem(t *testing.T) {
 	if _, err := store.Open(root + "-beside/file"); !errors.Is(err, fs.ErrNotExist) {
 		t.Errorf("opening a removed file gives %v", err)
 	}
+}
 
-	properties["s3.sse.type"], properties["s3.sse.key"] = "kms", "ours"
-	opened, err = openObjectStore(t.Context(), &url.URL{Scheme: "s3"}, properties)
-	must(t, err)
-	front.Intercept(func(w http.ResponseWriter, r *http.Request, _ http.Handler) {
+func TestEncryptedUploadToAMissingBucket(t *testing.T) {
+	store := storeAt(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("X-Amz-Server-Side-Encryption")+r.Header.Get("X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id") != "aws:kmsours" {
 			t.Errorf("an upload has the headers %v", r.Header)
 		}
 		http.Error(w, "<Error><Code>NoSuchBucket</Code></Error>", http.StatusNotFound)
 	})
-	if err := opened.(*objectStore).WriteFile(root+"/x", nil); errors.Is(err, fs.ErrNotExist) || !strings.Contains(fmt.Sprint(err), "no such bucket") {
+	if err := store.WriteFile("s3://b/file", nil); errors.Is(err, fs.ErrNotExist) || !strings.Contains(fmt.Sprint(err), "no such bucket") {
 		t.Errorf("writing to a missing bucket gives %v", err)
 	}
 }
@@ -94,5 +89,43 @@ func expectContent(t *testing.T, store *objectStore, location string, content []
 	beyond := make([]byte, len(tail)+1)
 	if n, err := file.ReadAt(beyond, int64(len(content)-len(tail))); !errors.Is(err, io.EOF) || !bytes.Equal(beyond[:n], tail) {
 		t.Errorf("a range beyond %s reads as %d bytes, with the error %v", location, n, err)
+	}
+}
+
+func storeAt(t *testing.T, handler http.HandlerFunc) *objectStore {
+	front, err := rig.StartFront(handler)
+	must(t, err)
+	t.Cleanup(func() { _ = front.Down() })
+	store, err := openObjectStore(t.Context(), &url.URL{Scheme: "s3"}, map[string]string{"s3.endpoint": front.URL, "s3.sse.type": "kms", "s3.sse.key": "ours"})
+	must(t, err)
+	return store.(*objectStore)
+}
+
+func TestBrokenConnectionIsNotTheEndOfAFile(t *testing.T) {
+	for _, sent := range []int{0, 10} {
+		store := storeAt(t, func(w http.ResponseWriter, _ *http.Request) {
+			if w.Header().Set("Content-Length", "20"); sent > 0 {
+				_, _ = w.Write(make([]byte, sent))
+				_ = http.NewResponseController(w).Flush()
+			}
+			panic(http.ErrAbortHandler)
+		})
+		_, opening := store.Open("s3://b/file")
+		_, reading := store.ReadFile("s3://b/file")
+		for _, err := range []error{opening, reading} {
+			if !mayPass(err) || isCutOff(err) {
+				t.Errorf("after %d bytes the error is %v", sent, err)
+			}
+		}
+	}
+}
+
+func TestFileIsNotWrittenToAnotherKindOfStorage(t *testing.T) {
+	t.Chdir(t.TempDir())
+	store := storeAt(t, func(_ http.ResponseWriter, r *http.Request) { t.Error("the store got ", r.URL) })
+	for _, err := range []error{syncingFS{}.WriteFile("s3://b/file", nil), store.WriteFile("gs://b/file", nil), store.WriteFile("file:///b/file", nil)} {
+		if !errors.Is(err, errMixedStorage) {
+			t.Errorf("the error is %v", err)
+		}
 	}
 }

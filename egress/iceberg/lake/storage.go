@@ -2,6 +2,7 @@ package lake
 
 import (
 	"context"
+	"errors"
 	"net/url"
 	"sync"
 
@@ -10,6 +11,8 @@ import (
 
 // objectSchemes are all reached through the S3 protocol.
 var objectSchemes = []string{"s3", "s3a", "s3n", "oss"}
+
+var errMixedStorage = errors.New("the table lies in another kind of storage; keep write.data.path and write.metadata.path in the same")
 
 // registerStorage gives the library the storage that it opens by a location's scheme.
 var registerStorage = sync.OnceFunc(func() {
