@@ -1,0 +1,61 @@
+package keyindex
+
+// recent is a chained hash table of the entries that are not on disk yet. A link is a place in entries, plus one.
+type recent struct {
+	entries []entry
+	next    []uint32
+	buckets []uint32
+}
+
+const (
+	// recentEntrySize is an entry, its link and a bucket.
+	recentEntrySize = entrySize + 4 + 4
+	leastCapacity   = 16
+)
+
+func (r *recent) size() int64 { return int64(len(r.buckets)) * recentEntrySize }
+
+// growth is the memory that the next entry takes.
+func (r *recent) growth() int64 {
+	if len(r.entries) < len(r.buckets) {
+		return 0
+	}
+	return max(r.size(), leastCapacity*recentEntrySize)
+}
+
+func (r *recent) add(e entry) {
+	if len(r.entries) == len(r.buckets) {
+		earlier, capacity := r.entries, max(2*len(r.buckets), leastCapacity)
+		*r = recent{entries: make([]entry, 0, capacity), next: make([]uint32, 0, capacity), buckets: make([]uint32, capacity)}
+		for _, e := range earlier {
+			r.add(e)
+		}
+	}
+	bucket := r.bucket(e.key)
+	r.entries, r.next = append(r.entries, e), append(r.next, *bucket)
+	*bucket = uint32(len(r.entries))
+}
+
+func (r *recent) bucket(key Key) *uint32 { return &r.buckets[key.Lo&uint64(len(r.buckets)-1)] }
+
+// find unlinks what is gone, so that a key with many versions stays quick.
+func (r *recent) find(key Key, visit func(Location) Verdict) (stopped bool) {
+	if len(r.buckets) == 0 {
+		return false
+	}
+	for link := r.bucket(key); *link != 0; {
+		i, verdict := *link-1, Next
+		if r.entries[i].key == key {
+			verdict = visit(r.entries[i].at)
+		}
+		switch verdict {
+		case Stop:
+			return true
+		case Gone:
+			*link = r.next[i]
+		default:
+			link = &r.next[i]
+		}
+	}
+	return false
+}
