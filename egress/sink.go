@@ -46,6 +46,8 @@ type Session struct {
 	// Committed tells the stage of a commit, for Holds. A Job may call it too.
 	Committed func(table schema.ID, batch uint64)
 	Stdout    io.Writer
+	// Folder is on local disk, for what the sink can make again. It need not exist, and other processes may share it.
+	Folder string
 }
 
 // Mark is a place in the run: a batch, and in a batch of control events, one of them.
@@ -85,6 +87,13 @@ type Writer interface {
 	Commit(ctx context.Context, mark Mark) error
 	// Close drops what was not committed.
 	Close() error
+}
+
+// Keeper is a Writer whose tables need upkeep.
+type Keeper interface {
+	// Upkeep starts work in the background, and commits what has ended. It is called when nothing is uncommitted:
+	// after each Commit, and now and then when idle. The last call waits briefly for work under way.
+	Upkeep(ctx context.Context, last bool) error
 }
 
 // Table takes the rows of one table.

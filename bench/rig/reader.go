@@ -38,14 +38,21 @@ type Table struct {
 	Rows []string
 	// Count and Checksum are all that Digest gives of the rows.
 	Count, Checksum int64
+	// Seconds is what Timed took.
+	Seconds float64
 
 	// Types, such as "int" or "string required", and all below are Iceberg's alone.
-	Types           []string
-	Comments        []string
-	Key             []string
-	Properties      map[string]string
-	Tags            []string
-	Snapshots       int
+	Types      []string
+	Comments   []string
+	Key        []string
+	Properties map[string]string
+	Tags       []string
+	Snapshots  int
+	// Partitioning is as in "day(at)". Files are the paths that any snapshot needs, but for metadata files.
+	Partitioning, Files  []string
+	DataFiles, Manifests int
+	// DeletionVectors count as PositionDeletes too.
+	DeletionVectors int
 	PositionDeletes int
 	EqualityDeletes int
 }
@@ -55,8 +62,10 @@ type request struct {
 	Table     string `json:"table,omitempty"`
 	Digest    bool   `json:"digest,omitempty"`
 	Filter    string `json:"filter,omitempty"`
-	Port      int    `json:"port,omitempty"`
-	Query     string `json:"query,omitempty"`
+	// Mode is "polars", "files" or "time".
+	Mode  string `json:"mode,omitempty"`
+	Port  int    `json:"port,omitempty"`
+	Query string `json:"query,omitempty"`
 	// Catalog takes the place of Warehouse.
 	Catalog map[string]string `json:"catalog,omitempty"`
 }
@@ -101,6 +110,21 @@ func (r *Reader) Filtered(warehouse, table, filter string) (*Table, error) {
 // Digest is Iceberg for a large table of text and integers. Its checksum is SUM(CRC32(CONCAT_WS('|', columns))).
 func (r *Reader) Digest(warehouse, table string) (*Table, error) {
 	return r.ask(request{Warehouse: warehouse, Table: table, Digest: true})
+}
+
+// Polars is Iceberg with the rows from Polars' own reader.
+func (r *Reader) Polars(warehouse, table string) (*Table, error) {
+	return r.ask(request{Warehouse: warehouse, Table: table, Mode: "polars"})
+}
+
+// WithFiles is Iceberg with Files.
+func (r *Reader) WithFiles(warehouse, table string) (*Table, error) {
+	return r.ask(request{Warehouse: warehouse, Table: table, Mode: "files"})
+}
+
+// Timed is Iceberg with the median time of five scans in place of the rows.
+func (r *Reader) Timed(warehouse, table string) (*Table, error) {
+	return r.ask(request{Warehouse: warehouse, Table: table, Mode: "time"})
 }
 
 // Query reads the result of a query.

@@ -3,14 +3,16 @@ import datetime
 import decimal
 import json
 import os
+import statistics
 import sys
+import time
 import traceback
 import zlib
 
 import pymysql
 from pyiceberg.catalog import load_catalog
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
-from pyiceberg.manifest import DataFileContent
+from pyiceberg.manifest import DataFileContent, FileFormat
 from pyiceberg.table import StaticTable
 
 
@@ -65,16 +67,25 @@ def open_table(request):
             catalog.engine.dispose()
 
 
+def needed_files(table):
+    manifests = {manifest.manifest_path: manifest for snapshot in table.snapshots() for manifest in snapshot.manifests(table.io)}
+    files = {entry.data_file.file_path for manifest in manifests.values() for entry in manifest.fetch_manifest_entry(table.io)}
+    return sorted(files | set(manifests) | {snapshot.manifest_list for snapshot in table.snapshots()})
+
+
+def timed_scan(table):
+    started = time.perf_counter()
+    return table.scan().to_arrow().num_rows, time.perf_counter() - started
+
+
 def read_table(request):
     table = open_table(request)
     if table is None:
         return {"Missing": True}
     fields, snapshot = table.schema().fields, table.current_snapshot()
-    contents = [
-        entry.data_file.content
-        for manifest in (snapshot.manifests(table.io) if snapshot else [])
-        for entry in manifest.fetch_manifest_entry(table.io)
-    ]
+    manifests = snapshot.manifests(table.io) if snapshot else []
+    files = [entry.data_file for manifest in manifests for entry in manifest.fetch_manifest_entry(table.io)]
+    contents = [file.content for file in files]
     answer = {
         "Columns": [field.name for field in fields],
         "Types": [str(field.field_type) + (" required" if field.required else "") for field in fields],
@@ -85,8 +96,23 @@ def read_table(request):
         "Snapshots": len(table.snapshots()),
         "PositionDeletes": contents.count(DataFileContent.POSITION_DELETES),
         "EqualityDeletes": contents.count(DataFileContent.EQUALITY_DELETES),
+        "DeletionVectors": sum(file.file_format == FileFormat.PUFFIN for file in files),
+        "DataFiles": contents.count(DataFileContent.DATA),
+        "Manifests": len(manifests),
+        "Partitioning": [f"{field.transform}({table.schema().find_column_name(field.source_id)})" for field in table.spec().fields],
     }
-    data = table.scan(row_filter=request.get("filter", "true")).to_arrow()
+    mode = request.get("mode")
+    if mode == "time":
+        scans = [timed_scan(table) for _ in range(5)]
+        return answer | {"Count": scans[0][0], "Seconds": statistics.median(seconds for _, seconds in scans)}
+    if mode == "files":
+        answer["Files"] = needed_files(table)
+    if mode == "polars":
+        import polars
+
+        data = polars.scan_iceberg(table, reader_override="native").collect().to_arrow()
+    else:
+        data = table.scan(row_filter=request.get("filter", "true")).to_arrow()
     rows = (row for batch in data.to_batches() for row in zip(*(column.to_pylist() for column in batch.columns)))
     if request.get("digest"):
         return answer | {"Count": data.num_rows, "Checksum": sum(zlib.crc32("|".join(map(str, row)).encode()) for row in rows)}

@@ -15,7 +15,23 @@ import (
 
 var errFinerThanMicros = errors.New("a time has digits beyond microseconds, which Iceberg would lose; cast the column to STRING in a transform rule, and run jetcdc reset")
 
-// appendValue adds a value of a stored type to its column.
+// checkValue refuses a value of a stored type that Iceberg cannot hold.
+func checkValue(t *schema.Type, v schema.Value) error {
+	if _, nanos, _ := v.Unix(); t.Kind.IsTimestamp() && nanos%1e3 != 0 || t.Kind == schema.Time && v.Int()%1e3 != 0 {
+		return errFinerThanMicros
+	}
+	for i, item := range v.Items() {
+		if t.Kind == schema.Map && i%2 == 0 && item.IsNull() {
+			return errors.New("a map has a NULL key, which Iceberg does not allow; cast the column to STRING in a transform rule, and run jetcdc reset")
+		}
+		if err := checkValue(t.ItemType(i), item); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// appendValue adds a value that has passed checkValue to its column.
 func appendValue(column array.Builder, v schema.Value) error {
 	if v.IsNull() {
 		column.AppendNull()
@@ -41,15 +57,9 @@ func appendValue(column array.Builder, v schema.Value) error {
 	case *array.Date32Builder:
 		column.Append(arrow.Date32(v.Int()))
 	case *array.Time64Builder:
-		if v.Int()%1e3 != 0 {
-			return errFinerThanMicros
-		}
 		column.Append(arrow.Time64(v.Int() / 1e3))
 	case *array.TimestampBuilder:
 		seconds, nanos, _ := v.Unix()
-		if nanos%1e3 != 0 {
-			return errFinerThanMicros
-		}
 		column.Append(arrow.Timestamp(seconds*1e6 + nanos/1e3))
 	default:
 		return appendNested(column, v.Items())
@@ -64,11 +74,6 @@ func appendNested(column array.Builder, items []schema.Value) error {
 		column.Append(true)
 		parts = []array.Builder{column.ValueBuilder()}
 	case *array.MapBuilder:
-		for i := 0; i < len(items); i += 2 {
-			if items[i].IsNull() {
-				return errors.New("a map has a NULL key, which Iceberg does not allow; cast the column to STRING in a transform rule, and run jetcdc reset")
-			}
-		}
 		column.Append(true)
 		parts = []array.Builder{column.KeyBuilder(), column.ItemBuilder()}
 	case *array.StructBuilder:

@@ -3,13 +3,11 @@ package iceberg
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"maps"
 	"slices"
+	"strconv"
 
-	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/iceberg-go"
-	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/jetcdc/jetcdc/egress"
@@ -18,167 +16,201 @@ import (
 // commit is one atomic step of a table: files, schema and checkpoint together.
 //
 // Every commit adds a snapshot and asserts its parent, because nothing else fences a writer that was replaced.
+// What the writer knows of the table changes only once the commit stands, so a failed one can be made again.
 type commit struct {
 	mark egress.Mark
 	// schema, if not nil, replaces the table's.
 	schema *iceberg.Schema
-	// replacements become one snapshot each, in order.
-	replacements []replacement
-	// files are added as a row delta.
-	files []iceberg.DataFile
-	set   iceberg.Properties
-	unset []string
-	// extra are metadata updates that a transaction has no method for.
-	extra []table.Update
+	// A removed file takes its delete files with it.
+	added, removed []*dataFile
+	// doomed may name added files. The earlier deletes of the others must have been read.
+	doomed     doom
+	dropsLoose bool
+	// keepsRows says that the table's rows stay the same.
+	keepsRows bool
+	set       iceberg.Properties
+	unset     []string
+	extra     []table.Update
 	// beforeDrop says that the table will not be there to hold this commit.
 	beforeDrop bool
 }
 
-type replacement struct {
-	removed contents
-	added   []iceberg.DataFile
-}
-
-// fencedCatalog adds updates to a transaction's own, and puts the commit's requirements in place of its.
-type fencedCatalog struct {
-	table.CatalogIO
-	requirements []table.Requirement
-	first        []table.Update
-}
-
-func (c fencedCatalog) CommitTable(ctx context.Context, id table.Identifier, _ []table.Requirement, updates []table.Update) (table.Metadata, string, error) {
-	return c.CatalogIO.CommitTable(ctx, id, c.requirements, slices.Concat(c.first, updates))
-}
-
-// snapshotID is nil for a table without a snapshot.
-func snapshotID(of *table.Table) *int64 {
-	if snapshot := of.CurrentSnapshot(); snapshot != nil {
-		return &snapshot.SnapshotID
-	}
-	return nil
-}
-
 func (t *lakeTable) commit(ctx context.Context, c commit) error {
-	base := t.current.Metadata()
-	fenced := fencedCatalog{CatalogIO: t.catalog, first: c.extra, requirements: []table.Requirement{
-		table.AssertTableUUID(base.TableUUID()),
-		table.AssertRefSnapshotID(table.MainBranch, snapshotID(t.current)),
-		table.AssertCurrentSchemaID(base.CurrentSchema().ID),
-	}}
-	staged := base
-	if c.schema != nil && !c.schema.Equals(base.CurrentSchema()) {
-		var err error
-		updates := schemaUpdates(base, c.schema)
-		if staged, err = table.UpdateTableMetadata(base, updates, ""); err != nil {
-			return err
-		}
-		fenced.first = append(fenced.first, updates...)
-	}
-	tx := table.New(t.current.Identifier(), staged, t.current.MetadataLocation(), t.current.FS, fenced).NewTransaction()
-	if err := t.stage(ctx, tx, c); err != nil {
+	if _, err := t.contents(); err != nil {
 		return err
 	}
-	committed, err := tx.Commit(ctx)
-	if committed == nil {
-		return t.explain(ctx, err)
+	layout, updates := t.head.schema, slices.Clone(c.extra)
+	if c.schema != nil && !c.schema.Equals(layout) {
+		layout, updates = t.head.changeSchema(c.schema, updates)
 	}
+	next := newSnapshotWriter(t.view, t.files, layout)
+	snapshot, err := t.writeSnapshot(ctx, next, c)
 	if err != nil {
-		slog.Warn("the commit stands, but tidying up after it failed", "table", t.id, "cause", err)
+		t.remove(next.written...)
+		return err
 	}
-	storage := t.storage
-	t.current = table.New(committed.Identifier(), committed.Metadata(), committed.MetadataLocation(), func(context.Context) (icebergio.IO, error) { return storage, nil }, t.catalog)
-	t.mark = c.mark
+	properties := checkpoint(&t.writer.session, c.mark)
+	for _, key := range []string{runKey, batchKey, positionKey} {
+		snapshot.Summary.Properties[key] = properties[key]
+	}
+	maps.Copy(properties, c.set)
+	properties[commitKey] = strconv.FormatInt(snapshot.SnapshotID, 10)
+	main := t.head.main
+	updates = append(updates, table.NewAddSnapshotUpdate(snapshot),
+		table.NewSetSnapshotRefUpdate(table.MainBranch, snapshot.SnapshotID, table.BranchRef, valueOr(main.MaxRefAgeMs, 0), valueOr(main.MaxSnapshotAgeMs, 0), valueOr(main.MinSnapshotsToKeep, 0)),
+		table.NewSetPropertiesUpdate(properties))
+	if unset := slices.DeleteFunc(slices.Clone(c.unset), func(key string) bool { return !t.head.has(key) }); len(unset) > 0 {
+		updates = append(updates, table.NewRemovePropertiesUpdate(unset))
+	}
+	t.unsettled = append(t.unsettled, next.written...)
+	_, committed, err := t.send(ctx, updates, table.AssertRefSnapshotID(table.MainBranch, t.head.snapshotID()),
+		table.AssertCurrentSchemaID(t.head.schema.ID), table.AssertDefaultSpecID(t.head.spec.ID()))
+	if err != nil {
+		return err
+	}
+	t.remove(t.unsettled[:len(t.unsettled)-len(next.written)]...)
+	t.removeOldMetadata(committed)
+	t.head, t.mark, t.unsettled = committed, c.mark, nil
 	if !c.beforeDrop {
-		t.session.Committed(t.id, c.mark.Batch)
+		t.writer.session.Committed(t.id, c.mark.Batch)
 	}
-	t.useSchema(t.current.Schema())
-	if len(c.replacements) > 0 {
-		t.index = nil
+	if c.schema != nil {
+		t.useSchema(t.head.schema)
 	}
+	t.absorb(next, c)
 	return nil
 }
 
-func schemaUpdates(base table.Metadata, next *iceberg.Schema) []table.Update {
+func valueOr[T any](value *T, fallback T) T {
+	if value == nil {
+		return fallback
+	}
+	return *value
+}
+
+// send asks the catalog for updates.
+func (t *lakeTable) send(ctx context.Context, updates []table.Update, requirements ...table.Requirement) (table.Metadata, *head, error) {
+	metadata, location, err := t.writer.catalog.CommitTable(ctx, identifier(t.id), append(requirements, table.AssertTableUUID(t.head.uuid)), updates)
+	if err != nil {
+		return nil, nil, fmt.Errorf("cannot commit: %w", err)
+	}
+	committed, err := newHead(metadata, location)
+	return metadata, committed, err
+}
+
+// removeOldMetadata deletes the metadata files that have left the table's log.
+func (v view) removeOldMetadata(now *head) {
+	if now.properties.GetBool(table.MetadataDeleteAfterCommitEnabledKey, false) {
+		v.remove(slices.DeleteFunc(slices.Clone(v.head.previousMetadata), func(path string) bool {
+			return path == now.metadataLocation || slices.Contains(now.previousMetadata, path)
+		})...)
+	}
+}
+
+// changeSchema numbers a schema, and appends the updates that make it the current one.
+func (h *head) changeSchema(next *iceberg.Schema, updates []table.Update) (*iceberg.Schema, []table.Update) {
 	id := 0
-	for _, known := range base.Schemas() {
+	for _, known := range h.schemas {
 		if known.Equals(next) {
-			return []table.Update{table.NewSetCurrentSchemaUpdate(known.ID)}
+			return known, append(updates, table.NewSetCurrentSchemaUpdate(known.ID))
 		}
 		id = max(id, known.ID+1)
 	}
 	numbered := iceberg.NewSchemaWithIdentifiers(id, next.IdentifierFieldIDs, next.Fields()...)
-	return []table.Update{table.NewAddSchemaUpdate(numbered), table.NewSetCurrentSchemaUpdate(-1)}
+	return numbered, append(updates, table.NewAddSchemaUpdate(numbered), table.NewSetCurrentSchemaUpdate(-1))
 }
 
-func (t *lakeTable) stage(ctx context.Context, tx *table.Transaction, c commit) error {
-	summary := checkpoint(t.session, c.mark)
-	snapshots := 0
-	for _, r := range c.replacements {
-		if len(r.removed.data) == 0 {
-			continue
-		}
-		if err := tx.ReplaceFiles(ctx, r.removed.dataFiles(), r.added, r.removed.deletes, maps.Clone(summary), table.WithoutAutoNameMapping()); err != nil {
-			return err
-		}
-		snapshots++
-	}
-	var err error
-	if len(c.files) > 0 {
-		rows := tx.NewRowDelta(maps.Clone(summary))
-		for _, file := range c.files {
-			if file.ContentType() == iceberg.EntryContentData {
-				rows.AddRows(file)
-			} else {
-				rows.AddDeletes(file)
+// writeSnapshot writes the delete files and the manifests of a commit.
+func (t *lakeTable) writeSnapshot(ctx context.Context, next *snapshotWriter, c commit) (*table.Snapshot, error) {
+	files := slices.SortedFunc(maps.Keys(c.doomed), byAge)
+	next.deletions = make([]deletion, len(files))
+	err := t.writer.inParallel(len(files), func(i int) (err error) {
+		next.deletions[i], err = t.writeDeletion(ctx, files[i], c.doomed[files[i]], t.writer.settings.compact)
+		return err
+	})
+	emptied := map[*dataFile]bool{}
+	for _, d := range next.deletions {
+		switch {
+		case d.file == nil: // its writing has failed
+		case d.written == nil:
+			if emptied[d.file] = true; d.file.isCommitted() {
+				next.removeData(d.file)
+			}
+		default:
+			next.written = append(next.written, d.written.path)
+			if next.add(&d.written.listing, positionDeletes); d.replaces {
+				next.removeDeletes(d.file.deletes)
 			}
 		}
-		err = rows.Commit(ctx)
-	} else if snapshots == 0 {
-		err = appendNothing(ctx, tx, maps.Clone(summary))
 	}
 	if err != nil {
-		return err
+		return nil, err
 	}
-	maps.Copy(summary, c.set)
-	if err := tx.SetProperties(summary); err != nil || len(c.unset) == 0 {
-		return err
+	for _, file := range c.added {
+		if !emptied[file] {
+			next.add(&file.listing, dataRows)
+		}
 	}
-	return tx.RemoveProperties(c.unset)
+	for _, file := range c.removed {
+		next.removeData(file)
+	}
+	if c.dropsLoose {
+		next.removeDeletes(t.files.loose)
+	}
+	return next.finish(c.keepsRows)
 }
 
-// appendNothing adds a snapshot without files, which a row delta refuses to be.
-func appendNothing(ctx context.Context, tx *table.Transaction, summary iceberg.Properties) error {
-	staged, err := tx.StagedTable()
-	if err != nil {
-		return err
+// absorb brings the table's contents up to a commit that stands.
+func (t *lakeTable) absorb(next *snapshotWriter, c commit) {
+	t.files.manifests = next.manifests
+	for _, file := range c.added {
+		t.files.data[file.path] = file
 	}
-	layout, err := table.SchemaToArrowSchema(staged.Schema(), nil, true, false)
-	if err != nil {
-		return err
+	for _, d := range next.deletions {
+		if d.file.deleted = d.all; d.replaces {
+			d.file.deletes = nil
+		}
+		if d.written != nil {
+			d.file.deletes = append(d.file.deletes, d.written)
+			continue
+		}
+		if t.forget(d.file); !d.file.isCommitted() {
+			t.remove(d.file.path)
+		}
 	}
-	nothing, err := array.NewRecordReader(layout, nil)
-	if err != nil {
-		return err
+	for _, file := range c.removed {
+		t.forget(file)
 	}
-	defer nothing.Release()
-	return tx.Append(ctx, nothing, summary)
-}
-
-// explain tells a lost race from a failure by looking at the table, since catalogs word them alike.
-func (t *lakeTable) explain(ctx context.Context, failure error) error {
-	if now, err := t.catalog.LoadTable(ctx, t.current.Identifier()); err == nil && now.MetadataLocation() != t.current.MetadataLocation() {
-		return fmt.Errorf("%w: %w", egress.ErrConflict, failure)
+	if c.dropsLoose {
+		t.files.loose = nil
 	}
-	return fmt.Errorf("cannot commit: %w", failure)
+	t.files.eachListing(func(listed *listing, _ fileKind) {
+		if manifest, moved := next.homes[listed.fileID]; moved {
+			listed.manifest, listed.entry = manifest, nil
+		}
+		if listed.sequence == noSequence {
+			listed.sequence = next.sequence
+		}
+	})
+	t.upkeep.changed = true
 }
 
 // commitDelta commits the rows that the table was given.
 func (t *lakeTable) commitDelta(ctx context.Context, mark egress.Mark) error {
-	if err := t.finishDelta(); err != nil || len(t.delta.finished) == 0 {
+	if err := t.finishFiles(); err != nil || len(t.delta.finished)+len(t.delta.touched) == 0 {
 		return err
 	}
-	// Once the catalog has been asked, the files may be the table's even if the answer is an error.
-	files := t.delta.finished
+	step := commit{mark: mark, schema: t.schema, added: t.delta.finished, doomed: doom{}}
+	for _, file := range t.delta.touched {
+		step.doomed[file] = file.doomed
+	}
+	t.delta.offered = true
+	if err := t.commit(ctx, step); err != nil {
+		return err
+	}
+	for _, file := range t.delta.touched {
+		file.doomed = nil
+	}
 	t.delta = delta{}
-	return t.commit(ctx, commit{mark: mark, schema: t.schema, files: files})
+	return nil
 }

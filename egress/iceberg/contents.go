@@ -2,116 +2,173 @@ package iceberg
 
 import (
 	"bytes"
-	"context"
-	"errors"
+	"cmp"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
+	"github.com/RoaringBitmap/roaring/v2"
 	"github.com/apache/iceberg-go"
-
-	"github.com/jetcdc/jetcdc/schema"
 )
 
-// The field ids that the Iceberg specification gives the two columns of a position delete file.
-const (
-	deletedPathID     = 2147483546
-	deletedPositionID = 2147483545
-)
-
-// contents are the live files of a table's current snapshot.
-type contents struct {
-	data    []iceberg.ManifestEntry
-	deletes []iceberg.DataFile
+// fileID names an entry of a manifest. Deletion vectors may share a file, at different offsets.
+type fileID struct {
+	path   string
+	offset int64
 }
 
-func (t *lakeTable) contents() (c contents, err error) {
-	snapshot := t.current.CurrentSnapshot()
-	if snapshot == nil {
+func idOf(file iceberg.DataFile) fileID {
+	id := fileID{path: file.FilePath()}
+	if offset := file.ContentOffset(); offset != nil {
+		id.offset = *offset
+	}
+	return id
+}
+
+// listing is what stays in memory of a manifest's entry.
+type listing struct {
+	fileID
+	partition  *partition
+	rows, size int64
+	// sequence is the data sequence number. A new file takes its commit's, unless it has one.
+	sequence int64
+	// manifest is empty until the file is committed, and entry is nil from then on.
+	manifest string
+	entry    iceberg.DataFile
+}
+
+const noSequence = -1
+
+func (l *listing) isCommitted() bool { return l.manifest != "" }
+
+// describe completes the listing of a file that has been written.
+func (l *listing) describe(entry iceberg.DataFile) {
+	l.fileID, l.entry, l.rows, l.size = idOf(entry), entry, entry.Count(), entry.FileSizeBytes()
+}
+
+type dataFile struct {
+	listing
+	// deletes are the delete files that are for this file alone, and deleted is what they hold, once they are read.
+	deletes []*deleteFile
+	deleted *roaring.Bitmap
+	// doomed are the rows that the next commit deletes.
+	doomed *roaring.Bitmap
+	// gone says that the table no longer has the file.
+	gone bool
+	indexed
+}
+
+func holds(rows *roaring.Bitmap, row uint32) bool { return rows != nil && rows.Contains(row) }
+
+func union(sets ...*roaring.Bitmap) *roaring.Bitmap {
+	all := roaring.New()
+	for _, rows := range sets {
+		if rows != nil {
+			all.Or(rows)
+		}
+	}
+	return all
+}
+
+func (f *dataFile) deletedCount() int64 {
+	if f.deleted == nil {
+		return 0
+	}
+	return int64(f.deleted.GetCardinality())
+}
+
+type deleteFile struct {
+	listing
+	// vector is the entry of a deletion vector, and equality are the fields of an equality delete file.
+	vector   iceberg.DataFile
+	equality []int
+}
+
+// contents are the live files of a snapshot.
+type contents struct {
+	manifests []iceberg.ManifestFile
+	data      map[string]*dataFile
+	// loose are the delete files that are not known to be for one live data file. Only other engines leave them.
+	loose []*deleteFile
+}
+
+// contents reads the table's manifests when it is first called. Commits keep the result current.
+func (t *lakeTable) contents() (_ *contents, err error) {
+	if t.files == nil {
+		t.files, err = t.readContents()
+	}
+	return t.files, err
+}
+
+func (v view) readContents() (_ *contents, err error) {
+	c := &contents{data: map[string]*dataFile{}}
+	if v.head.snapshot == nil {
 		return c, nil
 	}
-	manifests, err := snapshot.Manifests(t.storage)
-	if err != nil {
-		return c, err
+	if c.manifests, err = v.head.snapshot.Manifests(v.storage); err != nil {
+		return nil, err
 	}
-	for _, manifest := range manifests {
-		for entry, err := range manifest.Entries(t.storage, true) {
-			switch {
-			case err != nil:
-				return c, err
-			case entry.DataFile().ContentType() == iceberg.EntryContentEqDeletes || entry.DataFile().FileFormat() != iceberg.ParquetFile:
-				return c, errors.New("another engine has added equality deletes or files that are not Parquet; compact the table with that engine")
-			case entry.DataFile().ContentType() == iceberg.EntryContentData:
-				c.data = append(c.data, entry)
-			default:
-				c.deletes = append(c.deletes, entry.DataFile())
+	partitions, deletes := map[string]*partition{}, map[string][]*deleteFile{}
+	for _, manifest := range c.manifests {
+		for entry, err := range manifest.Entries(v.storage, true) {
+			if err != nil {
+				return nil, err
 			}
+			file := entry.DataFile()
+			part := newPartition(v.head.specs[int(manifest.PartitionSpecID())], file.Partition())
+			partitions[part.key] = cmp.Or(partitions[part.key], part)
+			listed := listing{fileID: idOf(file), partition: partitions[part.key], rows: file.Count(), size: file.FileSizeBytes(),
+				sequence: entry.SequenceNum(), manifest: manifest.FilePath()}
+			switch format := file.FileFormat(); {
+			case format == iceberg.PuffinFile:
+				deletes[targetOf(file)] = append(deletes[targetOf(file)], &deleteFile{listing: listed, vector: file})
+			case format != iceberg.ParquetFile || file.Count() > math.MaxUint32 || c.data[listed.path] != nil:
+				return nil, fmt.Errorf("its file %s is not Parquet, has 2^32 rows or is listed twice; rewrite the table's files as Parquet with another engine", listed.path)
+			case file.ContentType() == iceberg.EntryContentData:
+				c.data[listed.path] = &dataFile{listing: listed}
+			case file.ContentType() == iceberg.EntryContentEqDeletes:
+				c.loose = append(c.loose, &deleteFile{listing: listed, equality: file.EqualityFieldIDs()})
+			default:
+				deletes[targetOf(file)] = append(deletes[targetOf(file)], &deleteFile{listing: listed})
+			}
+		}
+	}
+	for target, files := range deletes {
+		if file := c.data[target]; file != nil {
+			file.deletes = files
+		} else {
+			c.loose = append(c.loose, files...)
 		}
 	}
 	return c, nil
 }
 
-// split divides the data files by whether they were committed at or before a sequence number. A delete file goes
-// with the older files only if it names one of them and no other file.
-func (c contents) split(sequence int64) (older, newer contents) {
-	olderPaths := map[string]bool{}
-	for _, entry := range c.data {
-		if entry.SequenceNum() <= sequence {
-			older.data, olderPaths[entry.DataFile().FilePath()] = append(older.data, entry), true
-		} else {
-			newer.data = append(newer.data, entry)
-		}
+// targetOf is the one data file that position deletes are for, or "" if their entry does not tell.
+func targetOf(deletes iceberg.DataFile) string {
+	if target := deletes.ReferencedDataFile(); target != nil {
+		return *target
 	}
-	for _, deletes := range c.deletes {
-		lowest, highest := deletes.LowerBoundValues()[deletedPathID], deletes.UpperBoundValues()[deletedPathID]
-		if bytes.Equal(lowest, highest) && olderPaths[string(lowest)] {
-			older.deletes = append(older.deletes, deletes)
-		} else {
-			newer.deletes = append(newer.deletes, deletes)
-		}
+	if lowest := deletes.LowerBoundValues()[deletedPathID]; bytes.Equal(lowest, deletes.UpperBoundValues()[deletedPathID]) {
+		return string(lowest)
 	}
-	return older, newer
+	return ""
 }
 
-func (c contents) dataFiles() []iceberg.DataFile {
-	files := make([]iceberg.DataFile, len(c.data))
-	for i, entry := range c.data {
-		files[i] = entry.DataFile()
-	}
-	return files
+// sorted returns the data files, oldest first.
+func (c *contents) sorted() []*dataFile { return slices.SortedFunc(maps.Values(c.data), byAge) }
+
+func byAge(a, b *dataFile) int {
+	return cmp.Or(cmp.Compare(a.sequence, b.sequence), cmp.Compare(a.path, b.path))
 }
 
-// deletedRows are the deleted positions of each data file.
-type deletedRows map[string]*roaring64.Bitmap
-
-func (d deletedRows) of(path string) *roaring64.Bitmap {
-	if d[path] == nil {
-		d[path] = roaring64.New()
+// forget takes out a data file that a commit has removed.
+func (t *lakeTable) forget(file *dataFile) {
+	file.gone = true
+	delete(t.files.data, file.path)
+	if t.index != nil {
+		t.index.forget(file)
 	}
-	return d[path]
-}
-
-func (t *lakeTable) readDeletes(ctx context.Context, files []iceberg.DataFile) (deletedRows, error) {
-	deleted := deletedRows{}
-	for _, file := range files {
-		err := readRows(ctx, t.storage, file.FilePath(), []int{deletedPathID, deletedPositionID}, 0, func(_ int64, row []schema.Value) error {
-			deleted.of(row[0].Text()).Add(uint64(row[1].Int()))
-			return nil
-		})
-		if err != nil {
-			return nil, err
-		}
-	}
-	return deleted, nil
-}
-
-// eachLiveRow visits the rows of a data file that are not deleted.
-func (t *lakeTable) eachLiveRow(ctx context.Context, path string, deleted deletedRows, fieldIDs []int, visit func(position int64, row []schema.Value) error) error {
-	gone := deleted[path]
-	return readRows(ctx, t.storage, path, fieldIDs, 0, func(position int64, row []schema.Value) error {
-		if gone != nil && gone.Contains(uint64(position)) {
-			return nil
-		}
-		return visit(position, row)
-	})
 }
 
 func idsOf(fields []iceberg.NestedField) []int {

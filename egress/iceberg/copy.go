@@ -19,12 +19,12 @@ import (
 // sweptTagLife is how long the snapshot before a sweep can be gone back to.
 const sweptTagLife = 7 * 24 * time.Hour
 
-var errWouldDouble = errors.New("the table has no key and holds rows that its source has lost, so another copy would double the rest; drop it and run jetcdc reset")
+var errWouldDouble = errors.New("the table has no key and holds rows that its source has lost, so another copy would double the rest; give those up with jetcdc resync FILE SELECTOR --prune, or drop the table and run jetcdc reset")
 
 // followCopy takes the control events that are no schema changes. One that changes nothing needs no commit.
 func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control egress.Control) error {
-	lastSequence := strconv.FormatInt(t.current.Metadata().LastSequenceNumber(), 10)
-	keepsHistory := t.current.Properties()[historyKey] != ""
+	lastSequence := strconv.FormatInt(t.head.lastSequence, 10)
+	keepsHistory := t.head.has(historyKey)
 	switch control.Kind {
 	case event.KeepHistory:
 		if keepsHistory {
@@ -36,7 +36,7 @@ func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control eg
 		switch {
 		case err != nil || !control.Sweep:
 			return err
-		case control.Prune || t.current.Properties()[pruneKey] != "":
+		case control.Prune || t.head.has(pruneKey):
 			begin := commit{mark: mark, set: iceberg.Properties{sweepKey: lastSequence, pruneKey: "true"}, unset: []string{inheritedKey}}
 			if !control.After.KeepsHistory {
 				begin.unset = append(begin.unset, historyKey)
@@ -58,10 +58,9 @@ func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control eg
 		if err != nil {
 			return err
 		}
-		own.deletes = nil // an attempt only adds rows
-		return t.commit(ctx, commit{mark: mark, replacements: []replacement{{removed: own}}, unset: []string{attemptKey}})
+		return t.commit(ctx, commit{mark: mark, removed: own, unset: []string{attemptKey}})
 	case event.CopyEnd:
-		return t.endCopy(ctx, mark, control, keepsHistory && t.current.Properties()[pruneKey] == "")
+		return t.endCopy(ctx, mark, control, keepsHistory && !t.head.has(pruneKey))
 	default:
 		return fmt.Errorf("unknown event: %w", event.ErrNewerFormat)
 	}
@@ -74,21 +73,38 @@ const (
 )
 
 // splitAt divides the table's files at the sequence number that a property holds, or else at the given one.
-func (t *lakeTable) splitAt(key string, sequence int64) (older, newer contents, err error) {
-	if text, set := t.current.Properties()[key]; set {
-		if sequence, err = strconv.ParseInt(text, 10, 64); err != nil {
-			return older, newer, fmt.Errorf("its property %s is damaged; run jetcdc reset", key)
+func (t *lakeTable) splitAt(key string, sequence int64) (older, newer []*dataFile, err error) {
+	if t.head.has(key) {
+		if sequence, err = strconv.ParseInt(t.head.properties[key], 10, 64); err != nil {
+			return nil, nil, fmt.Errorf("its property %s is damaged; run jetcdc reset", key)
 		}
 	}
 	all, err := t.contents()
-	older, newer = all.split(sequence)
-	return older, newer, err
+	if err != nil {
+		return nil, nil, err
+	}
+	for _, file := range all.sorted() {
+		switch {
+		case file.sequence <= sequence:
+			older = append(older, file)
+		case t.head.has(key) && t.isForeign(file.path):
+			return nil, nil, errors.New("another engine has written data files during the copy, so old rows cannot be told from new ones; pause that engine's compaction, and run jetcdc reset")
+		default:
+			newer = append(newer, file)
+		}
+	}
+	return older, newer, nil
+}
+
+// awaitsSweep reports whether a file is from before a copy that is under way.
+func (t *lakeTable) awaitsSweep(file *dataFile) bool {
+	return file.isCommitted() && t.head.has(sweepKey) && file.sequence <= int64(t.head.properties.GetInt(sweepKey, 0))
 }
 
 // endCopy drops the files from before the copy: what is still live in them, the source no longer has. In a merge,
 // only the end of the last source's copy sweeps.
 func (t *lakeTable) endCopy(ctx context.Context, mark egress.Mark, control egress.Control, keepsHistory bool) error {
-	properties := t.current.Properties()
+	properties := t.head.properties
 	end := commit{mark: mark, unset: []string{attemptKey}}
 	if !control.Sweep || properties[sweepKey] == "" {
 		if properties[attemptKey] == "" {
@@ -101,15 +117,15 @@ func (t *lakeTable) endCopy(ctx context.Context, mark egress.Mark, control egres
 	switch {
 	case err != nil:
 		return err
-	case len(stale.data) == 0:
+	case len(stale) == 0:
 	case keepsHistory && len(control.After.PrimaryKey) == 0:
 		return errWouldDouble
 	case keepsHistory:
 		t.warnOfHistory()
 	default:
-		before := t.current.CurrentSnapshot()
+		before := t.head.snapshot
 		tag := fmt.Sprintf("jetcdc-before-sweep-%d", before.SequenceNumber)
-		end.replacements = []replacement{{removed: stale}}
+		end.removed = stale
 		end.extra = []table.Update{table.NewSetSnapshotRefUpdate(tag, before.SnapshotID, table.TagRef, sweptTagLife.Milliseconds(), -1, -1)}
 	}
 	if !keepsHistory {

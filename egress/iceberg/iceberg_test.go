@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -49,18 +50,34 @@ type fixture struct {
 	softDelete bool
 }
 
-func newFixture(t *testing.T, columns, key string) *fixture {
+// newFixture creates the table. options are keys and values of the sink block, in turn.
+func newFixture(t *testing.T, columns, key string, options ...string) *fixture {
+	f := newEmptyFixture(t, options...)
+	f.must(f.create(columns, key))
+	return f
+}
+
+func newEmptyFixture(t *testing.T, options ...string) *fixture {
 	f := &fixture{T: t, sink: &Sink{}, events: event.NewJSONReader(), run: "first", warehouse: t.TempDir()}
-	_, err := option.Apply(f.sink.Options(), []option.Entry{{Key: "catalog.properties.warehouse", Value: f.warehouse}})
+	entries := []option.Entry{{Key: "catalog.properties.warehouse", Value: f.warehouse}, {Key: "sink.local.directory", Value: t.TempDir()}}
+	for pair := range slices.Chunk(options, 2) {
+		entries = append(entries, option.Entry{Key: pair[0], Value: pair[1]})
+	}
+	_, err := option.Apply(f.sink.Options(), entries)
 	f.must(err)
 	f.reopen()
+	return f
+}
+
+// create reads _ in a column's name as a space.
+func (f *fixture) create(columns, key string) error {
+	f.events = event.NewJSONReader()
 	var list []string
 	for column := range strings.SplitSeq(columns, "; ") {
 		name, kind, _ := strings.Cut(column, " ")
-		list = append(list, fmt.Sprintf(`{"name":%q,"type":%q}`, name, kind))
+		list = append(list, fmt.Sprintf(`{"name":%q,"type":%q}`, strings.ReplaceAll(name, "_", " "), kind))
 	}
-	f.give(`"create.table","columns":[` + strings.Join(list, ",") + `],"primary-keys":[` + key + `]`)
-	return f
+	return f.try(`"create.table","columns":[` + strings.Join(list, ",") + `],"primary-keys":[` + key + `]`)
 }
 
 func (f *fixture) must(err error) {
@@ -129,6 +146,23 @@ func (f *fixture) give(texts ...string) {
 func (f *fixture) commit() {
 	f.Helper()
 	f.must(f.writer.Commit(f.Context(), f.mark))
+}
+
+// tend lets all upkeep end.
+func (f *fixture) tend() {
+	f.Helper()
+	f.commit()
+	for working := true; working; {
+		f.must(f.writer.(egress.Keeper).Upkeep(f.Context(), true))
+		upkeep := &f.lakeTable().upkeep
+		working = upkeep.compaction != nil || upkeep.cleaning != nil
+	}
+}
+
+func (f *fixture) lakeTable() *lakeTable {
+	t, err := f.writer.(*writer).load(f.Context(), f.table.ID)
+	f.must(err)
+	return t
 }
 
 func (f *fixture) expect(rows string) {
@@ -258,8 +292,7 @@ func TestRowsWithoutAKeyAreNotDoubledAfterAReset(t *testing.T) {
 
 func TestBoundsHideNoRowBesideALongValue(t *testing.T) {
 	f := newFixture(t, "s STRING", "")
-	f.give(`"insert","after":{"s":"`+strings.Repeat("z", 5000)+`"}`, `"insert","after":{"s":"y"}`)
-	f.must(f.writer.(*writer).tables[f.table.ID].delta.open.flush())
+	f.give(`"insert","after":{"s":"y"}`, `"insert","after":{"s":"`+strings.Repeat("z", rowGroupSize)+`"}`)
 	f.give(`"insert","after":{"s":"m"}`)
 	f.commit()
 	table, err := pyiceberg.Filtered(f.warehouse, "default.t", "s = 'y'")

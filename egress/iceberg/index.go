@@ -2,129 +2,243 @@ package iceberg
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
+	"log/slog"
+	"math"
 	"math/rand/v2"
+	"slices"
+	"time"
 
+	"github.com/apache/iceberg-go"
 	"github.com/zeebo/xxh3"
 
+	"github.com/jetcdc/jetcdc/egress/iceberg/keyindex"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 )
 
-// index finds rows by key. It is a cache, built from the table's own files, so neither a restart nor another
-// engine's compaction can make it wrong: a commit on top of a snapshot that it did not see is refused.
-//
-// A key is known by a 128-bit hash under a random seed, which no input can aim to collide.
-type index struct {
-	// columns are places in the table's rows, and signature tells when they no longer mean the same.
-	columns   []int
-	types     []schema.Type
-	signature string
-	seed      uint64
-	encoded   []byte
-
-	files []string
-	rows  map[xxh3.Uint128]location
-	// twins holds the further rows with the same key, which only a table without a primary key has.
-	twins map[xxh3.Uint128][]location
+// hasher knows a key by a 128-bit hash under a random seed, which no input can aim to collide.
+type hasher struct {
+	fields  []iceberg.NestedField
+	types   []schema.Type
+	seed    uint64
+	encoded []byte
 }
 
-type location struct{ file, position uint32 }
+func newHasher(fields []iceberg.NestedField) (*hasher, error) {
+	h := &hasher{fields: fields, seed: rand.Uint64()}
+	for _, field := range fields {
+		t, err := valueType(field.Type)
+		if err != nil {
+			return nil, err
+		}
+		h.types = append(h.types, t)
+	}
+	return h, nil
+}
 
-// identifying returns the columns that find a row: the key, or without one, all that a later event repeats.
-func identifying(table *schema.Table) (columns []int) {
-	for i, column := range table.Columns {
-		if table.IsKey(column.Name) || len(table.PrimaryKey) == 0 && !column.Volatile {
-			columns = append(columns, i)
+func (h *hasher) hash(key []schema.Value) keyindex.Key {
+	h.encoded = h.encoded[:0]
+	for i := range key {
+		h.encoded = event.AppendValue(h.encoded, &h.types[i], key[i])
+	}
+	return xxh3.Hash128Seed(h.encoded, h.seed)
+}
+
+// index finds rows by key. It is a cache, derived from each data file alone, and data files never change. So neither
+// a restart nor another engine's compaction can make it wrong: a file that it does not cover is read.
+//
+// It has every row of a covered file, but for those whose deletion is committed or would be with the file itself.
+type index struct {
+	*hasher
+	entries *keyindex.Index
+	// columns are the key's places in the table's rows, and signature tells when entries no longer mean the same.
+	columns   []int
+	signature string
+	key       []schema.Value
+
+	files    map[uint32]*dataFile
+	lastFile uint32
+	// savedAt is the count of flushes at the last save.
+	savedAt int
+}
+
+// indexed is what the index knows of a data file.
+type indexed struct {
+	// number is zero for a file that is not covered.
+	number uint32
+	// flushes is the index's count when the file's last entry was added.
+	flushes int
+	// leastDeleted rows have been deleted at some time. If fewer are now, the index lacks some.
+	leastDeleted int64
+}
+
+const indexVersion = 1
+
+// savedIndex goes with an index's entries on disk.
+type savedIndex struct {
+	Signature string      `msgpack:"signature"`
+	Seed      uint64      `msgpack:"seed"`
+	LastFile  uint32      `msgpack:"last-file"`
+	Files     []savedFile `msgpack:"files"`
+}
+
+type savedFile struct {
+	Path    string `msgpack:"path"`
+	Number  uint32 `msgpack:"number"`
+	Deleted int64  `msgpack:"deleted"`
+}
+
+func indexName(id schema.ID) string {
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q", id.Parts()))
+	return fmt.Sprintf("%x", sum[:12])
+}
+
+// prepareIndex makes the index cover every file. A table's key finds a row, or without one, all that a later event repeats.
+func (t *lakeTable) prepareIndex(ctx context.Context) (err error) {
+	x := &index{files: map[uint32]*dataFile{}}
+	var fields []iceberg.NestedField
+	for i, column := range t.layout.Columns {
+		if t.layout.IsKey(column.Name) || len(t.layout.PrimaryKey) == 0 && !column.Volatile {
+			x.columns, fields = append(x.columns, i), append(fields, t.schema.Field(i))
 		}
 	}
-	return columns
-}
-
-// prepareIndex builds the index, unless the one at hand still applies.
-func (t *lakeTable) prepareIndex(ctx context.Context) error {
-	fresh := &index{columns: identifying(t.layout), seed: rand.Uint64()}
-	var fieldIDs []int
-	for _, column := range fresh.columns {
-		fieldIDs, fresh.types = append(fieldIDs, t.schema.Field(column).ID), append(fresh.types, t.layout.Columns[column].Type)
-	}
-	fresh.signature = fmt.Sprint(fieldIDs, fresh.types)
-	if t.index != nil && t.index.signature == fresh.signature {
-		t.index.columns = fresh.columns
-		return nil
-	}
-	t.index = nil
-	// Rows that are not committed yet count too.
-	if err := t.finishFile(); err != nil {
+	if x.hasher, err = newHasher(fields); err != nil {
 		return err
 	}
-	files, err := t.contents()
-	if err != nil {
-		return err
-	}
-	deleted, err := t.readDeletes(ctx, files.deletes)
-	if err != nil {
-		return err
-	}
-	for path, positions := range t.delta.deleted {
-		deleted.of(path).Or(positions)
-	}
-	fresh.rows, fresh.twins = map[xxh3.Uint128]location{}, map[xxh3.Uint128][]location{}
-	row := make([]schema.Value, len(t.layout.Columns))
-	for _, file := range append(files.dataFiles(), t.delta.finished...) {
-		number := fresh.addFile(file.FilePath())
-		err := t.eachLiveRow(ctx, file.FilePath(), deleted, fieldIDs, func(position int64, key []schema.Value) error {
-			for i, column := range fresh.columns {
-				row[column] = key[i]
-			}
-			fresh.add(fresh.key(row), location{number, uint32(position)})
-			return nil
-		})
-		if err != nil {
+	x.signature = fmt.Sprint(t.head.uuid, idsOf(fields), x.types)
+	if t.index == nil || t.index.signature != x.signature || t.index.lastFile > math.MaxInt32 {
+		// Rows that are not committed yet count too.
+		if err := t.finishFiles(); err != nil {
+			return err
+		}
+		t.closeIndex()
+		if err := t.openIndex(x); err != nil {
 			return err
 		}
 	}
-	t.index = fresh
+	t.index.columns = x.columns
+	started, rows := time.Now(), int64(0)
+	for _, file := range slices.Concat(t.files.sorted(), t.delta.finished) {
+		if file.number != 0 && file.deletedCount() >= file.leastDeleted {
+			continue
+		}
+		if err := t.cover(ctx, file); err != nil {
+			return err
+		}
+		rows += file.rows
+	}
+	if took := time.Since(started); took > 5*time.Second {
+		slog.Info("read keys into the index", "table", t.id, "rows", rows, "took", took.Round(time.Millisecond))
+	}
+	return t.index.save()
+}
+
+// openIndex starts from what an earlier process has saved, if that still applies.
+func (t *lakeTable) openIndex(x *index) (err error) {
+	var saved savedIndex
+	x.entries = t.writer.indexes.Load(indexName(t.id), x.needs, func(note []byte) bool {
+		return event.Unmarshal(note, indexVersion, &saved) == nil && saved.Signature == x.signature && saved.LastFile <= math.MaxInt32/2
+	})
+	if x.entries == nil {
+		saved = savedIndex{Seed: x.seed}
+		if x.entries, err = t.writer.indexes.New(indexName(t.id), x.needs); err != nil {
+			return err
+		}
+	}
+	t.index, x.seed, x.lastFile = x, saved.Seed, saved.LastFile
+	for _, covered := range saved.Files {
+		if file := t.files.data[covered.Path]; file != nil {
+			file.indexed, x.files[covered.Number] = indexed{number: covered.Number, flushes: -1, leastDeleted: covered.Deleted}, file
+		}
+	}
 	return nil
 }
 
-func (x *index) addFile(path string) uint32 {
-	x.files = append(x.files, path)
-	return uint32(len(x.files) - 1)
-}
-
-func (x *index) key(row []schema.Value) xxh3.Uint128 {
-	x.encoded = x.encoded[:0]
-	for i, column := range x.columns {
-		x.encoded = event.AppendValue(x.encoded, &x.types[i], row[column])
+func (t *lakeTable) closeIndex() {
+	if t.index == nil {
+		return
 	}
-	return xxh3.Hash128Seed(x.encoded, x.seed)
-}
-
-func (x *index) add(key xxh3.Uint128, at location) {
-	if earlier, taken := x.replace(key, at); taken {
-		x.twins[key] = append(x.twins[key], earlier)
+	for _, file := range t.index.files {
+		t.index.forget(file)
 	}
+	t.index.entries.Close()
+	t.index, t.ready = nil, false
 }
 
-// replace points the key at a new row and returns the one that it had.
-func (x *index) replace(key xxh3.Uint128, at location) (earlier location, taken bool) {
-	earlier, taken = x.rows[key]
-	x.rows[key] = at
-	return earlier, taken
-}
-
-// remove takes one row with the key out.
-func (x *index) remove(key xxh3.Uint128) (at location, found bool) {
-	at, found = x.rows[key]
-	switch twins := x.twins[key]; len(twins) {
-	case 0:
-		delete(x.rows, key)
-	case 1:
-		x.rows[key] = twins[0]
-		delete(x.twins, key)
-	default:
-		x.rows[key], x.twins[key] = twins[len(twins)-1], twins[:len(twins)-1]
+func (t *lakeTable) cover(ctx context.Context, file *dataFile) error {
+	x := t.index
+	x.forget(file)
+	x.admit(file)
+	err := t.eachLiveRow(ctx, file.path, file.deleted, x.fields, func(row uint32, key []schema.Value) error { return x.add(x.hash(key), file, row) })
+	if err != nil {
+		x.forget(file)
 	}
-	return at, found
+	return err
+}
+
+func (x *index) admit(file *dataFile) {
+	x.lastFile++
+	file.number, x.files[x.lastFile] = x.lastFile, file
+}
+
+func (x *index) forget(file *dataFile) {
+	delete(x.files, file.number)
+	file.indexed = indexed{}
+}
+
+func (x *index) keyOf(row []schema.Value) keyindex.Key {
+	x.key = x.key[:0]
+	for _, column := range x.columns {
+		x.key = append(x.key, row[column])
+	}
+	key := x.hash(x.key)
+	clear(x.key) // or it would keep the row's whole batch in memory
+	return key
+}
+
+func (x *index) sameKey(row, other []schema.Value) bool {
+	return other != nil && !slices.ContainsFunc(x.columns, func(i int) bool { return !row[i].Identical(other[i]) })
+}
+
+func (x *index) add(key keyindex.Key, file *dataFile, row uint32) error {
+	err := x.entries.Add(key, keyindex.Location{File: file.number, Row: row})
+	file.flushes = x.entries.Flushes()
+	return err
+}
+
+func (x *index) needs(at keyindex.Location) bool {
+	file := x.files[at.File]
+	return file != nil && !holds(file.deleted, at.Row) && (file.isCommitted() || !holds(file.doomed, at.Row))
+}
+
+// find visits the live rows with a key.
+func (x *index) find(key keyindex.Key, visit func(file *dataFile, row uint32) keyindex.Verdict) error {
+	return x.entries.Find(key, func(at keyindex.Location) keyindex.Verdict {
+		file := x.files[at.File]
+		if file == nil || holds(file.deleted, at.Row) || holds(file.doomed, at.Row) {
+			return keyindex.Gone
+		}
+		return visit(file, at.Row)
+	})
+}
+
+// save records the committed files whose entries are all on disk.
+func (x *index) save() error {
+	if x.savedAt == x.entries.Flushes() || x.entries.OnDisk() == 0 {
+		return nil
+	}
+	saved := savedIndex{Signature: x.signature, Seed: x.seed, LastFile: x.lastFile}
+	for number, file := range x.files {
+		if file.isCommitted() && file.flushes < x.entries.Flushes() {
+			saved.Files = append(saved.Files, savedFile{file.path, number, max(file.leastDeleted, file.deletedCount())})
+		}
+	}
+	note, err := event.Marshal(indexVersion, &saved)
+	if err != nil {
+		return err
+	}
+	x.savedAt = x.entries.Flushes()
+	return x.entries.Save(note)
 }

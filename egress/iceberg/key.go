@@ -17,7 +17,7 @@ func (t *lakeTable) changeKey(ctx context.Context, mark egress.Mark, control egr
 	if err != nil {
 		return err
 	}
-	properties := t.current.Properties()
+	properties := t.head.properties
 	if properties[keyKey] == keyText(control.After) {
 		return nil
 	}

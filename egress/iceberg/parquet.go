@@ -2,20 +2,15 @@ package iceberg
 
 import (
 	"bufio"
-	"context"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
-	"slices"
 	"strings"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/compress"
-	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 	icebergio "github.com/apache/iceberg-go/io"
@@ -33,7 +28,6 @@ type fileWriter struct {
 	// description lacks only what the finished file tells.
 	description table.DataFileArgs
 	builder     *array.RecordBuilder
-	rows        int64
 	buffered    int
 	// unbounded are the columns with a value too long for Parquet's statistics. The library would take the file's
 	// bounds from the other row groups alone, and a filtered scan would then miss rows.
@@ -55,12 +49,19 @@ func (w *countingWriter) Write(p []byte) (int, error) {
 	return w.Writer.Write(p)
 }
 
+// describeFile is what is known of a data file before it is written.
+func (v view) describeFile(path string, layout *iceberg.Schema, part *partition) table.DataFileArgs {
+	return table.DataFileArgs{
+		FilePath: path, Format: iceberg.ParquetFile, FormatVersion: v.head.version, Content: iceberg.EntryContentData,
+		Schema: layout, Spec: v.head.specs[part.specID], PartitionValues: part.values, Properties: v.head.properties,
+	}
+}
+
 func newFileWriter(storage icebergio.WriteFileIO, description table.DataFileArgs) (*fileWriter, error) {
 	layout, err := table.SchemaToArrowSchema(description.Schema, nil, true, false)
 	if err != nil {
 		return nil, err
 	}
-	description.Format, description.FormatVersion = iceberg.ParquetFile, 2
 	builder := array.NewRecordBuilder(memory.DefaultAllocator, layout)
 	return &fileWriter{storage: storage, description: description, builder: builder, unbounded: map[string]bool{}}, nil
 }
@@ -75,7 +76,7 @@ func (w *fileWriter) append(row []schema.Value) error {
 			w.unbounded[w.builder.Schema().Field(i).Name] = true
 		}
 	}
-	if w.rows++; w.buffered >= rowGroupSize {
+	if w.buffered >= rowGroupSize {
 		return w.flush()
 	}
 	return nil
@@ -104,7 +105,7 @@ func (w *fileWriter) open() error {
 	}
 	// Level 1 of zstd takes under half the time of its default for the same size, and covers for dictionaries.
 	properties := parquet.NewWriterProperties(parquet.WithCompression(codec), parquet.WithCompressionLevel(1),
-		parquet.WithDictionaryDefault(false), parquet.WithStoreDecimalAsInteger(true))
+		parquet.WithDictionaryDefault(false), parquet.WithDictionaryFor("file_path", w.description.Content == iceberg.EntryContentPosDeletes), parquet.WithStoreDecimalAsInteger(true))
 	if w.file, err = w.storage.Create(w.description.FilePath); err != nil {
 		return err
 	}
@@ -129,14 +130,25 @@ func (w *fileWriter) flush() error {
 	return w.parquet.Write(group)
 }
 
-// full reports whether the file has reached the table's target size.
-func (w *fileWriter) full() bool {
-	return w.buffered == 0 && w.out != nil &&
-		w.out.count >= int64(w.description.Properties.GetInt(table.WriteTargetFileSizeBytesKey, table.WriteTargetFileSizeBytesDefault))
+// size is the bytes of the row groups so far.
+func (w *fileWriter) size() int64 {
+	if w.out == nil {
+		return 0
+	}
+	return w.out.count
 }
 
-// finish syncs the file, which must have a row, and returns its manifest entry.
+// finish syncs the file, which must have a row, and returns its manifest entry. A failure removes the file.
 func (w *fileWriter) finish() (iceberg.DataFile, error) {
+	entry, err := w.close()
+	if err != nil {
+		w.discard()
+		return nil, fmt.Errorf("cannot write %s: %w", w.description.FilePath, err)
+	}
+	return entry, nil
+}
+
+func (w *fileWriter) close() (iceberg.DataFile, error) {
 	if err := w.flush(); err != nil {
 		return nil, err
 	}
@@ -164,94 +176,4 @@ func (w *fileWriter) discard() {
 		_ = w.file.Close()
 		_ = w.storage.Remove(w.description.FilePath) // else it only takes room
 	}
-}
-
-var errEnough = errors.New("no more rows are wanted")
-
-// readRows visits the rows of a Parquet file from a position on, with the values of the given top-level fields.
-// A field that the file lacks reads NULL. visit may return errEnough.
-func readRows(ctx context.Context, storage icebergio.IO, path string, fieldIDs []int, from int64, visit func(position int64, row []schema.Value) error) (err error) {
-	defer func() {
-		if errors.Is(err, errEnough) {
-			err = nil
-		}
-	}()
-	source, err := storage.Open(path)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = source.Close() }()
-	footer, err := file.NewParquetReader(source)
-	if err != nil {
-		return fmt.Errorf("cannot read %s: %w", path, err)
-	}
-	leaves, slots, err := selectColumns(footer, fieldIDs)
-	if err != nil {
-		return fmt.Errorf("cannot read %s: %w", path, err)
-	}
-	reader, err := pqarrow.NewFileReader(footer, pqarrow.ArrowReadProperties{BatchSize: 4096}, memory.DefaultAllocator)
-	if err != nil {
-		return err
-	}
-	row := make([]schema.Value, len(fieldIDs))
-	position := int64(0)
-	for group := range footer.NumRowGroups() {
-		end := position + footer.RowGroup(group).NumRows()
-		if end <= from {
-			position = end
-			continue
-		}
-		err := eachBatch(ctx, reader, leaves, group, func(columns []arrow.Array, count int) (err error) {
-			for i := 0; i < count && err == nil; i, position = i+1, position+1 {
-				for column := 0; column < len(columns) && err == nil; column++ {
-					row[slots[column]], err = valueAt(columns[column], i)
-				}
-				if err == nil && position >= from {
-					err = visit(position, row)
-				}
-			}
-			return err
-		})
-		if err != nil {
-			return err
-		}
-	}
-	return ctx.Err()
-}
-
-// selectColumns returns the leaf columns to read and, for each top-level column among them, its place in fieldIDs.
-func selectColumns(footer *file.Reader, fieldIDs []int) (leaves, slots []int, err error) {
-	layout := footer.MetaData().Schema
-	for leaf := range layout.NumColumns() {
-		id := int(layout.ColumnRoot(leaf).FieldID())
-		if id < 0 {
-			return nil, nil, errors.New("it has no field ids")
-		}
-		if slot := slices.Index(fieldIDs, id); slot >= 0 {
-			if leaves = append(leaves, leaf); !slices.Contains(slots, slot) {
-				slots = append(slots, slot)
-			}
-		}
-	}
-	return leaves, slots, nil
-}
-
-func eachBatch(ctx context.Context, reader *pqarrow.FileReader, leaves []int, group int, visit func(columns []arrow.Array, count int) error) error {
-	if len(leaves) == 0 {
-		return visit(nil, int(reader.ParquetReader().RowGroup(group).NumRows()))
-	}
-	batches, err := reader.GetRecordReader(ctx, leaves, []int{group})
-	if err != nil {
-		return err
-	}
-	defer batches.Release()
-	for ctx.Err() == nil && batches.Next() {
-		if err := visit(batches.RecordBatch().Columns(), int(batches.RecordBatch().NumRows())); err != nil {
-			return err
-		}
-	}
-	if err := batches.Err(); !errors.Is(err, io.EOF) && err != nil {
-		return err
-	}
-	return ctx.Err()
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
-	"strings"
 
 	"github.com/apache/iceberg-go"
 
@@ -18,6 +17,8 @@ import (
 type shape struct {
 	columns []shapedColumn
 	ids     fieldIDs
+	// hasDefaults says that the table's format can give a column a default.
+	hasDefaults bool
 }
 
 type shapedColumn struct {
@@ -51,6 +52,7 @@ func (s *shape) retype(i int, to schema.Type) {
 		c.field.Type = icebergType(stored, &s.ids)
 	default:
 		c.field.ID, c.field.Type = s.ids.next(), icebergType(stored, &s.ids)
+		c.field.InitialDefault, c.field.WriteDefault = nil, nil
 		c.convert, c.rewritten = schema.NewConverter(c.stored, stored), true
 	}
 	c.stored = stored
@@ -72,6 +74,30 @@ func (s *shape) receive(column schema.Column, wanted *schema.Table) int {
 	return place
 }
 
+// add gives the rows that exist a new column's default: in the schema if it can hold that, and else in their files.
+func (s *shape) add(column schema.Column, wanted *schema.Table) error {
+	c := &s.columns[s.receive(column, wanted)]
+	if column.Default == nil || wanted.IsLog() {
+		return nil
+	}
+	value, err := schema.Parse(column.Type, *column.Default)
+	if err == nil {
+		err = checkValue(&column.Type, value)
+	}
+	if err != nil {
+		return fmt.Errorf("the default of column %s: %w", schema.Quote(column.Name), err)
+	}
+	if convert := schema.NewConverter(column.Type, c.stored); convert != nil {
+		value, _ = convert(value) // the stored type is never narrower
+	}
+	if text := defaultOf(c.stored, value); s.hasDefaults && c.origin < 0 && text != nil {
+		c.field.InitialDefault, c.field.WriteDefault = text, text
+	} else {
+		c.fill, c.rewritten = value, true
+	}
+	return nil
+}
+
 func (s *shape) apply(change schema.Change) error {
 	switch change.Kind {
 	case schema.CreateTable:
@@ -83,18 +109,9 @@ func (s *shape) apply(change schema.Change) error {
 		}
 	case schema.AddColumn:
 		for _, column := range change.Added() {
-			c := &s.columns[s.receive(column, change.After)]
-			if column.Default == nil || change.After.IsLog() {
-				continue
+			if err := s.add(column, change.After); err != nil {
+				return err
 			}
-			value, err := schema.Parse(column.Type, *column.Default)
-			if err != nil {
-				return fmt.Errorf("the default of column %s: %w", schema.Quote(column.Name), err)
-			}
-			if convert := schema.NewConverter(column.Type, c.stored); convert != nil {
-				value, _ = convert(value) // the stored type is never narrower
-			}
-			c.fill, c.rewritten = value, true
 		}
 	case schema.AlterColumnType:
 		for _, column := range change.Retyped() {
@@ -143,56 +160,77 @@ func (s *shape) schema(key []string) *iceberg.Schema {
 	return newSchema(0, fields, key)
 }
 
-// takeOver checks that a table which exists can become the wanted one.
-func (t *lakeTable) takeOver(wanted *schema.Table, step *commit) error {
-	properties := t.current.Properties()
-	if properties[runKey] == t.session.Run {
-		return fmt.Errorf("another of the pipeline's ids names the same Iceberg table, %s; spell both alike in the routes, and run jetcdc reset", strings.Join(identifier(t.id), "."))
+// keepsPartitions refuses a change that takes away the field which a partition is computed from.
+func (s *shape) keepsPartitions(h *head) error {
+	for _, id := range sourceIDs(h.spec) {
+		if !slices.ContainsFunc(s.columns, func(c shapedColumn) bool { return c.field.ID == id && !c.rewritten }) {
+			name, _ := h.schema.FindColumnName(id)
+			return fmt.Errorf("%w: the table is partitioned by column %s, which therefore cannot be dropped, filled or changed beyond a promotion; take it out of the partitioning with another engine",
+				egress.ErrUnsupported, schema.Quote(name))
+		}
 	}
-	if had := properties[keyKey]; had != keyText(wanted) {
-		return fmt.Errorf("the table has the key %s, but the pipeline now gives it %s; drop it, or route to another table", had, keyText(wanted))
-	}
-	files, err := t.contents()
-	if len(files.data) > 0 && len(wanted.PrimaryKey) == 0 && !wanted.IsLog() {
-		step.set[inheritedKey] = "true"
-	}
-	// A copy that the earlier run left unfinished must not sweep in this one.
-	step.unset = []string{sweepKey, attemptKey, pruneKey}
-	return err
+	return nil
 }
 
-// reshape applies a change of columns. CreateTable here takes over the table of a run that a reset has ended.
+// reshape applies a change of columns. CreateTable here takes over a table that exists.
 func (t *lakeTable) reshape(ctx context.Context, mark egress.Mark, change schema.Change) (egress.Job, error) {
 	step := commit{mark: mark, set: traits(change.After)}
 	if change.Kind == schema.AlterComment && change.After.Comment != change.Before.Comment {
 		step.set[commentKey] = change.After.Comment
 	}
-	if change.Kind == schema.CreateTable {
-		if err := t.takeOver(change.After, &step); err != nil {
-			return nil, err
-		}
+	files, err := t.contents()
+	if err != nil {
+		return nil, err
 	}
 	columns, err := columnsOf(t.schema)
 	if err != nil {
 		return nil, err
 	}
-	s := &shape{ids: fieldIDs{last: t.current.Metadata().LastColumnID()}}
+	if change.Kind == schema.CreateTable {
+		if err := t.takeOver(change.After, columns, &step); err != nil {
+			return nil, err
+		}
+	}
+	s := &shape{ids: fieldIDs{last: t.head.lastColumnID}, hasDefaults: t.head.version >= 3}
 	for i, field := range t.schema.Fields() {
 		s.columns = append(s.columns, shapedColumn{field: field, stored: columns[i].Type, origin: i})
 	}
 	if err := s.apply(change); err != nil {
 		return nil, err
 	}
-	if !slices.ContainsFunc(s.columns, func(c shapedColumn) bool { return c.rewritten }) || t.current.CurrentSnapshot() == nil {
-		step.schema = s.schema(change.After.PrimaryKey)
+	if err := s.keepsPartitions(t.head); err != nil {
+		return nil, err
+	}
+	step.schema = s.schema(change.After.PrimaryKey)
+	switch {
+	case len(files.data) > 0 && slices.ContainsFunc(s.columns, func(c shapedColumn) bool { return c.rewritten }):
+		return t.job(func(ctx context.Context) error {
+			slog.Info("rewriting the table's rows", "table", t.id, "for", change.Kind)
+			err := (&rewrite{lakeTable: t, shape: s, change: change, columns: columns}).run(ctx, step)
+			if errors.Is(err, egress.ErrUnsupported) {
+				t.mark = mark // so that reading the batch again does not try again
+			}
+			return err
+		}), nil
+	case len(files.loose) > 0:
+		return t.job(func(ctx context.Context) (err error) {
+			if step.doomed, err = t.resolveLoose(ctx); err != nil {
+				return err
+			}
+			step.dropsLoose = true
+			return t.commit(context.WithoutCancel(ctx), step)
+		}), nil
+	default:
 		return nil, t.commit(ctx, step)
 	}
+}
+
+// job hands the table to work that runs beside the writer. The index is closed, since it is part of the writer's pool.
+func (t *lakeTable) job(work egress.Job) egress.Job {
+	t.closeIndex()
+	t.busy.Store(true)
 	return func(ctx context.Context) error {
-		slog.Info("rewriting the table's rows", "table", t.id, "for", change.Kind)
-		err := (&rewrite{lakeTable: t, shape: s, change: change, columns: columns}).run(ctx, step)
-		if errors.Is(err, egress.ErrUnsupported) {
-			t.mark = mark // so that reading the batch again does not try again
-		}
-		return err
-	}, nil
+		defer t.busy.Store(false)
+		return t.blame(ctx, work(ctx))
+	}
 }

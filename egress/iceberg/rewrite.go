@@ -4,9 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
-
-	"github.com/apache/iceberg-go"
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/schema"
@@ -22,57 +19,45 @@ type rewrite struct {
 }
 
 func (r *rewrite) run(ctx context.Context, step commit) error {
-	defer r.discardDelta()
 	for i, c := range r.shape.columns {
 		// A value that cannot be converted is NULL until the copy brings the source's own.
 		if c.convert != nil && r.change.Recopied && !r.change.After.IsKey(c.field.Name) {
 			r.shape.columns[i].field.Required = false
 		}
 	}
-	step.schema = r.shape.schema(r.change.After.PrimaryKey)
-	// Rows that a copy under way may yet sweep keep apart from the others, in an earlier snapshot.
-	stale, fresh, err := r.splitAt(sweepKey, nothingIsOlder)
+	step.schema, step.dropsLoose = r.shape.schema(r.change.After.PrimaryKey), true
+	loose, err := r.resolveLoose(ctx)
 	if err != nil {
 		return err
 	}
-	deleted, err := r.readDeletes(ctx, slices.Concat(stale.deletes, fresh.deletes))
-	if err != nil {
+	// Rows that a copy under way may yet sweep keep apart from the others, and keep their sequence number.
+	var stale, fresh []*dataFile
+	if slices.Contains(step.unset, sweepKey) {
+		fresh = r.files.sorted()
+	} else if stale, fresh, err = r.splitAt(sweepKey, nothingIsOlder); err != nil {
 		return err
 	}
-	if len(stale.data) > 0 && !slices.Contains(step.unset, sweepKey) {
-		step.set[sweepKey] = strconv.FormatInt(r.current.Metadata().LastSequenceNumber()+1, 10)
-	}
-	for _, part := range []contents{stale, fresh} {
-		done := len(r.delta.finished)
-		if err := r.rewriteFiles(ctx, part, deleted, step.schema); err != nil {
-			return err
-		}
-		step.replacements = append(step.replacements, replacement{removed: part, added: r.delta.finished[done:]})
-	}
-	r.delta = delta{} // the files may be the table's even if the commit fails
-	return r.commit(context.WithoutCancel(ctx), step)
-}
-
-func (r *rewrite) rewriteFiles(ctx context.Context, files contents, deleted deletedRows, layout *iceberg.Schema) error {
 	row := make([]schema.Value, len(r.shape.columns))
-	for _, file := range files.dataFiles() {
-		err := r.eachLiveRow(ctx, file.FilePath(), deleted, idsOf(r.schema.Fields()), func(_ int64, old []schema.Value) error {
-			keep, err := r.convert(old, row)
-			if !keep {
-				return err
-			}
-			if r.delta.open == nil {
-				if r.delta.open, err = r.newFile(layout, iceberg.EntryContentData); err != nil {
-					return err
-				}
-			}
-			return r.appendRow(row)
-		})
-		if err != nil {
+	convert := func(old []schema.Value) ([]schema.Value, error) {
+		if keep, err := r.convert(old, row); !keep {
+			return nil, err
+		}
+		return row, nil
+	}
+	for _, files := range slices.Concat(r.head.pack(stale), r.head.pack(fresh)) {
+		merged := newMerge(files, loose)
+		if err := merged.write(ctx, r.view, step.schema, convert); err != nil {
+			r.discard(step.added)
 			return err
 		}
+		if step.removed = append(step.removed, files...); merged.output == nil {
+			continue
+		}
+		if step.added = append(step.added, merged.output); r.awaitsSweep(files[0]) && len(stale) > 0 {
+			merged.output.sequence = files[len(files)-1].sequence
+		}
 	}
-	return r.finishFile()
+	return r.commit(context.WithoutCancel(ctx), step)
 }
 
 // convert fills row from an old one. A row whose key cannot be converted is not kept: the copy brings it back.
@@ -85,6 +70,7 @@ func (r *rewrite) convert(old, row []schema.Value) (keep bool, err error) {
 			continue
 		}
 		converted, fits := c.convert(row[i])
+		fits = fits && checkValue(&c.stored, converted) == nil
 		switch {
 		case fits:
 			row[i] = converted

@@ -1,14 +1,36 @@
 package iceberg
 
 import (
-	"github.com/apache/iceberg-go"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
 
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/option"
+)
+
+// expiry says whose snapshots expire.
+type expiry string
+
+const (
+	expireOwn  expiry = "OWN"
+	expireAll  expiry = "ALL"
+	expireNone expiry = "NONE"
 )
 
 // tableSettings are the options that shape tables and their upkeep, whatever the catalog.
 type tableSettings struct {
 	properties iceberg.Properties
+	// partitionKeys are by the text of a sink table's id.
+	partitionKeys map[string][]string
+	compact       bool
+	expiry        expiry
+	indexMemory   int64
+	folder        string
 }
 
 func (s *tableSettings) options() []option.Option {
@@ -18,6 +40,64 @@ func (s *tableSettings) options() []option.Option {
 			s.properties[name] = text
 			return checkProperty(name, text)
 		}),
-		option.Unsupported("partition.key", "remove it; tables are not partitioned"),
-	}, option.Ignored("job.id.prefix", "sink.compaction.enabled", "sink.compaction.commit.interval", "sink.compaction.parallelism")...)
+		option.Func("partition.key", "", "Partition keys by sink table, as in `db.a:region,day(at);db.b:bucket[16](id)`. They go before a rule's `partition-keys`.", s.setPartitionKeys),
+		option.Bool(&s.compact, "sink.compaction.enabled", "true", "Whether the sink merges small data files and delete files."),
+		option.Choice(&s.expiry, "sink.snapshot.expiry", expireOwn, []expiry{expireOwn, expireAll, expireNone},
+			"Whose old snapshots expire: `OWN` for the tables that jetcdc created, `ALL` for adopted ones too, or `NONE`."),
+		option.Size(&s.indexMemory, "sink.index.memory", "64mb", 64<<10, "The memory of the key indexes of all tables together. The rest of them is on local disk."),
+		option.Text(&s.folder, "sink.local.directory", "", "Where key indexes and waiting rows go. By default in the data folder, or with `--nats` in the user's cache folder."),
+	}, option.Ignored("job.id.prefix", "sink.compaction.commit.interval", "sink.compaction.parallelism")...)
+}
+
+func (s *tableSettings) setPartitionKeys(text string) error {
+	s.partitionKeys = map[string][]string{}
+	for entry := range strings.SplitSeq(text, ";") {
+		if strings.TrimSpace(entry) == "" {
+			continue
+		}
+		id, list, _ := strings.Cut(entry, ":")
+		id, keys := strings.TrimSpace(id), option.Split(list)
+		if _, err := schema.ParseID(id); err != nil || len(keys) == 0 || s.partitionKeys[id] != nil {
+			return fmt.Errorf("%q is not a new table's id, a colon and its keys; write db.a:region,day(at);db.b:id", entry)
+		}
+		s.partitionKeys[id] = keys
+	}
+	return nil
+}
+
+func (s *tableSettings) partitionKeysOf(wanted *schema.Table) []string {
+	if keys := s.partitionKeys[wanted.ID.String()]; keys != nil {
+		return keys
+	}
+	return wanted.PartitionKeys
+}
+
+// The properties that the sink reads as numbers and as switches.
+var (
+	countProperties = []string{table.WriteTargetFileSizeBytesKey, table.MaxSnapshotAgeMsKey, table.MinSnapshotsToKeepKey, table.MaxRefAgeMsKey,
+		table.ManifestMinMergeCountKey, table.MetadataPreviousVersionsMaxKey}
+	switchProperties = []string{table.GCEnabledKey, table.ManifestMergeEnabledKey, table.MetadataDeleteAfterCommitEnabledKey}
+)
+
+// checkProperty refuses table properties that this sink would not keep to.
+func checkProperty(name, value string) error {
+	switch {
+	case strings.HasPrefix(name, "jetcdc."):
+		return fmt.Errorf("the property %s is jetcdc's own; remove it", name)
+	case name == table.PropertyFormatVersion && value != "2" && value != "3", name == "write.format.default" && !strings.EqualFold(value, "parquet"):
+		return fmt.Errorf("%s=%s is not supported; tables are Parquet in format version 2 or 3", name, value)
+	case name == table.ParquetCompressionKey:
+		if _, err := codecNamed(value); err != nil {
+			return fmt.Errorf("%s=%s is not supported; use zstd, snappy, gzip or uncompressed", name, value)
+		}
+	case slices.Contains(countProperties, name):
+		if n, err := strconv.ParseInt(value, 10, 64); err != nil || n < 0 {
+			return fmt.Errorf("%s=%s is not a whole number; correct it", name, value)
+		}
+	case slices.Contains(switchProperties, name):
+		if _, err := option.ParseBool(value); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
+		}
+	}
+	return nil
 }

@@ -7,11 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 
 	"github.com/apache/iceberg-go"
-	"github.com/apache/iceberg-go/catalog"
 	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/schema"
@@ -29,8 +30,12 @@ const (
 	stepKey     = "jetcdc.step"
 	batchIDKey  = "jetcdc.batch-id"
 	positionKey = "jetcdc.source-position"
+	// commitKey holds the id of jetcdc's last snapshot. It tells another writer's commit from another engine's.
+	commitKey = "jetcdc.snapshot"
 	// keyKey holds the primary key, which identifier fields cannot always express.
 	keyKey = "jetcdc.primary-key"
+	// adoptedKey marks a table that jetcdc did not create.
+	adoptedKey = "jetcdc.adopted"
 	// historyKey marks a table that holds more than its source on purpose.
 	historyKey = "jetcdc.keeps-history"
 	// inheritedKey marks a table without a key that holds an earlier run's rows, until a copy begins to replace them.
@@ -43,25 +48,46 @@ const (
 	attemptKey = "jetcdc.attempt-after"
 )
 
+// view reads and writes the files of one version of a table. Work in the background takes a copy.
+type view struct {
+	head    *head
+	storage icebergio.WriteFileIO
+	// stamp is in the names of the files that this writer makes.
+	stamp string
+}
+
 // lakeTable is an Iceberg table that this run writes.
 type lakeTable struct {
-	id      schema.ID
-	session *egress.Session
-	catalog catalog.Catalog
-	storage icebergio.WriteFileIO
-	current *table.Table
-	// mark is the last that the table has, or zero if it is an earlier run's.
+	view
+	id     schema.ID
+	writer *writer
+	// mark is the last that the table has, or zero if it is not this run's yet.
 	mark egress.Mark
+	// files is nil until it is needed.
+	files *contents
+	// unsettled are the files of commits that failed, but may yet land.
+	unsettled []string
 
 	// schema is the table's, or the one that the next commit gives it. required are its required columns.
 	schema   *iceberg.Schema
 	required []int
-	// layout is schema as rows see it, with the key and the traits of wanted.
+	// layout is schema as rows see it, with the key and the traits of wanted. checked are its columns whose type
+	// has values that Iceberg lacks.
 	layout, wanted *schema.Table
+	checked        []int
+	partitioner    *partitioner
 
 	// index is nil for a log, and until rows come.
 	index *index
+	// ready says that the index covers every file, and that all deletes are known.
+	ready bool
 	delta delta
+	// failure is why rows of the delta are lost.
+	failure error
+
+	// busy is set while a Job has the table.
+	busy   atomic.Bool
+	upkeep upkeep
 }
 
 func identifier(id schema.ID) table.Identifier {
@@ -78,32 +104,33 @@ func checkpoint(session *egress.Session, mark egress.Mark) iceberg.Properties {
 	}
 }
 
-// openTable refuses a table that is neither this run's nor that of a run which a reset has ended.
-func openTable(ctx context.Context, id schema.ID, session *egress.Session, tables catalog.Catalog, current *table.Table) (*lakeTable, error) {
-	t := &lakeTable{id: id, session: session, catalog: tables, current: current}
-	properties := current.Properties()
+// openTable refuses the table of another run, unless a reset has ended that.
+func openTable(ctx context.Context, id schema.ID, w *writer, current *table.Table) (_ *lakeTable, err error) {
+	t := &lakeTable{id: id, writer: w, view: view{stamp: uuid.NewString()[:8]}}
+	if t.head, err = newHead(current.Metadata(), current.MetadataLocation()); err != nil {
+		return nil, err
+	}
+	properties := t.head.properties
 	switch run := properties[runKey]; {
 	case properties.GetInt(versionKey, 0) > checkpointVersion:
 		return nil, fmt.Errorf("its checkpoint has format version %s: %w", properties[versionKey], event.ErrNewerFormat)
-	case run == "":
-		return nil, errors.New("the table exists, and jetcdc did not write it; drop it, or route to another table")
-	case run == session.Run:
+	case run == w.session.Run && t.head.rolledBack:
+		return nil, errRolledBack
+	case run == w.session.Run:
 		batch, err := strconv.ParseUint(properties[batchKey], 10, 64)
 		if err != nil {
 			return nil, fmt.Errorf("its property %s is damaged; run jetcdc reset", batchKey)
 		}
-		t.mark = egress.Mark{Batch: batch, Step: properties.GetInt(stepKey, 0), BatchID: properties[batchIDKey]}
-		if err := session.Verify(ctx, t.mark); err != nil {
+		t.mark = egress.Mark{Batch: batch, Step: properties.GetInt(stepKey, 0), BatchID: properties[batchIDKey], Position: properties[positionKey]}
+		if err := w.session.Verify(ctx, t.mark); err != nil {
 			return nil, err
 		}
-	case !slices.Contains(session.Superseded, run):
+	case run != "" && !slices.Contains(w.session.Superseded, run):
 		return nil, fmt.Errorf("another run wrote the table (pipeline %q, up to %s); use that run's data folder or NATS server, drop the table, or route to another",
 			properties[pipelineKey], properties[positionKey])
 	}
-	if spec := current.Spec(); current.Metadata().Version() != 2 || !spec.IsUnpartitioned() {
-		return nil, errors.New("another engine has partitioned the table or changed its format version; drop it and run jetcdc reset")
-	}
-	storage, err := current.FS(ctx)
+	// Storage may hold on to the context, and has to outlive it for the last commit.
+	storage, err := current.FS(context.WithoutCancel(ctx))
 	if err != nil {
 		return nil, err
 	}
@@ -111,9 +138,13 @@ func openTable(ctx context.Context, id schema.ID, session *egress.Session, table
 	if t.storage, writable = storage.(icebergio.WriteFileIO); !writable {
 		return nil, fmt.Errorf("cannot write to %s", current.Location())
 	}
-	t.useSchema(current.Schema())
+	t.useSchema(t.head.schema)
+	t.upkeep.firstSequence = t.head.lastSequence
 	return t, nil
 }
+
+// isOurs reports whether this run has created the table or taken it over.
+func (t *lakeTable) isOurs() bool { return t.head.properties[runKey] == t.writer.session.Run }
 
 func (t *lakeTable) useSchema(s *iceberg.Schema) {
 	t.schema, t.required = s, nil
@@ -125,20 +156,43 @@ func (t *lakeTable) useSchema(s *iceberg.Schema) {
 }
 
 // prepareForRows lays the table out for rows that are meant for the wanted schema.
-func (t *lakeTable) prepareForRows(ctx context.Context, wanted *schema.Table) (err error) {
-	if t.wanted == wanted {
+func (t *lakeTable) prepareForRows(ctx context.Context, wanted *schema.Table) error {
+	if t.wanted != wanted {
+		if err := t.layOut(wanted); err != nil {
+			return err
+		}
+		t.wanted, t.ready = wanted, false
+	}
+	if t.ready {
 		return nil
 	}
-	if t.current.Properties()[inheritedKey] != "" {
+	if err := t.settle(ctx); err != nil {
+		return err
+	}
+	if !t.layout.IsLog() {
+		if err := t.prepareIndex(ctx); err != nil {
+			return err
+		}
+	}
+	t.ready = true
+	return nil
+}
+
+func (t *lakeTable) layOut(wanted *schema.Table) (err error) {
+	if t.head.has(inheritedKey) {
 		return errors.New("the table has no key and holds rows from before the reset, which no copy replaces, so reading the source again would double them; drop it and run jetcdc reset")
 	}
 	layout := wanted.Clone()
 	if layout.Columns, err = columnsOf(t.schema); err != nil {
 		return err
 	}
+	t.checked = nil
 	for i, column := range layout.Columns {
 		j := wanted.Index(column.Name)
 		layout.Columns[i].Volatile = j < 0 || wanted.Columns[j].Volatile
+		if kind := column.Type.Kind; kind == schema.Time || kind.IsTimestamp() || kind.IsNested() {
+			t.checked = append(t.checked, i)
+		}
 	}
 	for _, column := range wanted.Columns {
 		if layout.Index(column.Name) < 0 {
@@ -146,28 +200,8 @@ func (t *lakeTable) prepareForRows(ctx context.Context, wanted *schema.Table) (e
 		}
 	}
 	t.layout = layout
-	if !layout.IsLog() {
-		if err := t.prepareIndex(ctx); err != nil {
-			return err
-		}
-	}
-	t.wanted = wanted
-	return nil
-}
-
-// checkProperty refuses table properties that this sink would not keep to.
-func checkProperty(name, value string) error {
-	switch {
-	case strings.HasPrefix(name, "jetcdc."):
-		return fmt.Errorf("the property %s is jetcdc's own; remove it", name)
-	case name == table.PropertyFormatVersion && value != "2", name == "write.format.default" && !strings.EqualFold(value, "parquet"):
-		return fmt.Errorf("%s=%s is not supported; tables are Parquet in format version 2", name, value)
-	case name == table.ParquetCompressionKey:
-		if _, err := codecNamed(value); err != nil {
-			return fmt.Errorf("%s=%s is not supported; use zstd, snappy, gzip or uncompressed", name, value)
-		}
-	}
-	return nil
+	t.partitioner, err = newPartitioner(t.head.spec, t.schema)
+	return err
 }
 
 func keyText(wanted *schema.Table) string {

@@ -1,46 +1,79 @@
 package iceberg
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
 
-	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/catalog"
-	"github.com/apache/iceberg-go/table"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/egress/iceberg/keyindex"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 )
 
-// These bound all tables together.
-const (
-	maxBuffered  = 3 * rowGroupSize
-	maxOpenFiles = 128
-)
+// parallelism is how many tables commit at once, and how many files are finished at once. Both mostly wait.
+const parallelism = 4
 
 // writer is the egress.Writer of a catalog.
 type writer struct {
-	sink         *Sink
+	settings     *tableSettings
 	session      egress.Session
 	catalog      catalog.Catalog
 	closeCatalog func() error
 	tables       map[schema.ID]*lakeTable
 	// written are the tables that have been given rows since the last commit.
 	written map[schema.ID]*lakeTable
+
+	// What follows bounds the memory of all tables together.
+	folder  string
+	indexes *keyindex.Pool
+	spool   spool
+	// streams counts the open files that have a Parquet writer.
+	streams                         atomic.Int32
+	finishers, compactors, cleaners chan struct{}
 }
 
 func newWriter(sink *Sink, session egress.Session, tables catalog.Catalog, closeCatalog func() error) *writer {
-	return &writer{
-		sink: sink, session: session, catalog: tables, closeCatalog: closeCatalog,
-		tables: map[schema.ID]*lakeTable{}, written: map[schema.ID]*lakeTable{},
+	w := &writer{
+		settings: &sink.tables, session: session, catalog: tables, closeCatalog: closeCatalog,
+		tables: map[schema.ID]*lakeTable{}, written: map[schema.ID]*lakeTable{}, folder: cmp.Or(sink.tables.folder, session.Folder),
+		finishers: make(chan struct{}, parallelism), compactors: make(chan struct{}, 1), cleaners: make(chan struct{}, 2),
 	}
+	w.indexes, w.spool = keyindex.NewPool(w.indexFolder(), w.settings.indexMemory), spool{folder: w.folder}
+	return w
 }
 
-var errNoTable = errors.New("the table is no longer in the catalog; run jetcdc reset to copy it again")
+func (w *writer) indexFolder() string { return filepath.Join(w.folder, "index") }
+
+// inParallel writes files, each in one of the slots that all tables share.
+func (w *writer) inParallel(count int, write func(i int) error) error {
+	var group errgroup.Group
+	var failed atomic.Bool
+	for i := 0; i < count && !failed.Load(); i++ {
+		w.finishers <- struct{}{}
+		group.Go(func() error {
+			defer func() { <-w.finishers }()
+			err := write(i)
+			failed.CompareAndSwap(false, err != nil)
+			return err
+		})
+	}
+	return group.Wait()
+}
+
+var (
+	errNoTable  = errors.New("the table is no longer in the catalog; run jetcdc reset to copy it again")
+	errReplaced = errors.New("another table has taken the place of the one that this run wrote; run jetcdc reset")
+)
 
 func (w *writer) load(ctx context.Context, id schema.ID) (*lakeTable, error) {
 	if t := w.tables[id]; t != nil {
@@ -53,7 +86,7 @@ func (w *writer) load(ctx context.Context, id schema.ID) (*lakeTable, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := openTable(ctx, id, &w.session, w.catalog, current)
+	t, err := openTable(ctx, id, w, current)
 	if err == nil {
 		w.tables[id] = t
 	}
@@ -80,7 +113,10 @@ func (w *writer) Table(ctx context.Context, mark egress.Mark, wanted *schema.Tab
 	if err != nil || !mark.After(t.mark) {
 		return nil, err
 	}
-	if err := t.prepareForRows(ctx, wanted); err != nil {
+	if !t.isOurs() {
+		return nil, errReplaced
+	}
+	if err := t.attempt(ctx, func() error { return t.prepareForRows(ctx, wanted) }); err != nil {
 		return nil, err
 	}
 	w.written[t.id] = t
@@ -88,60 +124,63 @@ func (w *writer) Table(ctx context.Context, mark egress.Mark, wanted *schema.Tab
 }
 
 // EndBatch implements egress.Writer.
-func (w *writer) EndBatch() (err error) {
-	buffered, open := 0, 0
-	for _, t := range w.written {
-		if file := t.delta.open; file != nil {
-			if buffered += file.buffered; file.file != nil {
-				open++
+func (w *writer) EndBatch() error { return w.spool.relieve() }
+
+// Commit implements egress.Writer.
+func (w *writer) Commit(ctx context.Context, mark egress.Mark) error {
+	tables := slices.Collect(maps.Values(w.written))
+	failures := make([]error, len(tables))
+	var group errgroup.Group
+	var unavailable atomic.Pointer[error]
+	group.SetLimit(parallelism)
+	for i, t := range tables {
+		group.Go(func() error {
+			// A first try does not touch the pool of indexes, so a table that has to rebase waits for its turn.
+			if outage := unavailable.Load(); outage != nil {
+				failures[i] = *outage
+			} else if failures[i] = t.commitDelta(ctx, mark); errors.Is(failures[i], egress.ErrUnavailable) {
+				unavailable.Store(&failures[i])
 			}
-		}
+			return nil
+		})
 	}
-	if buffered < maxBuffered {
-		return nil
-	}
-	for _, t := range w.written {
-		switch file := t.delta.open; {
-		case file == nil:
-		case file.file != nil:
-			err = file.flush()
-		case open < maxOpenFiles:
-			open++
-			err = file.flush()
-		default:
-			err = t.finishFile()
+	_ = group.Wait() // the failures are kept by table
+	for i, t := range tables {
+		err := t.retry(ctx, failures[i], func() error {
+			if err := t.rebase(ctx); err != nil {
+				return err
+			}
+			return t.commitDelta(ctx, mark)
+		})
+		if err == nil && t.index != nil {
+			err = t.index.save()
 		}
 		if err != nil {
 			return fmt.Errorf("table %s: %w", t.id, err)
 		}
+		delete(w.written, t.id)
 	}
-	return nil
-}
-
-// Commit implements egress.Writer.
-func (w *writer) Commit(ctx context.Context, mark egress.Mark) error {
-	for id, t := range w.written {
-		if err := t.commitDelta(ctx, mark); err != nil {
-			return fmt.Errorf("table %s: %w", id, err)
-		}
-		delete(w.written, id)
-	}
+	w.spool.reset()
 	return nil
 }
 
 // Close implements egress.Writer.
 func (w *writer) Close() error {
 	for _, t := range w.tables {
-		t.discardDelta()
+		t.close()
 	}
-	return w.closeCatalog()
+	w.spool.reset()
+	return errors.Join(w.indexes.Close(), w.closeCatalog())
+}
+
+func (t *lakeTable) close() {
+	t.stopUpkeep()
+	t.discardDelta()
+	t.closeIndex()
 }
 
 // Apply implements egress.Writer.
-func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Control) (egress.Job, error) {
-	if len(control.After.PartitionKeys) > 0 {
-		return nil, errors.New("the iceberg sink does not partition tables; remove partition-keys")
-	}
+func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Control) (job egress.Job, err error) {
 	t, err := w.load(ctx, control.After.ID)
 	switch {
 	case errors.Is(err, errNoTable) && control.Kind == schema.CreateTable:
@@ -150,23 +189,29 @@ func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Con
 		return nil, nil
 	case err != nil || !mark.After(t.mark):
 		return nil, err
+	case !t.isOurs() && control.Kind != schema.CreateTable:
+		return nil, errReplaced
 	}
+	t.cancelCompaction()
 	t.wanted = nil
+	if control.Kind == schema.DropTable {
+		return nil, w.drop(ctx, t)
+	}
+	err = t.attempt(ctx, func() (err error) {
+		job, err = t.apply(ctx, mark, control)
+		return err
+	})
+	return job, err
+}
+
+func (t *lakeTable) apply(ctx context.Context, mark egress.Mark, control egress.Control) (egress.Job, error) {
 	switch control.Kind {
-	case schema.DropTable:
-		// The commit proves that this writer has not been replaced. It leaves the mark, so a crash repeats the drop.
-		if err := t.commit(ctx, commit{mark: t.mark, beforeDrop: true}); err != nil {
-			return nil, err
-		}
-		delete(w.tables, t.id)
-		slog.Info("dropping the table from the catalog; its files stay", "table", t.id, "metadata", t.current.MetadataLocation())
-		return nil, w.catalog.DropTable(ctx, t.current.Identifier())
 	case schema.TruncateTable:
 		all, err := t.contents()
 		if err != nil {
 			return nil, err
 		}
-		return nil, t.commit(ctx, commit{mark: mark, replacements: []replacement{{removed: all}}, unset: []string{inheritedKey}})
+		return nil, t.commit(ctx, commit{mark: mark, removed: all.sorted(), dropsLoose: true, unset: []string{inheritedKey}})
 	case event.ChangeKey:
 		return nil, t.changeKey(ctx, mark, control)
 	case schema.CreateTable, schema.AddColumn, schema.AlterColumnType, schema.RenameColumn, schema.DropColumn, schema.AlterComment:
@@ -176,43 +221,16 @@ func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Con
 	}
 }
 
-const commentKey = "comment"
-
-func (w *writer) create(ctx context.Context, mark egress.Mark, wanted *schema.Table) error {
-	properties := iceberg.Properties{table.MetadataDeleteAfterCommitEnabledKey: "true", table.MetadataPreviousVersionsMaxKey: "10"}
-	maps.Copy(properties, w.sink.tables.properties)
-	for _, option := range wanted.Options {
-		if err := checkProperty(option.Key, option.Value); err != nil {
-			return fmt.Errorf("table-options: %w", err)
-		}
-		properties[option.Key] = option.Value
+func (w *writer) drop(ctx context.Context, t *lakeTable) error {
+	// The commit proves that this writer has not been replaced. It leaves the mark, so a crash repeats the drop.
+	if err := t.attempt(ctx, func() error { return t.commit(ctx, commit{mark: t.mark, beforeDrop: true}) }); err != nil {
+		return err
 	}
-	maps.Copy(properties, traits(wanted))
-	maps.Copy(properties, checkpoint(&w.session, mark))
-
-	var fields []iceberg.NestedField
-	var ids fieldIDs
-	for _, column := range wanted.Columns {
-		fields = append(fields, newField(column, column.Type.NotNull, &ids))
+	t.close()
+	delete(w.tables, t.id)
+	slog.Info("dropping the table from the catalog; its files stay", "table", t.id, "metadata", t.head.metadataLocation)
+	if err := w.catalog.DropTable(ctx, identifier(t.id)); err != nil {
+		return err
 	}
-	_, err := w.catalog.CreateTable(ctx, identifier(wanted.ID), newSchema(0, fields, wanted.PrimaryKey), catalog.WithProperties(properties))
-	if errors.Is(err, catalog.ErrTableAlreadyExists) {
-		return fmt.Errorf("%w: %w", egress.ErrConflict, err)
-	}
-	if err == nil {
-		w.session.Committed(wanted.ID, mark.Batch)
-	}
-	return err
-}
-
-// traits are the properties that follow from a table's schema.
-func traits(wanted *schema.Table) iceberg.Properties {
-	properties := iceberg.Properties{keyKey: keyText(wanted)}
-	if wanted.Comment != "" {
-		properties[commentKey] = wanted.Comment
-	}
-	if wanted.KeepsHistory {
-		properties[historyKey] = "true"
-	}
-	return properties
+	return w.indexes.Remove(indexName(t.id))
 }

@@ -17,6 +17,9 @@ import (
 // pollInterval is how often a waiting lane looks at its clock, its jobs and the fill of its stream.
 const pollInterval = 100 * time.Millisecond
 
+// idleInterval is how often a lane with nothing to commit sees to upkeep.
+const idleInterval = time.Second
+
 // lane writes EVOLVED to a sink.
 //
 //   - The cursor is saved after the commit, so a crash between the two repeats batches, which tables pass over.
@@ -89,6 +92,11 @@ func (l *lane) serve(ctx context.Context) error {
 				return err
 			}
 		}
+		if keeper, keeps := l.writer.(egress.Keeper); keeps && l.uncommittedSince.IsZero() && (!stopping || ctx.Err() != nil) {
+			if err := keeper.Upkeep(work, stopping); err != nil {
+				return err
+			}
+		}
 		if stopping {
 			return errors.Join(err, ctx.Err())
 		}
@@ -100,7 +108,7 @@ func (l *lane) serve(ctx context.Context) error {
 
 func (l *lane) nextPoll() <-chan time.Time {
 	if l.uncommittedSince.IsZero() && len(l.working) == 0 {
-		return nil
+		return time.After(idleInterval)
 	}
 	return time.After(pollInterval)
 }

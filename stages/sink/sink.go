@@ -17,6 +17,8 @@ type Stage struct {
 	Sink     egress.Sink
 	Pipeline string
 	Stdout   io.Writer
+	// Folder is egress.Session's.
+	Folder string
 	// TolerateMisfits makes a value that does not fit its column NULL. Else it stops the pipeline.
 	TolerateMisfits bool
 	// TolerateRefusals goes on after a schema change that the sink cannot make.
@@ -47,7 +49,7 @@ func (s *Stage) serve(ctx context.Context, run *stream.Run) (err error) {
 	l := newLane(s, run, cursor, run.Reader(ctx, stream.Evolved, cursor.Link))
 	defer l.reader.Close(ctx)
 	l.writer, err = s.Sink.Open(ctx, egress.Session{
-		Pipeline: s.Pipeline, Run: run.ID, Superseded: run.Superseded, Stdout: s.Stdout,
+		Pipeline: s.Pipeline, Run: run.ID, Superseded: run.Superseded, Stdout: s.Stdout, Folder: s.Folder,
 		Holds: l.holds.all(), Committed: l.holds.set,
 		Verify: func(ctx context.Context, mark egress.Mark) error {
 			if mark.Batch <= cursor.Link.Number {

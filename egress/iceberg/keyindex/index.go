@@ -44,7 +44,7 @@ func compareKeys(a, b Key) int {
 	return cmp.Compare(a.Lo, b.Lo)
 }
 
-// Index maps each key to any number of locations. After an error it can only be closed.
+// Index maps each key to any number of locations.
 type Index struct {
 	pool *Pool
 	name string
@@ -75,7 +75,7 @@ func (x *Index) Find(key Key, visit func(Location) Verdict) error {
 			return x.pool.explain(err)
 		}
 	}
-	return nil
+	return x.pool.failure
 }
 
 // Flushes counts the times that all entries have gone to disk.

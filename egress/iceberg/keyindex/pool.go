@@ -25,6 +25,8 @@ type Pool struct {
 	recentSize, filterSize int64
 	opened                 []*run
 	block                  [blockEntries * entrySize]byte
+	// failure ends all use of the pool, since an index may have lost entries to it.
+	failure error
 }
 
 // NewPool creates nothing on disk until an index outgrows the budget.
@@ -85,10 +87,10 @@ func (p *Pool) folder() (string, error) {
 }
 
 func (p *Pool) explain(err error) error {
-	if err == nil {
-		return nil
+	if err != nil {
+		p.failure = fmt.Errorf("cannot keep the key index in %s: %w; make room there, or set sink.local.directory", p.root, err)
 	}
-	return fmt.Errorf("cannot keep the key index in %s: %w; make room there, or set sink.local.directory", p.root, err)
+	return p.failure
 }
 
 // makeRoom flushes the largest indexes until x can take an entry.
@@ -105,7 +107,7 @@ func (p *Pool) makeRoom(x *Index) error {
 		}
 	}
 	p.recentSize += x.recent.growth()
-	return nil
+	return p.failure
 }
 
 // newFilter always leaves some room, which does as much for small runs as the rest does for a large one.

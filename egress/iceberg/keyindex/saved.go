@@ -26,8 +26,8 @@ type saved struct {
 // Save lets a later process load the entries that are on disk, with a note of the owner's. It holds until the next flush.
 func (x *Index) Save(note []byte) error {
 	folder, err := x.pool.folder()
-	if err != nil {
-		return x.pool.explain(err)
+	if err := x.pool.explain(err); err != nil {
+		return err
 	}
 	data, err := event.Marshal(savedVersion, &saved{Runs: x.runs, Note: note})
 	if err != nil {

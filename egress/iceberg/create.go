@@ -1,0 +1,77 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+const commentKey = "comment"
+
+func (w *writer) create(ctx context.Context, mark egress.Mark, wanted *schema.Table) error {
+	properties := iceberg.Properties{table.PropertyFormatVersion: "2", table.MetadataDeleteAfterCommitEnabledKey: "true", table.MetadataPreviousVersionsMaxKey: "10"}
+	maps.Copy(properties, w.settings.properties)
+	for _, option := range wanted.Options {
+		if err := checkProperty(option.Key, option.Value); err != nil {
+			return fmt.Errorf("table-options: %w", err)
+		}
+		properties[option.Key] = option.Value
+	}
+	maps.Copy(properties, traits(wanted))
+	maps.Copy(properties, checkpoint(&w.session, mark))
+
+	var fields []iceberg.NestedField
+	var ids fieldIDs
+	for _, column := range wanted.Columns {
+		field := newField(column, column.Type.NotNull, &ids)
+		if properties[table.PropertyFormatVersion] == "3" {
+			field.WriteDefault = writeDefault(column)
+		}
+		fields = append(fields, field)
+	}
+	layout := newSchema(0, fields, wanted.PrimaryKey)
+	spec, err := newSpec(w.settings.partitionKeysOf(wanted), layout)
+	if err != nil {
+		return err
+	}
+	_, err = w.catalog.CreateTable(ctx, identifier(wanted.ID), layout, catalog.WithPartitionSpec(&spec), catalog.WithProperties(properties))
+	if errors.Is(err, catalog.ErrTableAlreadyExists) {
+		return fmt.Errorf("%w: %w", egress.ErrConflict, err)
+	}
+	if err == nil {
+		w.session.Committed(wanted.ID, mark.Batch)
+	}
+	return err
+}
+
+// writeDefault is for other engines that write to the table. It is nil unless the column's default is a constant.
+func writeDefault(column schema.Column) any {
+	if column.Default == nil {
+		return nil
+	}
+	value, err := schema.Parse(column.Type, *column.Default)
+	if err != nil || checkValue(&column.Type, value) != nil {
+		return nil
+	}
+	return defaultOf(storedType(column.Type), value)
+}
+
+// traits are the properties that follow from a table's schema.
+func traits(wanted *schema.Table) iceberg.Properties {
+	properties := iceberg.Properties{keyKey: keyText(wanted)}
+	if wanted.Comment != "" {
+		properties[commentKey] = wanted.Comment
+	}
+	if wanted.KeepsHistory {
+		properties[historyKey] = "true"
+	}
+	return properties
+}

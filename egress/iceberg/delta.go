@@ -1,0 +1,128 @@
+package iceberg
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+const (
+	// A file of streamAfter bytes goes straight to Parquet from then on, if fewer than maxStreams do.
+	streamAfter = 1 << 20
+	maxStreams  = 3
+	// maxFileRows ends a file whose rows compress to nothing.
+	maxFileRows = 1 << 25
+)
+
+// delta is what a table has been given since its last commit.
+type delta struct {
+	// open has a file for each partition, by its key.
+	open     map[string]*openFile
+	finished []*dataFile
+	// touched are the files with doomed rows.
+	touched []*dataFile
+	// offered says that the catalog has been asked, so the files may be the table's even if the answer was an error.
+	offered bool
+}
+
+// openFile is a data file that takes rows. A Parquet writer takes much memory and a file handle, so few files have
+// one, and the rows of the others wait in the spool.
+type openFile struct {
+	*dataFile
+	waiting spooled
+	stream  *fileWriter
+}
+
+func (t *lakeTable) fileFor(row []schema.Value) *openFile {
+	if file := t.delta.open[string(t.partitioner.keyOf(row))]; file != nil {
+		return file
+	}
+	part := t.partitioner.partitionOf(row)
+	file := &openFile{dataFile: &dataFile{listing: listing{fileID: fileID{path: t.newDataPath(".parquet")}, partition: part, sequence: noSequence}}}
+	if t.delta.open == nil {
+		t.delta.open = map[string]*openFile{}
+	}
+	if t.delta.open[part.key] = file; t.index != nil {
+		t.index.admit(file.dataFile)
+	}
+	return file
+}
+
+func (t *lakeTable) appendRow(file *openFile, row []schema.Value) (err error) {
+	file.rows++
+	size := file.waiting.size
+	if file.stream != nil {
+		err, size = file.stream.append(row), file.stream.size()
+	} else {
+		t.writer.spool.add(&file.waiting, t.layout, row)
+		if size >= streamAfter && t.writer.streams.Load() < maxStreams {
+			err = t.startStream(file)
+		}
+	}
+	if err != nil || file.rows < maxFileRows && size < t.head.targetFileSize {
+		return err
+	}
+	return t.finishFile(file)
+}
+
+// startStream gives a file its Parquet writer, and that the rows which have waited.
+func (t *lakeTable) startStream(file *openFile) (err error) {
+	if file.stream, err = newFileWriter(t.storage, t.describeFile(file.path, t.schema, file.partition)); err != nil {
+		return err
+	}
+	t.writer.streams.Add(1)
+	return t.writer.spool.drain(&file.waiting, t.layout, func(change *event.Change) error { return file.stream.append(change.After) })
+}
+
+func (t *lakeTable) finishFile(file *openFile) error { return t.finish([]*openFile{file}) }
+
+func (t *lakeTable) finishFiles() error { return t.finish(slices.Collect(maps.Values(t.delta.open))) }
+
+// finish completes data files. A failure is final, since their rows are lost to it.
+func (t *lakeTable) finish(files []*openFile) error {
+	if t.failure != nil {
+		return t.failure
+	}
+	t.failure = t.writer.inParallel(len(files), func(i int) error {
+		file := files[i]
+		if file.stream == nil {
+			if err := t.startStream(file); err != nil {
+				return err
+			}
+		}
+		entry, err := file.stream.finish()
+		file.stream = nil
+		if t.writer.streams.Add(-1); err == nil {
+			file.describe(entry)
+		}
+		return err
+	})
+	for _, file := range files {
+		if file.entry != nil {
+			delete(t.delta.open, file.partition.key)
+			t.delta.finished = append(t.delta.finished, file.dataFile)
+		}
+	}
+	return t.failure
+}
+
+// discardDelta removes the files that no commit was asked to name.
+func (t *lakeTable) discardDelta() {
+	for _, file := range t.delta.open {
+		if file.stream != nil {
+			file.stream.discard()
+		}
+	}
+	if !t.delta.offered {
+		t.discard(t.delta.finished)
+	}
+	t.delta = delta{}
+}
+
+func (v view) discard(files []*dataFile) {
+	for _, file := range files {
+		v.remove(file.path)
+	}
+}

@@ -1,0 +1,102 @@
+package iceberg
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+)
+
+// head is what a writer needs of one version of a table's metadata. It leaves out the old snapshots, which for
+// thousands of tables would not fit in memory. It never changes.
+type head struct {
+	uuid                       uuid.UUID
+	version                    int
+	location, metadataLocation string
+	previousMetadata           []string
+	properties                 iceberg.Properties
+	locations                  table.LocationProvider
+	targetFileSize             int64
+
+	schema       *iceberg.Schema
+	schemas      []*iceberg.Schema
+	lastColumnID int
+	spec         iceberg.PartitionSpec
+	specs        map[int]iceberg.PartitionSpec
+
+	// snapshot is nil until the first commit.
+	snapshot                *table.Snapshot
+	main                    table.SnapshotRef
+	lastSequence, nextRowID int64
+	// rolledBack says that another engine has gone back to a snapshot before jetcdc's last.
+	rolledBack bool
+	expiryDue  time.Time
+}
+
+// defaultFileSize is a quarter of Iceberg's, since a file is rewritten whole once enough of its rows are deleted.
+const defaultFileSize = 128 << 20
+
+var errRolledBack = errors.New("another engine has rolled the table back, so it lacks rows that were committed; undo that, or run jetcdc reset to copy it again")
+
+func newHead(metadata table.Metadata, metadataLocation string) (*head, error) {
+	h := &head{
+		uuid: metadata.TableUUID(), version: metadata.Version(), location: metadata.Location(), metadataLocation: metadataLocation,
+		properties: metadata.Properties(), schema: metadata.CurrentSchema(), schemas: metadata.Schemas(), lastColumnID: metadata.LastColumnID(),
+		spec: metadata.PartitionSpec(), specs: map[int]iceberg.PartitionSpec{},
+		snapshot: metadata.CurrentSnapshot(), main: metadata.Ref(), lastSequence: metadata.LastSequenceNumber(), nextRowID: metadata.NextRowID(),
+	}
+	if h.version != 2 && h.version != 3 {
+		return nil, fmt.Errorf("the table has format version %d, and jetcdc writes 2 and 3; set its format-version with another engine", h.version)
+	}
+	for _, spec := range metadata.PartitionSpecs() {
+		h.specs[spec.ID()] = spec
+	}
+	for previous := range metadata.PreviousFiles() {
+		h.previousMetadata = append(h.previousMetadata, previous.MetadataFile)
+	}
+	if last, err := strconv.ParseInt(h.properties[commitKey], 10, 64); err == nil && h.snapshot != nil && h.snapshot.SnapshotID != last {
+		ancestors, _ := table.AncestorsOfChecked(h.snapshot.SnapshotID, metadata.SnapshotByID)
+		if ours := metadata.SnapshotByID(last); ours != nil {
+			// Where expiry has cut the line of ancestors, nothing is known beyond the cut.
+			h.rolledBack = !slices.ContainsFunc(ancestors, func(s table.Snapshot) bool { return s.SnapshotID == last }) &&
+				slices.ContainsFunc(ancestors, func(s table.Snapshot) bool { return s.SequenceNumber < ours.SequenceNumber })
+		}
+	}
+	h.targetFileSize = int64(max(1, h.properties.GetInt(table.WriteTargetFileSizeBytesKey, defaultFileSize)))
+	h.expiryDue = retentionOf(metadata).due()
+	var err error
+	h.locations, err = table.LoadLocationProvider(h.location, h.properties)
+	return h, err
+}
+
+func (h *head) has(property string) bool { return h.properties[property] != "" }
+
+// snapshotID is nil for a table without a snapshot.
+func (h *head) snapshotID() *int64 {
+	if h.snapshot == nil {
+		return nil
+	}
+	return &h.snapshot.SnapshotID
+}
+
+func (h *head) sameSnapshot(other *head) bool {
+	if h.snapshot == nil || other.snapshot == nil {
+		return h.snapshot == other.snapshot
+	}
+	return h.snapshot.SnapshotID == other.snapshot.SnapshotID
+}
+
+// schemaWith returns the current schema if it has the fields, and else the latest that had them.
+func (h *head) schemaWith(fieldIDs []int) (*iceberg.Schema, error) {
+	for _, candidate := range slices.Backward(append(slices.Clip(h.schemas), h.schema)) {
+		if !slices.ContainsFunc(fieldIDs, func(id int) bool { _, found := candidate.FindFieldByID(id); return !found }) {
+			return candidate, nil
+		}
+	}
+	return nil, fmt.Errorf("its files depend on the fields %v, which none of its schemas has; rewrite the table with the engine that wrote them", fieldIDs)
+}

@@ -1,0 +1,117 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/jetcdc/jetcdc/egress/iceberg/keyindex"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// equalityMemory is the budget of the index that holds equality deletes while they are resolved.
+const equalityMemory = 32 << 20
+
+// settle makes every deleted row known to its data file. It commits if another engine has left loose deletes, and
+// puts delete files of the sink's own kind in their place.
+func (t *lakeTable) settle(ctx context.Context) error {
+	doomed, err := t.resolveLoose(ctx)
+	if err != nil || len(t.files.loose) == 0 {
+		return err
+	}
+	return t.commit(ctx, commit{mark: t.mark, doomed: doomed, dropsLoose: true, keepsRows: true})
+}
+
+// resolveLoose reads all deletes, and returns the rows that the loose ones delete.
+func (t *lakeTable) resolveLoose(ctx context.Context) (doom, error) {
+	if err := t.readDeletes(ctx); err != nil || len(t.files.loose) == 0 {
+		return nil, err
+	}
+	slog.Info("resolving another engine's delete files", "table", t.id, "files", len(t.files.loose))
+	doomed, byFields := doom{}, map[string][]*deleteFile{}
+	for _, deletes := range t.files.loose {
+		if deletes.equality != nil {
+			fields := fmt.Sprint(deletes.equality)
+			byFields[fields] = append(byFields[fields], deletes)
+			continue
+		}
+		err := t.eachDeleted(ctx, deletes, func(target string, row uint32) {
+			if file := t.files.data[target]; file != nil && file.sequence <= deletes.sequence && int64(row) < file.rows {
+				doomed.add(file, row)
+			}
+		})
+		if err != nil {
+			return nil, err
+		}
+	}
+	for _, files := range byFields {
+		if err := t.resolveEquality(ctx, files, doomed); err != nil {
+			return nil, err
+		}
+	}
+	return doomed, nil
+}
+
+// resolveEquality indexes equality deletes on the same fields, which may outnumber the table's rows, and looks up
+// each row. Its pool is its own, since it may run in a Job.
+func (t *lakeTable) resolveEquality(ctx context.Context, deletes []*deleteFile, doomed doom) (err error) {
+	layout, err := t.head.schemaWith(deletes[0].equality)
+	if err != nil {
+		return err
+	}
+	var fields []iceberg.NestedField
+	for _, id := range deletes[0].equality {
+		i := slices.Index(idsOf(layout.Fields()), id)
+		if i < 0 {
+			return errors.New("it has equality deletes on a nested field; compact it with the engine that wrote them")
+		}
+		fields = append(fields, layout.Field(i))
+	}
+	hasher, err := newHasher(fields)
+	if err != nil {
+		return err
+	}
+	const name = "equality"
+	pool := keyindex.NewPool(t.writer.indexFolder(), equalityMemory)
+	keys, err := pool.New(name, func(keyindex.Location) bool { return true })
+	if err != nil {
+		return errors.Join(err, pool.Close())
+	}
+	defer func() {
+		keys.Close()
+		err = errors.Join(err, pool.Remove(name), pool.Close())
+	}()
+	for i, file := range deletes {
+		err := t.readRows(ctx, file.path, fields, 0, func(_ uint32, key []schema.Value) error {
+			return keys.Add(hasher.hash(key), keyindex.Location{File: uint32(i)})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	applies := func(deletes *deleteFile, to *dataFile) bool {
+		return deletes.sequence > to.sequence && (deletes.partition.key == to.partition.key || t.head.specs[deletes.partition.specID].IsUnpartitioned())
+	}
+	for _, file := range t.files.data {
+		if !slices.ContainsFunc(deletes, func(d *deleteFile) bool { return applies(d, file) }) {
+			continue
+		}
+		err := t.eachLiveRow(ctx, file.path, file.deleted, fields, func(row uint32, key []schema.Value) error {
+			return keys.Find(hasher.hash(key), func(at keyindex.Location) keyindex.Verdict {
+				if !applies(deletes[at.File], file) {
+					return keyindex.Next
+				}
+				doomed.add(file, row)
+				return keyindex.Stop
+			})
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,87 @@
+package iceberg
+
+import (
+	"context"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	"github.com/apache/iceberg-go"
+
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// merge writes the live rows of some data files of one partition to one new file, in their order.
+type merge struct {
+	inputs []mergeInput
+	part   *partition
+	// output is nil if no row was left.
+	output *dataFile
+}
+
+// mergeInput is a data file as it was when the merge was planned. Only the writer's own goroutine may look at file.
+type mergeInput struct {
+	file    *dataFile
+	path    string
+	skipped *roaring.Bitmap
+}
+
+// newMerge leaves out the deleted rows, and those in more.
+func newMerge(files []*dataFile, more doom) *merge {
+	m := &merge{part: files[0].partition}
+	for _, file := range files {
+		m.inputs = append(m.inputs, mergeInput{file, file.path, union(file.deleted, more[file])})
+	}
+	return m
+}
+
+// write makes the output in a layout. convert gives a row of the table that layout, or returns nil to leave it out.
+func (m *merge) write(ctx context.Context, v view, layout *iceberg.Schema, convert func([]schema.Value) ([]schema.Value, error)) error {
+	out, err := newFileWriter(v.storage, v.describeFile(v.newDataPath(".parquet"), layout, m.part))
+	if err != nil {
+		return err
+	}
+	empty := true
+	for _, input := range m.inputs {
+		err := v.eachLiveRow(ctx, input.path, input.skipped, v.head.schema.Fields(), func(_ uint32, old []schema.Value) error {
+			row, err := convert(old)
+			if row == nil {
+				return err
+			}
+			empty = false
+			return out.append(row)
+		})
+		if err != nil {
+			out.discard()
+			return err
+		}
+	}
+	if empty {
+		return nil
+	}
+	entry, err := out.finish()
+	if err == nil {
+		m.output = &dataFile{listing: listing{partition: m.part, sequence: noSequence}}
+		m.output.describe(entry)
+	}
+	return err
+}
+
+// liveSize estimates the bytes of a file's live rows. None count for less than a row's share of maxFileRows.
+func (h *head) liveSize(file *dataFile) int64 {
+	live := float64(file.rows - file.deletedCount())
+	return int64(live * max(float64(file.size)/float64(max(file.rows, 1)), float64(h.targetFileSize)/maxFileRows))
+}
+
+// pack groups files by partition, up to the target size. Each group keeps the order of files.
+func (h *head) pack(files []*dataFile) (groups [][]*dataFile) {
+	var sizes []int64
+	open := map[string]int{}
+	for _, file := range files {
+		i, found := open[file.partition.key]
+		if !found || sizes[i]+h.liveSize(file) > h.targetFileSize {
+			i = len(groups)
+			open[file.partition.key], groups, sizes = i, append(groups, nil), append(sizes, 0)
+		}
+		groups[i], sizes[i] = append(groups[i], file), sizes[i]+h.liveSize(file)
+	}
+	return groups
+}

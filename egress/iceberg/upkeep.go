@@ -1,0 +1,167 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/jetcdc/jetcdc/egress"
+)
+
+const (
+	// upkeepPause follows a failure of upkeep, which does not stop the rows.
+	upkeepPause = 5 * time.Minute
+	// lastUpkeep is how long a stop waits for upkeep, without which a pipeline that runs only briefly would get none.
+	lastUpkeep = 5 * time.Second
+)
+
+// upkeep is the state of a table's compaction, expiry and search for orphans. Files are read, written and deleted in
+// the background; commits are made between those of rows, so the table has one writer.
+type upkeep struct {
+	// changed says that the files have changed since a compaction was last planned.
+	changed    bool
+	compaction *compaction
+	// cleaning searches for dead files or deletes them. It owns orphans while it runs.
+	cleaning *task
+	orphans  []string
+	searched time.Time
+	// firstSequence is the table's sequence number when this writer opened it.
+	firstSequence            int64
+	compactAfter, cleanAfter time.Time
+}
+
+// task is work in the background.
+type task struct {
+	cancel context.CancelFunc
+	done   chan struct{}
+	err    error
+}
+
+// startTask runs work once one of the slots is free.
+func startTask(ctx context.Context, slots chan struct{}, work func(context.Context) error) *task {
+	ctx, cancel := context.WithCancel(ctx)
+	k := &task{cancel: cancel, done: make(chan struct{})}
+	go func() {
+		defer close(k.done)
+		defer cancel()
+		select {
+		case slots <- struct{}{}:
+			k.err = work(ctx)
+			<-slots
+		case <-ctx.Done():
+			k.err = ctx.Err()
+		}
+	}()
+	return k
+}
+
+func (k *task) ended() bool {
+	select {
+	case <-k.done:
+		return true
+	default:
+		return false
+	}
+}
+
+func (k *task) stop() {
+	k.cancel()
+	<-k.done
+}
+
+// Upkeep implements egress.Keeper.
+func (w *writer) Upkeep(ctx context.Context, last bool) error {
+	deadline := time.Now().Add(lastUpkeep)
+	for {
+		working := false
+		for id, t := range w.tables {
+			if last && time.Now().After(deadline) {
+				return nil
+			}
+			if t.busy.Load() || w.written[id] != nil || !t.isOurs() {
+				continue
+			}
+			if err := t.tendFiles(ctx); err != nil {
+				return fmt.Errorf("table %s: %w", id, err)
+			}
+			if err := t.tendHistory(ctx); err != nil {
+				return fmt.Errorf("table %s: %w", id, err)
+			}
+			working = working || t.upkeep.compaction != nil || t.upkeep.cleaning != nil
+		}
+		if !last || !working {
+			return nil
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+}
+
+func (t *lakeTable) tendFiles(ctx context.Context) error {
+	u := &t.upkeep
+	if c := u.compaction; c != nil && c.ended() {
+		if c.err != nil {
+			t.cancelCompaction()
+			// Another engine may have compacted the same files, and expired them.
+			if err := t.retry(ctx, c.err, func() error { return nil }); err != nil {
+				return t.postpone("compaction", &u.compactAfter, err)
+			}
+		} else {
+			u.compaction = nil
+			if err := t.attempt(ctx, func() error { return t.commitCompaction(ctx, c.merges) }); err != nil {
+				return err
+			}
+		}
+	}
+	if !t.writer.settings.compact || u.compaction != nil || !u.changed || time.Now().Before(u.compactAfter) {
+		return nil
+	}
+	err := t.attempt(ctx, func() error { return t.startCompaction(ctx) })
+	u.changed = false
+	return err
+}
+
+func (t *lakeTable) tendHistory(ctx context.Context) error {
+	u, now := &t.upkeep, time.Now()
+	if u.cleaning != nil {
+		if !u.cleaning.ended() {
+			return nil
+		}
+		if err := u.cleaning.err; err != nil {
+			slog.Warn("some dead files stay for now", "table", t.id, "cause", err)
+		}
+		u.cleaning = nil
+	}
+	switch {
+	case now.Before(u.cleanAfter) || !t.head.mayDeleteFiles():
+	case len(u.orphans) > 0:
+		return t.attempt(ctx, func() error { return t.removeOrphans(ctx) })
+	case t.head.lastSequence > u.firstSequence && now.Sub(u.searched) > searchInterval:
+		t.startSearch(ctx)
+	case t.mayExpire() && !now.Before(t.head.expiryDue):
+		return t.postpone("snapshot expiry", &u.cleanAfter, t.attempt(ctx, func() error {
+			if u.cleaning != nil {
+				return nil
+			}
+			return t.expire(ctx)
+		}))
+	}
+	return nil
+}
+
+// postpone logs a failure of upkeep, unless the sink has to open anew or stop.
+func (t *lakeTable) postpone(what string, until *time.Time, err error) error {
+	if err == nil || errors.Is(err, egress.ErrConflict) || errors.Is(err, errRolledBack) {
+		return err
+	}
+	*until = time.Now().Add(upkeepPause)
+	slog.Warn(what+" has failed, and will be tried again", "table", t.id, "in", upkeepPause, "cause", err)
+	return nil
+}
+
+func (t *lakeTable) stopUpkeep() {
+	if t.cancelCompaction(); t.upkeep.cleaning != nil {
+		t.upkeep.cleaning.stop()
+	}
+}
