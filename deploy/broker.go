@@ -1,11 +1,15 @@
 package deploy
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net/url"
+	"os"
+	"path/filepath"
 	"regexp"
 
 	"github.com/nats-io/nats.go"
@@ -21,6 +25,16 @@ type Broker struct {
 	User, Password, Token  string
 	Credentials, NKey      string
 	TLSCert, TLSKey, TLSCA string
+}
+
+// sinkFolder is where a pipeline's sink keeps what it can make again.
+func (b *Broker) sinkFolder(pipeline string) string {
+	root := b.DataDir
+	if b.URL != "" {
+		cache, _ := os.UserCacheDir() // empty for a user without a home
+		root = filepath.Join(cmp.Or(cache, os.TempDir()), "jetcdc")
+	}
+	return filepath.Join(root, "sink", fmt.Sprintf("%.8x", sha256.Sum256([]byte(pipeline))))
 }
 
 // attachment is a connection to the server that has the state.

@@ -91,6 +91,9 @@ func (p *Pipeline) Run(ctx context.Context, broker *Broker, options RunOptions) 
 	if err != nil {
 		return err
 	}
+	if here.sink != nil {
+		here.sink.Folder = broker.sinkFolder(p.name)
+	}
 	return p.withStore(ctx, broker, func(store *stream.Store) error {
 		run, err := store.Start(ctx, here.identity, p.bufferSize)
 		if err == nil && here.untilCaughtUp {

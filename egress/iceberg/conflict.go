@@ -30,8 +30,11 @@ func (t *lakeTable) retry(ctx context.Context, failure error, step func() error)
 		if retries == maxRetries {
 			return fmt.Errorf("%w: %w", egress.ErrConflict, failure)
 		}
-		if failure = t.follow(now); failure == nil {
+		switch failure = t.follow(now); {
+		case failure == nil:
 			failure = step()
+		case errors.Is(failure, egress.ErrConflict) || errors.Is(failure, errRolledBack):
+			return failure
 		}
 	}
 	return nil
@@ -48,10 +51,10 @@ func (t *lakeTable) blame(ctx context.Context, failure error) error {
 	return fmt.Errorf("%w: %w", egress.ErrConflict, failure)
 }
 
-// diagnose returns the table's head if it has changed, and else the failure. Catalogs word a lost race like any
-// other failure, and another engine's expiry shows as a missing file.
+// diagnose returns the table's head if it has changed, and else the failure. Any failure may come of a change:
+// another engine's expiry shows as a missing file.
 func (t *lakeTable) diagnose(ctx context.Context, failure error) (*head, error) {
-	if ctx.Err() != nil || slices.ContainsFunc([]error{egress.ErrConflict, egress.ErrUnavailable, egress.ErrUnsupported, errRolledBack},
+	if ctx.Err() != nil || slices.ContainsFunc([]error{egress.ErrUnavailable, egress.ErrUnsupported},
 		func(known error) bool { return errors.Is(failure, known) }) {
 		return nil, failure
 	}
@@ -60,9 +63,6 @@ func (t *lakeTable) diagnose(ctx context.Context, failure error) (*head, error) 
 		return nil, errors.Join(failure, err)
 	}
 	if now.metadataLocation == t.head.metadataLocation && now.sameSnapshot(t.head) {
-		if errors.Is(failure, table.ErrCommitFailed) {
-			return nil, fmt.Errorf("%w: %w", egress.ErrConflict, failure)
-		}
 		return nil, failure
 	}
 	return now, nil

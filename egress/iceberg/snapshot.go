@@ -114,7 +114,7 @@ func (s *snapshotWriter) finish(keepsRows bool) (*table.Snapshot, error) {
 	s.before.eachListing(func(listed *listing, kind fileKind) { s.tally.before[kind].count(listed) })
 	snapshot := &table.Snapshot{
 		SnapshotID: s.id, ParentSnapshotID: s.head.snapshotID(), SequenceNumber: s.sequence, TimestampMs: time.Now().UnixMilli(),
-		ManifestList: s.newMetadataPath("-snap.avro"), Summary: s.tally.summary(keepsRows), SchemaID: &s.layout.ID,
+		ManifestList: s.newListPath(s.id), Summary: s.tally.summary(keepsRows), SchemaID: &s.layout.ID,
 	}
 	return snapshot, s.writeList(snapshot, append(s.manifests, kept...))
 }
@@ -240,7 +240,7 @@ func (w *manifestWriter) begin() (err error) {
 		}
 		fields = append(fields, field)
 	}
-	w.path, w.entries, w.buffer = s.newMetadataPath("-m.avro"), 0, bytes.Buffer{}
+	w.path, w.entries, w.buffer = s.newManifestPath(), 0, bytes.Buffer{}
 	w.open, err = iceberg.NewManifestWriter(s.head.version, &w.buffer, iceberg.NewPartitionSpecID(spec.ID(), fields...), layout, s.id,
 		iceberg.WithManifestWriterContent(w.place.content))
 	return err

@@ -129,8 +129,7 @@ func openTable(ctx context.Context, id schema.ID, w *writer, current *table.Tabl
 		return nil, fmt.Errorf("another run wrote the table (pipeline %q, up to %s); use that run's data folder or NATS server, drop the table, or route to another",
 			properties[pipelineKey], properties[positionKey])
 	}
-	// Storage may hold on to the context, and has to outlive it for the last commit.
-	storage, err := current.FS(context.WithoutCancel(ctx))
+	storage, err := current.FS(ctx)
 	if err != nil {
 		return nil, err
 	}
