@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
@@ -57,4 +58,76 @@ func (l lakehouse) testDLF() {
 	// PyIceberg addresses OSS by host name unless it is told otherwise.
 	l.exercise(l.in(l.reading.with(properties{"s3.force-virtual-addressing": "false"})))
 	l.expectNoSecretStored(alibabaSecret)
+}
+
+// testAlibabaPipelines runs the MySQL pipelines of Alibaba's DLF manual, with their keys and values.
+func (l lakehouse) testAlibabaPipelines() {
+	const ends = `source:
+  type: mysql
+  name: MySQL Source
+  hostname: ${mysql.hostname}
+  port: ${mysql.port}
+  username: ${mysql.username}
+  password: ${mysql.password}
+  tables: mysql_test.\.*
+  server-id: 8601-8604
+  scan.binlog.newly-added-table.enabled: true
+  include-comments.enabled: true
+  scan.incremental.snapshot.unbounded-chunk-first.enabled: true
+  scan.only.deserialize.captured.tables.changelog.enabled: true
+
+sink:
+  type: iceberg
+  using.built-in-catalog: catalog_name
+`
+	rules := func(lines string) string {
+		return "\ntransform:\n  - source-table: mysql_test.tbl1\n" + lines + "  - source-table: mysql_test.tbl2\n" + lines
+	}
+	const partitioned = "    partition-keys: id,pt\n"
+	const softDeleted = partitioned + "    projection: \\*, __data_event_type__ AS op_type\n    converter-after-transform: SOFT_DELETE\n"
+	mirrored := []string{`[1,"a","changed"]`, `[2,"moved","two"]`, `[4,null,"four"]`}
+
+	l.startDLF("s3")
+	l.database = "mysql_test"
+	l.environment = append(l.environment, "MYSQL_HOSTNAME=127.0.0.1", fmt.Sprint("MYSQL_PORT=", l.server.Port), "MYSQL_USERNAME="+rig.User, "MYSQL_PASSWORD="+rig.Password)
+	for i, c := range []struct {
+		rules, partitioning string
+		rows                []string
+	}{
+		{"", "", mirrored},
+		{rules(partitioned), "identity(id) identity(pt)", mirrored},
+		{rules(softDeleted), "identity(id) identity(pt)", []string{`[1,"a","changed","+U"]`, `[2,"moved","two","+U"]`, `[3,"b","three","-D"]`, `[4,null,"four","+I"]`}},
+	} {
+		l.flags = []string{"--data-dir", fmt.Sprint("state", i)}
+		l.writeFile("pipeline.yaml", ends+c.rules)
+		l.must(l.server.Exec("DROP DATABASE IF EXISTS mysql_test", "CREATE DATABASE mysql_test"))
+		// The first table is copied, and the second found in the binlog.
+		for _, name := range []string{"tbl1", "tbl2"} {
+			l.sql("CREATE TABLE "+name+" (id INT PRIMARY KEY, pt VARCHAR(9), v TEXT COMMENT 'a value') COMMENT 'a table'",
+				"INSERT INTO "+name+" VALUES (1, 'a', 'one'), (2, 'a', 'two'), (3, 'b', 'three')")
+			l.catchUp()
+			l.sql("UPDATE "+name+" SET v = 'changed' WHERE id = 1", "UPDATE "+name+" SET pt = 'moved' WHERE id = 2",
+				"DELETE FROM "+name+" WHERE id = 3", "INSERT INTO "+name+" VALUES (4, NULL, 'four')")
+		}
+		l.catchUp()
+		for _, name := range []string{"tbl1", "tbl2"} {
+			got, err := l.in(l.reading)(name)
+			l.must(err)
+			if difference := rowDifference(name, got.Rows, c.rows); difference != "" {
+				l.Fatalf("pipeline %d: %s", i, difference)
+			}
+			if strings.Join(got.Partitioning, " ") != c.partitioning || got.Properties["comment"] != "a table" || !slices.Contains(got.Comments, "a value") {
+				l.Errorf("pipeline %d: %s is partitioned by %q, and has the comments %q and %q", i, name, got.Partitioning, got.Properties["comment"], got.Comments)
+			}
+			l.dropFromCatalog(name)
+		}
+	}
+}
+
+func (l lakehouse) dropFromCatalog(name string) {
+	request, err := http.NewRequestWithContext(l.Context(), http.MethodDelete, "http://"+l.seaweed.Catalog+"/v1/namespaces/"+l.database+"/tables/"+name, nil)
+	l.must(err)
+	response, err := http.DefaultClient.Do(request)
+	l.must(err)
+	l.must(response.Body.Close())
 }

@@ -41,6 +41,7 @@ func TestObjectStore(t *testing.T) {
 		"hadoop catalog":            lakehouse.testHadoop,
 		"glue catalog":              func(l lakehouse) { testGlue(l.trial, l.store, l.reading) },
 		"dlf on oss":                lakehouse.testDLF,
+		"alibaba pipelines":         lakehouse.testAlibabaPipelines,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
