@@ -66,7 +66,7 @@ var tokenForm = regexp.MustCompile(`[\s\pZ\x{feff}]+|(?:--|#|//)[^\r\n]*|/\*(?s:
 func tokenize(text string) (tokens []token) {
 	line := 1
 	for _, match := range tokenForm.FindAllStringSubmatch(text, -1) {
-		if word := match[1]; len(word) > 1 && strings.Contains("'\"`", word[:1]) {
+		if word := match[1]; len(word) > 1 && strings.ContainsAny(word[:1], "'\"`") {
 			tokens = append(tokens, token{strings.ReplaceAll(word[1:len(word)-1], word[:1]+word[:1], word[:1]), word[0], line})
 		} else if word != "" {
 			tokens = append(tokens, token{word, 0, line})
