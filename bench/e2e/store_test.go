@@ -84,20 +84,21 @@ func (l lakehouse) expectNoSecretStored(secret string) {
 	}))
 }
 
-// The store fails while the Parquet library reads, which is where an error is most easily lost.
+// The store fails in the middle of a column, where the Parquet library could lose the error, and rows with it.
 func (l lakehouse) testStoreThatIsDown() {
 	front := l.startFront(rig.Proxy(l.seaweed.Store))
 	l.useCatalog(l.restCatalog().with(properties{"s3.endpoint": front.URL}))
-	l.sql("CREATE TABLE t (v VARCHAR(200))", "INSERT INTO t "+rig.Sequence(10000)+"SELECT SHA2(n, 512) FROM numbers")
+	l.sql("CREATE TABLE t (v VARCHAR(200))", "INSERT INTO t "+rig.Sequence(50000)+"SELECT SHA2(n, 512) FROM numbers")
 	l.catchUp()
 	front.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-		if wanted := r.Header.Get("Range"); strings.HasPrefix(wanted, "bytes=4-") {
-			w.WriteHeader(http.StatusServiceUnavailable)
-			return
+		var from, to int
+		if _, _ = fmt.Sscanf(r.Header.Get("Range"), "bytes=%d-%d", &from, &to); from > 1<<20 && to-from > 100<<10 {
+			panic(http.ErrAbortHandler)
 		}
 		next.ServeHTTP(w, r)
 	})
-	l.sql("DELETE FROM t LIMIT 3", "INSERT INTO t VALUES ('new')")
+	// Finding the rows to delete, and filling the column, both read the file.
+	l.sql("DELETE FROM t WHERE v < '01'", "ALTER TABLE t ADD w INT DEFAULT 1")
 	running := l.start("run", "pipeline.yaml", "--until-caught-up").awaitLog("starting again from the checkpoint")
 	front.Intercept(nil)
 	running.expectExit(0)
