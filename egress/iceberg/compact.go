@@ -16,7 +16,7 @@ const (
 	filesToMerge = 6
 	tinyFile     = 256 << 10
 	// A file is rewritten once one in wornShare of its rows are deleted, if they are at least wornRows.
-	wornShare = 5
+	wornShare = 10
 	wornRows  = 1000
 	// maxCompactionFiles and the target file size bound one compaction, so that other tables get their turn.
 	maxCompactionFiles = 5000

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+	"syscall"
+	"time"
+
+	"github.com/jetcdc/jetcdc/bench/rig"
+)
+
+// source is a MySQL server and a build of jetcdc. Its tables are black holes, which log inserts without storing
+// them. So they fill quickly, and take a key again, which the sink treats as an upsert.
+type source struct {
+	server *rig.MySQL
+	jetcdc string
+}
+
+func (b *bench) withSource(work func(*source) error) (err error) {
+	s := &source{}
+	if s.jetcdc, err = rig.Build(b.folder); err != nil {
+		return err
+	}
+	if s.server, err = rig.StartMySQL("--default-storage-engine=BLACKHOLE"); err != nil {
+		return err
+	}
+	return errors.Join(work(s), s.server.Stop())
+}
+
+// pipeline takes one database into a warehouse of its own.
+type pipeline struct {
+	*source
+	database, folder, warehouse string
+}
+
+// newPipeline creates the tables, and runs once so that all rows come from the binlog.
+func (b *bench) newPipeline(s *source, database, sinkOptions string, tables ...string) (*pipeline, error) {
+	folder := filepath.Join(b.folder, database)
+	p := &pipeline{source: s, database: database, folder: folder, warehouse: filepath.Join(folder, "warehouse")}
+	file := fmt.Sprintf(`
+source: {type: mysql, hostname: 127.0.0.1, port: %d, username: %s, password: %s, tables: %s.\.*, jdbc.properties.useSSL: false}
+sink: {type: iceberg, catalog.properties.warehouse: warehouse, %s}`, s.server.Port, rig.User, rig.Password, database, sinkOptions)
+	err := errors.Join(os.Mkdir(folder, 0o755), os.WriteFile(filepath.Join(folder, "lake.yaml"), []byte(file), 0o600),
+		s.server.Exec("CREATE DATABASE "+database), p.sql(tables...))
+	if err != nil {
+		return nil, err
+	}
+	_, err = p.catchUp()
+	return p, err
+}
+
+func (p *pipeline) sql(statements ...string) error {
+	return p.server.Exec(append([]string{"USE " + p.database}, statements...)...)
+}
+
+// cost is that of a whole process.
+type cost struct {
+	seconds   float64
+	megabytes int64
+}
+
+func (c cost) String() string { return fmt.Sprintf("%6.1f s %5d MB", c.seconds, c.megabytes) }
+
+// after runs statements, and then jetcdc until it has caught up.
+func (p *pipeline) after(statements ...string) (cost, error) {
+	if err := p.sql(statements...); err != nil {
+		return cost{}, err
+	}
+	return p.catchUp()
+}
+
+func (p *pipeline) catchUp() (cost, error) {
+	cmd := rig.Command(p.jetcdc, "run", "lake.yaml", "--until-caught-up")
+	cmd.Dir = p.folder
+	started := time.Now()
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return cost{}, fmt.Errorf("jetcdc: %w\n%s", err, output)
+	}
+	usage, known := cmd.ProcessState.SysUsage().(*syscall.Rusage)
+	if !known {
+		return cost{}, errors.New("this system does not tell a process's memory")
+	}
+	if runtime.GOOS == "darwin" {
+		usage.Maxrss >>= 10
+	}
+	return cost{time.Since(started).Seconds(), usage.Maxrss >> 10}, nil
+}
