@@ -19,7 +19,7 @@ import (
 // sweptTagLife is how long the snapshot before a sweep can be gone back to.
 const sweptTagLife = 7 * 24 * time.Hour
 
-var errWouldDouble = errors.New("the table has no key and holds rows that its source has lost, so another copy would double the rest; give those up with jetcdc resync FILE SELECTOR --prune, or drop the table and run jetcdc reset")
+var errWouldDouble = errors.New("the table has no key and holds rows that its source has lost, so another copy would double the rest; drop it and run jetcdc reset")
 
 // followCopy takes the control events that are no schema changes. One that changes nothing needs no commit.
 func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control egress.Control) error {
