@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/client"
@@ -20,14 +21,10 @@ const (
 	Password = "s3cret-Pa55"
 )
 
-// MySQLTool returns one of the programs of MySQL 8.4.
-func MySQLTool(name string) Tool {
-	return Tool{Name: name, Environment: "mysql-8.4", Packages: []string{"mysql-server=8.4", "mysql-client=8.4"}, Probe: []string{"--version"}, Expect: "Ver 8.4."}
-}
-
 // MySQL is a throw-away server on a loopback port.
 type MySQL struct {
-	Port int
+	Release Release
+	Port    int
 
 	program, folder string
 	flags           []string
@@ -35,24 +32,33 @@ type MySQL struct {
 	exited          chan error
 }
 
-// StartMySQL makes a new server. Its logging and replication settings are the defaults, but for the flags given.
-func StartMySQL(flags ...string) (*MySQL, error) {
-	program, err := MySQLTool("mysqld").Path()
+// StartMySQL makes a new server of the chosen release.
+func StartMySQL(flags ...string) (*MySQL, error) { return ChosenRelease().Start(flags...) }
+
+// Start makes a new server. Its logging and replication settings are MySQL's defaults, but for the flags given.
+func (r Release) Start(flags ...string) (*MySQL, error) {
+	program, initialiser, err := r.programs()
 	if err != nil {
 		return nil, err
 	}
-	m := &MySQL{program: program, flags: flags}
+	initialising, serving, _ := r.flags()
+	m := &MySQL{Release: r, program: program, flags: append(serving, flags...)}
 	if m.Port, err = FreePort(); err != nil {
 		return nil, err
 	}
 	if m.folder, err = os.MkdirTemp("", "jetcdc-mysql-"); err != nil {
 		return nil, err
 	}
-	if output, err := m.command("--initialize-insecure", "--innodb-redo-log-capacity=8M").CombinedOutput(); err != nil {
+	for _, flag := range flags {
+		if strings.HasPrefix(flag, "--lower-case-table-names") { // it is fixed in the data folder
+			initialising = append(initialising, flag)
+		}
+	}
+	if output, err := m.command(initialiser, initialising...).CombinedOutput(); err != nil {
 		return nil, errors.Join(fmt.Errorf("cannot initialise MySQL: %w\n%s%s", err, output, m.log()), m.Stop())
 	}
 	if err = m.start(); err == nil {
-		err = m.Exec(fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", User, Password),
+		err = m.Exec("SET sql_log_bin = 0", fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", User, Password),
 			"GRANT SELECT, SHOW DATABASES, REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO "+User)
 	}
 	if err != nil {
@@ -61,17 +67,14 @@ func StartMySQL(flags ...string) (*MySQL, error) {
 	return m, nil
 }
 
-func (m *MySQL) command(flags ...string) *exec.Cmd {
-	common := []string{
-		"--no-defaults", "--datadir=" + filepath.Join(m.folder, "data"), "--log-error=" + filepath.Join(m.folder, "error.log"),
-		"--innodb-flush-method=nosync", "--innodb-doublewrite=OFF",
-		// MySQL's own default, which conda-forge's build changes.
-		"--character-set-server=utf8mb4", "--collation-server=utf8mb4_0900_ai_ci",
-	}
+func (m *MySQL) command(program string, flags ...string) *exec.Cmd {
+	_, _, common := m.Release.flags()
 	if os.Geteuid() == 0 {
 		common = append(common, "--user=root")
 	}
-	return Command(m.program, slices.Concat(common, flags)...)
+	return Command(program, slices.Concat([]string{
+		"--no-defaults", "--datadir=" + filepath.Join(m.folder, "data"), "--log-error=" + filepath.Join(m.folder, "error.log"), "--innodb-doublewrite=OFF",
+	}, common, flags)...)
 }
 
 func (m *MySQL) log() string {
@@ -80,9 +83,9 @@ func (m *MySQL) log() string {
 }
 
 func (m *MySQL) start() error {
-	m.process = m.command(slices.Concat([]string{
+	m.process = m.command(m.program, slices.Concat([]string{
 		"--bind-address=127.0.0.1", "--port=" + strconv.Itoa(m.Port), "--socket=" + filepath.Join(m.folder, "socket"),
-		"--pid-file=" + filepath.Join(m.folder, "pid"), "--mysqlx=OFF", "--secure-file-priv=NULL", "--innodb-flush-log-at-trx-commit=0",
+		"--pid-file=" + filepath.Join(m.folder, "pid"), "--innodb-flush-log-at-trx-commit=0",
 	}, m.flags)...)
 	if err := m.process.Start(); err != nil {
 		return err
@@ -142,6 +145,40 @@ func (m *MySQL) Exec(statements ...string) error {
 		}
 	}
 	return nil
+}
+
+// Query returns the rows of a query as text, with "" for NULL.
+func (m *MySQL) Query(query string) ([][]string, error) {
+	conn, err := m.Connect()
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = conn.Quit() }()
+	result, err := conn.Execute(query)
+	if err != nil {
+		return nil, fmt.Errorf("%.200s: %w", query, err)
+	}
+	rows := make([][]string, len(result.Values))
+	for i, values := range result.Values {
+		for j := range values {
+			cell, _ := result.GetString(i, j) // fails only for a cell that is not there
+			rows[i] = append(rows[i], cell)
+		}
+	}
+	return rows, nil
+}
+
+// Position returns the file and offset at which the binlog ends.
+func (m *MySQL) Position() (file, offset string, err error) {
+	query := "SHOW BINARY LOG STATUS"
+	if m.Release == MySQL80 || m.Release == MariaDB {
+		query = "SHOW MASTER STATUS"
+	}
+	rows, err := m.Query(query)
+	if err != nil {
+		return "", "", err
+	}
+	return rows[0][0], rows[0][1], nil
 }
 
 // Sequence returns the start of a query in which the table "numbers" has a column n from 1 to count.
