@@ -27,7 +27,7 @@ func (p *Pipeline) configureSink() (egress.Sink, error) {
 	}
 	name, options := user.BuiltInCatalog()
 	if name == "" {
-		return sink, p.inSinkBlock(user.Validate())
+		return sink, inBlock(p.file.Sink, user.Validate())
 	}
 	path := cmp.Or(p.Catalogs, filepath.Join(filepath.Dir(p.file.Path), "catalogs.sql"))
 	statement, err := p.file.Catalog("using.built-in-catalog", path, name)
@@ -41,12 +41,5 @@ func (p *Pipeline) configureSink() (egress.Sink, error) {
 	if err = user.Validate(); errors.As(err, &fault) && !p.file.Sink.Has(fault.Key) {
 		return nil, statement.Errorf(strings.TrimPrefix(fault.Key, "catalog.properties."), "%w", fault.Err)
 	}
-	return sink, p.inSinkBlock(err)
-}
-
-func (p *Pipeline) inSinkBlock(err error) error {
-	if fault := (*option.Error)(nil); errors.As(err, &fault) {
-		return p.file.Sink.Errorf(fault.Key, "%w", fault.Err)
-	}
-	return err
+	return sink, inBlock(p.file.Sink, err)
 }

@@ -1,6 +1,7 @@
 package deploy
 
 import (
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -48,4 +49,20 @@ func configure[C interface{ Options() []option.Option }](block *pipeline.Block, 
 		return connector, err
 	}
 	return connector, block.Decode(slices.Concat(commonOptions(func(string) error { return nil }), connector.Options(), extra))
+}
+
+func configureSource(block *pipeline.Block) (ingest.Source, error) {
+	source, err := configure(block, sources, nil)
+	if checked, checks := source.(ingest.Validator); checks && err == nil {
+		err = inBlock(block, checked.Validate())
+	}
+	return source, err
+}
+
+// inBlock gives an *option.Error the line of its key.
+func inBlock(block *pipeline.Block, err error) error {
+	if fault := (*option.Error)(nil); errors.As(err, &fault) {
+		return block.Errorf(fault.Key, "%w", fault.Err)
+	}
+	return err
 }

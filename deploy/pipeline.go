@@ -107,7 +107,7 @@ func (p *Pipeline) landings() func(table *schema.Table, all []schema.ID) ingest.
 			}
 		}
 		out, decisive := p.rules.Output(table)
-		landing := ingest.Landing{Keyless: len(out.PrimaryKey) == 0, Log: out.IsLog(), KeepsHistory: out.KeepsHistory, Decisive: decisive}
+		landing := ingest.Landing{Key: out.PrimaryKey, Log: out.IsLog(), KeepsHistory: out.KeepsHistory, Decisive: decisive}
 		for _, sink := range sinksOf[table.ID] {
 			landing.Peers = append(landing.Peers, sourcesOf[sink]...)
 		}

@@ -7,8 +7,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
@@ -44,7 +44,7 @@ func (p *printer) print(ctx context.Context, schemas *registry.Registry, batch *
 		slog.Warn("the stage could not transform a batch", "cause", batch.Fault)
 	}
 	for _, control := range batch.Controls {
-		if !control.Kind.IsSchemaChange() || !p.shows(control.Table) {
+		if !control.Kind.IsSchemaChange() && control.Kind != event.ChangeKey || !p.shows(control.Table) {
 			continue
 		}
 		change, err := schemas.Change(ctx, control)
@@ -88,6 +88,8 @@ func (p *printer) printChange(change schema.Change, sinks []schema.ID) {
 		columns = change.Dropped()
 	case schema.RenameColumn, schema.TruncateTable, schema.DropTable, schema.AlterComment:
 		columns = nil
+	case event.ChangeKey:
+		columns, details = nil, slices.Clone(change.After.PrimaryKey)
 	}
 	for _, column := range columns {
 		details = append(details, column.Name+" "+column.Type.String())
@@ -153,15 +155,7 @@ func heading(line []byte, name string, table schema.ID, sinks []schema.ID) []byt
 	return line
 }
 
-// endText keeps a name from the source from steering the terminal.
-func (p *printer) endText(line []byte) {
-	p.end(bytes.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, bytes.TrimRight(line, " ")))
-}
+func (p *printer) endText(line []byte) { p.end(bytes.Map(harmless, bytes.TrimRight(line, " "))) }
 
 func (p *printer) end(line []byte) {
 	line = append(line, '\n')

@@ -64,7 +64,7 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 	}
 	maps.DeleteFunc(here.services, func(stage Stage, _ func(context.Context, *stream.Run) error) bool { return !runs(stage) })
 	if runs(Capture) {
-		source, err := configure(p.file.Source, sources, nil)
+		source, err := configureSource(p.file.Source)
 		if err != nil {
 			return nil, err
 		}

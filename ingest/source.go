@@ -27,6 +27,12 @@ type Source interface {
 	Read(ctx context.Context, from Checkpoint, out Output) error
 }
 
+// Validator is a Source whose options depend on each other.
+type Validator interface {
+	// Validate is called once they are set. Its errors are of type *option.Error.
+	Validate() error
+}
+
 // Checkpoint is a place where a source can resume.
 type Checkpoint struct {
 	// Position is the place as people read it.
@@ -38,6 +44,8 @@ type Checkpoint struct {
 	// InTransaction, when resuming, says that part of the next transaction has been passed on. The source must
 	// put out exactly that transaction before its next Commit, and capture drops what it already has.
 	InTransaction bool
+	// Transaction is the name that Begin gave that transaction, if any.
+	Transaction string
 }
 
 // Output takes what a source reads. Its methods block while the pipeline is full. One goroutine calls them.
@@ -45,6 +53,8 @@ type Checkpoint struct {
 // What lies between two commits is a transaction. One that is a single call of Rows, or only calls of Change,
 // is passed on whole or not at all; any other must come out the same when it is read again.
 type Output interface {
+	// Begin names the transaction that follows, for a source that may meet transactions in another order next time.
+	Begin(name string)
 	// Rows takes count changes encoded by event.AppendChange, and copies them.
 	Rows(table *schema.Table, changes []byte, count int) error
 	// Change takes a schema change, or a mark of a copy with the table as After.
@@ -56,12 +66,16 @@ type Output interface {
 	Landing(table *schema.Table, all []schema.ID) Landing
 	// Progress reports how far the copying of tables has come.
 	Progress(Progress)
+	// Report gives the state of every table, for operators to read.
+	Report(Report)
+	// Resyncs returns the requests that had been made when Read began, oldest first. Some may have been taken already.
+	Resyncs() []Resync
 }
 
 // Landing is what a source must know of a table's sink in order to copy it exactly.
 type Landing struct {
-	// Keyless says that a row which is put out twice lands twice.
-	Keyless bool
+	// Key finds a row in the sink. Without one, a row that is put out twice lands twice.
+	Key []string
 	// Log says that the sink table only gains rows, and so is never copied a second time.
 	Log bool
 	// KeepsHistory says that the rules keep rows which the source loses, so a copy cannot sweep.

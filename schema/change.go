@@ -31,6 +31,8 @@ type Change struct {
 	Before, After *Table
 	// Recopied says that a copy of the table follows, which mends stored values that the change cannot convert.
 	Recopied bool
+	// Prune says that the user has given up the history that the sink table keeps.
+	Prune bool
 }
 
 // Added returns the columns that only After has.
@@ -49,6 +51,26 @@ func (c Change) Retyped() []Column {
 		was := c.Before.Index(column.Name)
 		return was < 0 || c.Before.Columns[was].Type.Equal(column.Type)
 	})
+}
+
+// Recommented returns the columns of After whose comment differs in Before.
+func (c Change) Recommented() []Column {
+	return slices.DeleteFunc(slices.Clone(c.After.Columns), func(column Column) bool {
+		was := c.Before.Index(column.Name)
+		return was < 0 || c.Before.Columns[was].Comment == column.Comment
+	})
+}
+
+// WithComments returns a copy of the table with the comments of another, and of the columns that both have.
+func (t *Table) WithComments(other *Table) *Table {
+	commented := t.Clone()
+	commented.Comment = other.Comment
+	for i, column := range commented.Columns {
+		if j := other.Index(column.Name); j >= 0 {
+			commented.Columns[i].Comment = other.Columns[j].Comment
+		}
+	}
+	return commented
 }
 
 // Rename is a column's old and new name.
@@ -88,7 +110,7 @@ func (t *Table) WithRenames(renames []Rename) *Table {
 }
 
 // Diff returns the changes that lead from one schema to another: drops, type changes, renames, additions and
-// the comment, in that order. origins gives for each column of after its name in before, or "" if it is new;
+// comments, in that order. origins gives for each column of after its name in before, or "" if it is new;
 // nil means that columns correspond by name. A new order of columns or a new default is no change.
 func Diff(before, after *Table, origins []string) []Change {
 	if origins == nil {
@@ -119,9 +141,7 @@ func Diff(before, after *Table, origins []string) []Change {
 	step(AlterColumnType, retyped, len(Change{Before: current, After: retyped}.Retyped()) > 0)
 	step(RenameColumn, current.WithRenames(renames), len(renames) > 0)
 
-	extended := after.Clone()
-	extended.Comment = current.Comment
-	step(AddColumn, extended, len(after.Columns) > len(current.Columns))
-	step(AlterComment, after, after.Comment != current.Comment)
+	step(AddColumn, after.WithComments(current), len(after.Columns) > len(current.Columns))
+	step(AlterComment, after, after.Comment != current.Comment || len(Change{Before: current, After: after}.Recommented()) > 0)
 	return changes
 }

@@ -12,6 +12,9 @@ func widen(a, b Type) Type {
 	if a.Kind > b.Kind {
 		a, b = b, a
 	}
+	if a.Kind == Boolean && b.Kind.IsNumber() {
+		a = Type{Kind: TinyInt} // which MySQL's BOOLEAN is
+	}
 	switch {
 	case a.Equal(b):
 		return a
@@ -52,7 +55,7 @@ func (t Type) Covers(other Type) bool {
 		return t.Precision >= len("-")+max(other.integerDigits(), 1)+min(other.Scale, 1)+other.Scale
 	case t.Kind.IsBinary() && other.Kind.IsText():
 		return t.Precision >= other.Precision
-	case t.Kind.IsTimestamp() && other.Kind == Date, t.Kind.IsInteger() && other.Kind == Boolean:
+	case t.Kind.IsTimestamp() && other.Kind == Date:
 		return true
 	default:
 		return widen(t, other).Equal(t)

@@ -54,6 +54,9 @@ func randomValue(random *rand.Rand, t Type) Value {
 
 // exactly reads a number through math/big, which the code under test does not use for it.
 func exactly(t Type, v Value) *big.Rat {
+	if t.Kind == Boolean {
+		return big.NewRat(v.Int(), 1)
+	}
 	if t.Kind.IsFloating() {
 		return new(big.Rat).SetFloat64(v.Float())
 	}
@@ -66,7 +69,7 @@ func TestWidenFollowsTheChains(t *testing.T) {
 		{"INT NOT NULL", "BIGINT NOT NULL", "BIGINT NOT NULL"}, {"INT NOT NULL", "INT", "INT"}, {"SMALLINT", "FLOAT", "FLOAT"}, {"INT", "FLOAT", "DOUBLE"},
 		{"BIGINT", "DOUBLE", "STRING"}, {"DECIMAL(5,2)", "DOUBLE", "STRING"}, {"DECIMAL(5,2)", "BIGINT", "DECIMAL(21, 2)"},
 		{"DECIMAL(38,0)", "DECIMAL(3,1)", "STRING"}, {"VARCHAR(5)", "VARCHAR(6)", "STRING"}, {"DATE", "TIMESTAMP_LTZ(3)", "TIMESTAMP_LTZ(9)"},
-		{"TIMESTAMP(6)", "TIMESTAMP_LTZ(3)", "TIMESTAMP_LTZ(6)"}, {"BOOLEAN", "INT", "STRING"}, {"ARRAY<INT>", "ARRAY<INT>", "ARRAY<INT>"},
+		{"TIMESTAMP(6)", "TIMESTAMP_LTZ(3)", "TIMESTAMP_LTZ(6)"}, {"BOOLEAN", "INT", "INT"}, {"BOOLEAN", "DATE", "STRING"}, {"ARRAY<INT>", "ARRAY<INT>", "ARRAY<INT>"},
 	} {
 		if got := Widen(mustType(t, c[0]), mustType(t, c[1])); got.String() != c[2] {
 			t.Errorf("%s with %s is %s, want %s", c[0], c[1], got, c[2])

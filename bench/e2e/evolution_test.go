@@ -202,21 +202,8 @@ func TestRandomDDLAndDMLUnderEvolve(t *testing.T) {
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
 	column := func() string { return fmt.Sprint("c", random.IntN(5)) }
 	definition := func() string {
-		return pick("INT", "BIGINT", "SMALLINT UNSIGNED", "VARCHAR(3)", "VARCHAR(30)", "TEXT", "CHAR(5)", "DECIMAL(8,2)", "DECIMAL(5,0)", "DOUBLE", "ENUM('7','1.5','x')") +
+		return pick("INT", "BIGINT", "SMALLINT UNSIGNED", "VARCHAR(3)", "VARCHAR(30)", "TEXT", "CHAR(5)", "DECIMAL(8,2)", "DECIMAL(5,0)", "DOUBLE", "ENUM('7','1.5','x')", "BOOLEAN") +
 			pick("", "", " NOT NULL", " DEFAULT 7", " DEFAULT '1.5'", " DEFAULT (1 + 1)") + pick("", "", " FIRST", " AFTER id")
-	}
-	expectEqual := func() {
-		tr.catchUp()
-		for _, table := range tables {
-			source, err := reader.Query(tr.server, "SELECT * FROM "+tr.database+"."+table+" LIMIT 0")
-			tr.must(err)
-			// A column that moves in the source stays where it is in the sink.
-			columns := tr.lake(table).Columns
-			if !slices.Equal(slices.Sorted(slices.Values(columns)), slices.Sorted(slices.Values(source.Columns))) {
-				t.Fatalf("%s has the columns %v, want %v", table, columns, source.Columns)
-			}
-			tr.expectQuery(table, "SELECT "+strings.Join(columns, ", ")+" FROM ${db}."+table)
-		}
 	}
 	tr.catchUp()
 	altered := 0
@@ -233,7 +220,9 @@ func TestRandomDDLAndDMLUnderEvolve(t *testing.T) {
 				fmt.Sprintf("ALTER TABLE %s MODIFY %s %s", table, column(), definition()),
 				"ALTER TABLE "+table+pick(
 					" DROP "+column(), " CHANGE "+column()+" "+column()+" "+definition(), " RENAME COLUMN "+column()+" TO "+column(),
-					" RENAME COLUMN c0 TO c1, RENAME COLUMN c1 TO c0", " DROP c2, ADD c2 "+definition(), " MODIFY id "+pick("INT", "BIGINT", "DECIMAL(12,1)")))
+					" RENAME COLUMN c0 TO c1, RENAME COLUMN c1 TO c0", " DROP c2, ADD c2 "+definition(), " MODIFY id "+pick("INT", "BIGINT", "DECIMAL(12,1)"),
+					" DROP PRIMARY KEY", " ADD PRIMARY KEY (id)", " DROP PRIMARY KEY, ADD PRIMARY KEY ("+column()+", id)",
+					" CONVERT TO CHARACTER SET "+pick("latin1", "utf16", "utf8mb4")))
 			if random.IntN(100) == 0 {
 				statement = "TRUNCATE " + table
 			}
@@ -242,7 +231,8 @@ func TestRandomDDLAndDMLUnderEvolve(t *testing.T) {
 			}
 		}
 		p.crash()
-		expectEqual()
+		tr.catchUp()
+		tr.expectMirroredInAnyOrder(tables...)
 	}
 	if altered < 50 {
 		t.Errorf("only %d alterations were accepted", altered)

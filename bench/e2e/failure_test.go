@@ -89,7 +89,7 @@ func TestWrongCalls(t *testing.T) {
 	}
 }
 
-// What the source cannot read exactly stops it there, after all that came before is in the sink.
+// What the source cannot read exactly stops it there, after all that came before is in the sink. A resync gets past it.
 // The server is the test's own, since a statement on a view stops every pipeline.
 func TestStopsAtWhatItCannotRead(t *testing.T) {
 	t.Parallel()
@@ -98,19 +98,19 @@ func TestStopsAtWhatItCannotRead(t *testing.T) {
 		statements []string
 		word       string
 	}{
-		"statement format":    {[]string{"SET binlog_format = STATEMENT", "UPDATE t SET flag = 1"}, "binlog_format"},
-		"statement on a view": {[]string{"CREATE VIEW tv AS SELECT * FROM t", "SET binlog_format = STATEMENT", "UPDATE tv SET flag = 1"}, "binlog_format"},
-		"minimal image":       {[]string{"SET binlog_row_image = MINIMAL", "UPDATE t SET flag = 1"}, "binlog_row_image"},
-		"partial JSON":        {[]string{"SET binlog_row_value_options = PARTIAL_JSON", "UPDATE t SET doc = JSON_SET(doc, '$.n', 2)"}, "binlog_row_value_options"},
-		"unlogged DDL":        {[]string{"SET sql_log_bin = 0", "ALTER TABLE t ADD c INT FIRST", "SET sql_log_bin = 1", "UPDATE t SET flag = 1"}, "do not fit its definition"},
-		"boolean of 5":        {[]string{"UPDATE t SET flag = 5"}, "treat-tinyint1-as-boolean.enabled"},
-		"time of 25 hours":    {[]string{"UPDATE t SET span = '25:00:00'"}, "not a time of day"},
-		"new key":             {[]string{"ALTER TABLE t DROP PRIMARY KEY, ADD PRIMARY KEY (id, flag)"}, "primary key"},
-		"geometry":            {[]string{"ALTER TABLE t ADD place POINT"}, "POINT is not supported"},
+		"statement format":        {[]string{"SET binlog_format = STATEMENT", "UPDATE t SET flag = 1"}, "binlog_format"},
+		"statement on a view":     {[]string{"CREATE VIEW tv AS SELECT * FROM t", "SET binlog_format = STATEMENT", "UPDATE tv SET flag = 1"}, "binlog_format"},
+		"minimal image":           {[]string{"SET binlog_row_image = MINIMAL", "UPDATE t SET flag = 1"}, "binlog_row_image"},
+		"partial JSON":            {[]string{"SET binlog_row_value_options = PARTIAL_JSON", "UPDATE t SET doc = JSON_SET(doc, '$.n', 2)"}, "binlog_row_value_options"},
+		"unlogged DDL":            {[]string{"SET sql_log_bin = 0", "ALTER TABLE t ADD c INT FIRST", "SET sql_log_bin = 1", "UPDATE t SET flag = 1"}, "do not fit its definition"},
+		"text without characters": {[]string{"SET sql_mode = ''", "UPDATE t SET word = x'98'"}, "stand for no character"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if name == "partial JSON" {
+				onlyOnMySQL(t)
+			}
 			tr := newTrialOn(t, server)
-			tr.sql("CREATE TABLE t (id INT PRIMARY KEY, flag BOOLEAN NOT NULL, span TIME, doc JSON)")
+			tr.sql("CREATE TABLE t (id INT PRIMARY KEY, flag BOOLEAN NOT NULL, word VARCHAR(9) CHARSET cp1251, doc JSON)")
 			tr.catchUp()
 			tr.sql("INSERT INTO t VALUES (1, 0, NULL, JSON_OBJECT('n', 1, 'pad', REPEAT('x', 20)))")
 			tr.sql(obstacle.statements...)
@@ -118,32 +118,16 @@ func TestStopsAtWhatItCannotRead(t *testing.T) {
 				tr.expectStop(obstacle.word, tr.database+".t", "binlog.")
 				tr.expectRows("t", `[1,0,null,"{\"n\": 1, \"pad\": \"xxxxxxxxxxxxxxxxxxxx\"}"]`)
 			}
+			if name == "statement on a view" {
+				return
+			}
+			tr.sql("UPDATE t SET word = 'да'")
+			tr.expectStop("jetcdc resync FILE " + tr.database + ".t")
+			tr.resync("t")
+			tr.catchUp()
+			tr.expectMirroredInAnyOrder("t")
 		})
 	}
-}
-
-func TestServerRestartAndLostBinlog(t *testing.T) {
-	t.Parallel()
-	tr := newTrialWithServer(t, "--gtid-mode=ON", "--enforce-gtid-consistency=ON", "--binlog-row-metadata=FULL", "--tls-version=")
-	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, mood ENUM('😀', '🎉'))", "INSERT INTO t VALUES (1, '🎉')")
-	p := tr.run().awaitCaughtUp()
-	tr.must(tr.server.Restart())
-	tr.sql("INSERT INTO t VALUES (2, '😀')", "FLUSH BINARY LOGS", "INSERT INTO t VALUES (3, '🎉')")
-	p.awaitMirrored("t")
-	p.stop()
-
-	elsewhere := &trial{T: t, server: shared, database: tr.database, folder: tr.folder}
-	elsewhere.pipeline(settings{})
-	elsewhere.expectStop("is on the MySQL server", "jetcdc reset")
-	tr.pipeline(settings{source: []string{"jdbc.properties.sslMode: REQUIRED"}})
-	tr.expectStop("does not support TLS")
-	tr.pipeline(settings{})
-
-	tr.sql("DELETE FROM t WHERE id = 1", "FLUSH BINARY LOGS", "PURGE BINARY LOGS BEFORE NOW() + INTERVAL 1 DAY")
-	tr.expectStop("purged", "jetcdc reset")
-	tr.reset()
-	tr.catchUp()
-	tr.expectMirrored("t")
 }
 
 func TestAWarehouseThatHasLostCommits(t *testing.T) {
@@ -172,8 +156,9 @@ func TestATransactionThatWasCutMustComeAgain(t *testing.T) {
 	tr.sql("CREATE TABLE t (id INT PRIMARY KEY)")
 	tr.pipeline(settings{source: []string{followNew}})
 	tr.catchUp()
-	tr.sql("CREATE TABLE u AS SELECT REPEAT('x', 9000) AS pad, TIME '01:00' AS span UNION ALL SELECT REPEAT('y', 9000), TIME '25:00'", "INSERT INTO t VALUES (1), (2)")
-	tr.expectStop("not a time of day")
+	tr.sql("SET sql_mode = ''", "CREATE TABLE u (word VARCHAR(9) CHARSET cp1251) AS "+rig.Sequence(900)+"SELECT REPEAT('x', 9000) AS pad, IF(n < 900, x'41', x'98') AS word FROM numbers ORDER BY n",
+		"INSERT INTO t VALUES (1), (2)")
+	tr.expectStop("stand for no character")
 	tr.pipeline(settings{source: []string{followNew, "tables.exclude: ${db}.u"}})
 	tr.expectStop("only jetcdc reset")
 	tr.reset()
@@ -187,21 +172,31 @@ func TestCascadesAreNamed(t *testing.T) {
 	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY)", "CREATE TABLE child (id INT PRIMARY KEY, parent INT)")
 	p := tr.run().awaitCaughtUp()
 	tr.sql("ALTER TABLE child ADD CONSTRAINT orphans FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE")
+	if tr.server.Release == rig.MySQL9 {
+		tr.sql("INSERT INTO parent VALUES (1), (2)", "INSERT INTO child VALUES (1, 1), (2, 2)", "DELETE FROM parent WHERE id = 1")
+		if p.awaitMirrored("child"); strings.Contains(p.stderr.String(), "cascades") {
+			t.Error("a cascade that the server logs was warned of")
+		}
+		return
+	}
 	p.awaitLog("foreign key orphans cascades").stop()
 	tr.catchUp().awaitLog("foreign key orphans cascades")
+	if warnings := tr.tableStatus("child").Warnings; len(warnings) != 1 {
+		t.Errorf("the status has the warnings %q", warnings)
+	}
 }
 
 func TestAFailureIsReportedWhileAnotherProcessHasTheSink(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
 	tr.useNATS()
-	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, span TIME)")
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT)")
 	sinks := []*process{tr.start("run", "pipeline.yaml", "--stage", "sink"), tr.start("run", "pipeline.yaml", "--stage", "sink")}
 	for !strings.Contains(sinks[0].stderr.String()+sinks[1].stderr.String(), "standing by") {
 		time.Sleep(10 * time.Millisecond)
 	}
 	p := tr.run().awaitCaughtUp()
-	tr.sql("INSERT INTO t VALUES (1, '01:00')", "INSERT INTO t VALUES (2, '25:00')")
-	p.expectExit(1).expectLastLine("not a time of day")
-	tr.expectRows("t", `[1,"01:00:00"]`)
+	tr.sql("INSERT INTO t VALUES (1, 1)", "SET binlog_row_image = MINIMAL", "UPDATE t SET v = 2")
+	p.expectExit(1).expectLastLine("binlog_row_image")
+	tr.expectRows("t", "[1,1]")
 }

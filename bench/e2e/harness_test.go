@@ -3,6 +3,7 @@ package e2e
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -18,6 +19,7 @@ import (
 	"time"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
+	"github.com/jetcdc/jetcdc/deploy"
 )
 
 // patience only ends a test that hangs. No test measures time.
@@ -61,6 +63,22 @@ func runWithServers(m *testing.M) (err error) {
 	defer func() { err = errors.Join(err, shared.Stop()) }()
 	m.Run()
 	return nil
+}
+
+func onMariaDB() bool { return rig.ChosenRelease() == rig.MariaDB }
+
+func onlyOnMySQL(t *testing.T) {
+	if onMariaDB() {
+		t.Skip("MariaDB has no such feature")
+	}
+}
+
+// withGTIDs adds the flags that turn GTIDs on. MariaDB always has them.
+func withGTIDs(flags ...string) []string {
+	if onMariaDB() {
+		return append(flags, "--log-slave-updates")
+	}
+	return append(flags, "--gtid-mode=ON", "--enforce-gtid-consistency=ON")
 }
 
 // trial is one test's database, pipeline file and working folder.
@@ -111,6 +129,14 @@ func (tr *trial) must(err error) {
 func (tr *trial) sql(statements ...string) {
 	tr.Helper()
 	tr.must(tr.server.Exec(append([]string{"USE " + tr.database}, statements...)...))
+}
+
+// ask returns the one value of a query.
+func (tr *trial) ask(query string) string {
+	tr.Helper()
+	rows, err := tr.server.Query(strings.ReplaceAll(query, "${db}", tr.database))
+	tr.must(err)
+	return rows[0][0]
 }
 
 // settings are YAML that is added to a MySQL-to-Iceberg pipeline. In all of it, ${db} is the test's database.
@@ -203,6 +229,39 @@ func (tr *trial) reset() {
 	tr.start("reset", "pipeline.yaml", "--yes").expectExit(0)
 }
 
+// resync asks for a new copy of tables in the test's database.
+func (tr *trial) resync(selector string, flags ...string) {
+	tr.Helper()
+	tr.start(append([]string{"resync", "pipeline.yaml", tr.database + "." + selector}, flags...)...).expectExit(0)
+}
+
+func (tr *trial) status() (status deploy.Status) {
+	tr.Helper()
+	tr.must(json.Unmarshal([]byte(tr.start("status", "pipeline.yaml", "--json").expectExit(0).stdout.String()), &status))
+	return status
+}
+
+// tableStatus is zero for a table that the status does not list.
+func (tr *trial) tableStatus(name string) deploy.TableStatus {
+	tr.Helper()
+	for _, table := range tr.status().Tables {
+		if table.Table == tr.database+"."+name {
+			return table
+		}
+	}
+	return deploy.TableStatus{}
+}
+
+// eventually returns once the condition holds.
+func (tr *trial) eventually(what string, holds func() bool) {
+	tr.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			tr.Fatal("it never happened that ", what)
+		}
+	}
+}
+
 // expectStop runs the pipeline and wants it to fail with a last line that holds all the words.
 func (tr *trial) expectStop(words ...string) *process {
 	tr.Helper()
@@ -278,6 +337,11 @@ func (p *process) await(printed *output, texts ...string) *process {
 func (p *process) awaitLog(texts ...string) *process {
 	p.tr.Helper()
 	return p.await(&p.stderr, texts...)
+}
+
+func (p *process) awaitOutput(text string) *process {
+	p.tr.Helper()
+	return p.await(&p.stdout, text)
 }
 
 func (p *process) awaitCaughtUp() *process {

@@ -5,15 +5,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
-
-	"github.com/jetcdc/jetcdc/bench/rig"
 )
 
-// typeCases give a column type, its Iceberg type, and values as SQL with what PyIceberg must read.
-var typeCases = []struct {
+// typeCase gives a column type, its Iceberg type, and values as SQL with what PyIceberg must read.
+type typeCase struct {
 	column, iceberg string
 	values          []string
-}{
+}
+
+var typeCases = []typeCase{
 	{"BOOLEAN", "boolean", []string{"TRUE", "1", "0", "0"}},
 	{"TINYINT", "int", []string{"-128", "-128", "127", "127"}},
 	{"TINYINT(1) UNSIGNED", "int", []string{"255", "255"}},
@@ -67,6 +67,10 @@ func TestValuesAreTheSameOnEveryPath(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
 	const rows = 4
+	typeCases := slices.Clone(typeCases)
+	if onMariaDB() {
+		typeCases = slices.DeleteFunc(typeCases, func(c typeCase) bool { return c.column == "JSON" }) // it is only text there
+	}
 	columns, names, types := []string{"id INT PRIMARY KEY"}, []string{"id"}, []string{"int required"}
 	var inserted, want []string
 	for i, c := range typeCases {
@@ -135,30 +139,4 @@ func TestKeysOfEveryKind(t *testing.T) {
 	}
 	tr.catchUp()
 	tr.expectMirrored(tables...)
-}
-
-// The server is the test's own, since other pipelines would meet these commits without their rows.
-func TestTransactionsOfEveryKind(t *testing.T) {
-	t.Parallel()
-	tr := newTrialWithServer(t)
-	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, v TEXT)", "CREATE TABLE plain (id INT PRIMARY KEY) ENGINE = MyISAM")
-	prepare := func(xid string, id int) {
-		tr.sql("XA START '"+xid+"'", fmt.Sprintf("INSERT INTO t VALUES (%d, '%s')", id, xid), "XA END '"+xid+"'", "XA PREPARE '"+xid+"'")
-	}
-	tr.pipeline(settings{source: []string{"tables.exclude: ${db}.later"}})
-	tr.catchUp()
-	tr.sql("CREATE TABLE later (id INT PRIMARY KEY)", "XA START 'unread'", "INSERT INTO later VALUES (1)", "XA END 'unread'", "XA PREPARE 'unread'")
-	tr.catchUp()
-	tr.pipeline(settings{source: []string{"scan.newly-added-table.enabled: true"}})
-	prepare("kept", 1)
-	prepare("undone", 2)
-	tr.sql("XA START 'one'", "INSERT INTO t VALUES (3, 'one phase')", "XA END 'one'", "XA COMMIT 'one' ONE PHASE",
-		"BEGIN", "INSERT INTO t VALUES (4, 'saved')", "SAVEPOINT s", "INSERT INTO t VALUES (5, 'undone')", "ROLLBACK TO s", "COMMIT",
-		"INSERT INTO plain VALUES (1)",
-		"SET binlog_transaction_compression = ON", "INSERT INTO t "+rig.Sequence(300)+"SELECT 100 + n, REPEAT('y', 900) FROM numbers")
-	tr.catchUp()
-	tr.expectMirrored("t", "plain")
-	tr.sql("XA COMMIT 'kept'", "XA ROLLBACK 'undone'", "XA COMMIT 'unread'")
-	tr.catchUp()
-	tr.expectMirrored("t", "later")
 }

@@ -119,6 +119,7 @@ func (m *MySQL) Stop() error {
 	if m.exited != nil {
 		_ = m.process.Process.Kill() // fails only if it has exited
 		<-m.exited
+		m.exited = nil
 	}
 	return os.RemoveAll(m.folder)
 }

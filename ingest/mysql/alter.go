@@ -3,33 +3,38 @@ package mysql
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
-	"strings"
 
 	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 )
 
-func (r *reader) alter(s *ddl.Statement, id schema.ID, legible bool) error {
-	if t := r.followed(id); t != nil {
-		altered, err := s.Altered(t.Definition)
-		if !legible {
-			err = errors.New("the session's character set is not supported")
+func (r *reader) alter(s *loggedStatement, id schema.ID) (err error) {
+	switch t := r.followed(id); {
+	case t == nil:
+		if shadow := r.takeShadow(id); shadow != nil {
+			if altered, err := r.altered(s, shadow); err == nil {
+				r.keepShadow(id, altered.Table)
+			}
 		}
-		if err != nil {
-			return fmt.Errorf("cannot follow an ALTER TABLE of %s: %w; run jetcdc reset", id, err)
-		}
-		if err := r.applyAlteration(t, altered, s.Mode.Strict()); err != nil {
-			return err
-		}
-	} else if shadow := r.takeShadow(id); shadow != nil && legible {
-		if altered, err := s.Altered(shadow); err == nil {
-			r.keepShadow(id, altered.Table)
-		}
+	case t.SkipAlters > 0:
+		t.SkipAlters, r.remember = t.SkipAlters-1, true
+	default:
+		err = r.alterFollowed(s, t)
+	}
+	if err != nil {
+		return err
 	}
 	if name, exchanges := s.ExchangedWith(); exchanges && r.followed(r.idOf(name)) != nil {
-		return r.copyAgain(r.followed(r.idOf(name)), true)
+		return r.copyAgain(r.followed(r.idOf(name)), true, "its rows were exchanged with a partition's")
+	}
+	switch name, made, taken := s.Converted(); {
+	case made:
+		return r.create(s, r.idOf(name))
+	case taken:
+		return r.drop(r.idOf(name))
 	}
 	if name, renames := s.RenamedTo(); renames {
 		return r.rename(id, r.idOf(name))
@@ -37,43 +42,137 @@ func (r *reader) alter(s *ddl.Statement, id schema.ID, legible bool) error {
 	return nil
 }
 
-func (r *reader) applyAlteration(t *table, altered *ddl.Alteration, strict bool) error {
-	old, before := t.Definition, t.schema
-	var oldKey []string
-	for _, name := range altered.Table.Key {
-		oldKey = append(oldKey, altered.Origins[altered.Table.Index(name)])
+func (r *reader) altered(s *loggedStatement, before *ddl.Table) (*ddl.Alteration, error) {
+	altered, err := s.Altered(before)
+	switch {
+	case err != nil:
+		return nil, err
+	case !s.legible:
+		return nil, errors.New("its text is not valid in the session's character set")
+	case !r.types.canMap(altered.Table):
+		return nil, errors.New("it names a type that is unknown")
 	}
-	if !slices.Equal(oldKey, old.Key) {
-		return fmt.Errorf("the primary key of table %s changes from (%s) to (%s), which jetcdc cannot follow; drop its sink table and run jetcdc reset",
-			t.ID, strings.Join(old.Key, ", "), strings.Join(altered.Table.Key, ", "))
+	altered.Table = keepWidened(before, altered.Table, altered.Origins)
+	return altered, nil
+}
+
+func (r *reader) alterFollowed(s *loggedStatement, t *table) error {
+	altered, err := r.altered(s, t.Definition)
+	if err != nil && r.maySweep(t) {
+		slog.Warn("an ALTER TABLE cannot be followed, so the server will be asked for the definition", "table", t.ID, "cause", err)
+		return r.await(t, "an ALTER TABLE could not be followed")
 	}
-	landing := r.landing(t)
-	recopy, rowsMayLeave := r.judge(t, altered, strict)
-	for i, column := range before.Columns {
-		if j := slices.Index(altered.Origins, column.Name); j < 0 || altered.Table.Columns[j].Name != old.Columns[i].Name {
+	if err != nil {
+		return r.withRemedy(t, fmt.Errorf("cannot follow an ALTER TABLE of %s: %w", t.ID, err))
+	}
+	before, landing := t.schema, r.landing(t)
+	t.touched = r.cursor.At
+	recopy, rowsMayLeave := r.judge(t, altered, s.Mode.Strict())
+	for _, column := range before.Columns {
+		if j := slices.Index(altered.Origins, column.Name); j < 0 || altered.Table.Columns[j].Name != column.Name {
 			t.retire(column.Name)
 		}
 	}
-	if err := t.define(altered.Table, r.types); err != nil {
-		return err
+	if r.changesSinkKey(before, altered.Table, altered.Origins) {
+		recopy, rowsMayLeave = true, true
 	}
-	t.touched, r.remember = r.cursor.At, true
-	for _, change := range schema.Diff(before, t.schema, altered.Origins) {
-		change.Recopied = recopy && !landing.Log
-		if err := r.out.Change(change); err != nil {
-			return err
-		}
+	if err := r.reshape(t, altered.Table, altered.Origins, recopy); err != nil {
+		return err
 	}
 	if altered.RemovesRows && !landing.Truncates {
 		if err := r.markLoss(event.KeepHistory, t); err != nil {
 			return err
 		}
 	}
-	// A copy under way knows its place by the key, whose order a new definition may change.
-	if recopy || t.Ticket == r.cursor.Ticket && slices.ContainsFunc(altered.Redefined, t.schema.IsKey) {
-		return r.copyAgain(t, rowsMayLeave)
+	// A copy knows its place by the key, whose order a new definition may change.
+	reordered := changesKey(before, altered.Table, altered.Origins) || slices.ContainsFunc(altered.Redefined, t.schema.IsKey)
+	if recopy || reordered && (t.Ticket == r.cursor.Ticket || r.isAhead(t)) {
+		return r.copyAgain(t, rowsMayLeave, "an ALTER TABLE changed rows without logging them")
 	}
 	return nil
+}
+
+func changesKey(before *schema.Table, after *ddl.Table, origins []string) bool {
+	return !slices.EqualFunc(before.PrimaryKey, after.Key, func(was, now string) bool { return was == origins[after.Index(now)] })
+}
+
+// changesSinkKey is false where a rule gives the table a key of its own.
+func (r *reader) changesSinkKey(before *schema.Table, after *ddl.Table, origins []string) bool {
+	layout, err := r.types.schemaOf(before.ID, after)
+	if err != nil || !changesKey(before, after, origins) {
+		return false
+	}
+	was := r.landingOf(before).Key
+	return !slices.Equal(was, r.landingOf(layout).Key) || !slices.Equal(was, r.landingOf(keyless(before)).Key)
+}
+
+func keyless(layout *schema.Table) *schema.Table {
+	layout = layout.Clone()
+	layout.PrimaryKey = nil
+	return layout
+}
+
+// reshape gives a table that the sink knows a new definition, and puts out the changes that lead to it. Columns
+// change while the table has no key, since either key may name a column that the other definition lacks.
+func (r *reader) reshape(t *table, definition *ddl.Table, origins []string, recopied bool) error {
+	before := t.schema
+	if r.changesSinkKey(before, definition, origins) {
+		if len(r.landing(t).Peers) > 0 {
+			return fmt.Errorf("the primary key of table %s changes, and it is merged with other tables; give them all primary-keys in a transform rule, and run jetcdc reset", t.ID)
+		}
+		if !r.maySweep(t) {
+			return r.withRemedy(t, fmt.Errorf("the primary key of table %s changes, and its sink table keeps history that the new key may not tell apart", t.ID))
+		}
+	}
+	if err := r.define(t, definition); err != nil {
+		return err
+	}
+	r.remember = true
+	r.unholdPrepared(t.ID)
+	var changes []schema.Change
+	if !changesKey(before, definition, origins) {
+		changes = schema.Diff(before, t.schema, origins)
+	} else {
+		from, to := keyless(before), keyless(t.schema)
+		changes = slices.Concat([]schema.Change{{Kind: event.ChangeKey, Before: before, After: from, Prune: t.Prune}},
+			schema.Diff(from, to, origins), []schema.Change{{Kind: event.ChangeKey, Before: to, After: t.schema, Prune: t.Prune}})
+	}
+	for _, change := range changes {
+		change.Recopied = recopied && !r.landing(t).Log
+		if err := r.emit(change); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// widen gives a column the type that holds all that MySQL can store in it.
+func (r *reader) widen(t *table, narrow *narrowError) error {
+	wide := *t.Definition
+	wide.Columns = slices.Clone(wide.Columns)
+	wide.Columns[narrow.column].Widened = true
+	name := wide.Columns[narrow.column].Name
+	decisive := slices.Contains(r.landing(t).Decisive, name)
+	if err := r.reshape(t, &wide, t.schema.Names(), decisive); err != nil {
+		return err
+	}
+	slog.Warn("a column gets a wider type, for a value that its usual one cannot hold", "table", t.ID, "column", name, "type", t.schema.Columns[narrow.column].Type.Nullable().String())
+	if decisive {
+		return r.copyAgain(t, true, "the column "+name+" got a wider type")
+	}
+	return nil
+}
+
+// keepWidened returns the definition with those columns widened that were before, and have the same type.
+func keepWidened(before, after *ddl.Table, origins []string) *ddl.Table {
+	kept := *after
+	kept.Columns = slices.Clone(after.Columns)
+	for i, column := range kept.Columns {
+		if was := before.Index(origins[i]); was >= 0 && before.Columns[was].Type == column.Type {
+			kept.Columns[i].Widened = column.Widened || before.Columns[was].Widened
+		}
+	}
+	return &kept
 }
 
 // judge decides whether the sink can repeat what an ALTER TABLE has done to the rows, or the table is copied again.

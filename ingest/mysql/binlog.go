@@ -15,82 +15,204 @@ import (
 	"github.com/jetcdc/jetcdc/ingest"
 )
 
-// firstEventOffset follows a binlog file's magic number.
-const firstEventOffset = 4
+const (
+	// firstEventOffset follows a binlog file's magic number.
+	firstEventOffset = 4
+	// aside is the server id of a stream that only looks something up. It displaces no replica, and the server ends
+	// it at the end of the binlog.
+	aside = 0
+
+	// Places in an event's header.
+	typeAt, sizeAt, endAt = 4, 9, 13
+)
+
+var errDamaged = errors.New("an event is damaged")
 
 // binlogStream is a connection on which the server sends its binlog. Events are pulled, so nothing is read ahead
 // and nothing reconnects behind the checkpoint's back, as the library's own syncer would.
 type binlogStream struct {
-	conn   *connection
-	parser *replication.BinlogParser
-	// undecoded holds the rows of row events, which are decoded only if their table is followed.
-	undecoded map[*replication.RowsEvent][]byte
-	// changes is room for the rows of one event.
-	changes []byte
+	conn      *connection
+	parser    *replication.BinlogParser
+	checksums bool
+	payload   payload
+
+	// at is where the last event ends, and fileCreated tells its file from a later one of the same name.
+	at          position
+	fileCreated uint32
+	tx          transaction
+	// rows are those of the last row event, which are decoded only if their table is followed.
+	rows []byte
+	// packed are the COMPRESSED columns of MariaDB's tables, by table id.
+	packed map[uint64][]int
 }
 
-func (s *Source) dump(ctx context.Context, from position) (*binlogStream, error) {
-	if from.Offset > math.MaxUint32 {
-		return nil, fmt.Errorf("the position %s lies beyond 4 GiB in its file, where MySQL cannot resume; run jetcdc reset", from)
-	}
+// dump opens a stream whose next event is the one at the position.
+func (s *Source) dump(ctx context.Context, from position, serverID uint32) (*binlogStream, error) {
 	conn, err := s.connect(ctx)
 	if err != nil {
 		return nil, err
 	}
-	b := &binlogStream{conn: conn, parser: replication.NewBinlogParser(), undecoded: map[*replication.RowsEvent][]byte{}}
-	conn.socket.silence = 3 * s.heartbeat
-	b.parser.SetFlavor(mysql.MySQLFlavor)
-	b.parser.SetVerifyChecksum(true)
+	conn.socket.isBusy = nil // an idle server sends heartbeats
+	b := &binlogStream{conn: conn, parser: replication.NewBinlogParser(), at: from, packed: map[uint64][]int{}}
+	// The protocol has only 32 bits for the offset, so a place beyond them is reached by reading up to it.
+	if from.Offset > math.MaxUint32 {
+		b.at.Offset = firstEventOffset
+	}
+	if b.parser.SetFlavor(mysql.MySQLFlavor); conn.mariaDB {
+		b.parser.SetFlavor(mysql.MariaDBFlavor)
+	}
 	b.parser.SetTimestampStringLocation(time.UTC)
 	b.parser.SetRenderJSONAsMySQLText(true)
 	b.parser.SetRowsEventDecodeFunc(func(rows *replication.RowsEvent, data []byte) error {
 		headerSize, err := rows.DecodeHeader(data)
-		b.undecoded[rows] = data[headerSize:]
+		b.rows = data[headerSize:]
 		return err
 	})
-	// NONE is for the first event, which comes before the file's own format says whether there are checksums.
-	err = conn.exec(fmt.Sprintf(`SET @source_binlog_checksum = 'NONE', @master_binlog_checksum = 'NONE',
-		@source_heartbeat_period = %[1]d, @master_heartbeat_period = %[1]d`, s.heartbeat.Nanoseconds()))
-	if err == nil {
-		const packetHeader, noFlags = "\x00\x00\x00\x00", 0
-		request := binary.LittleEndian.AppendUint32(append([]byte(packetHeader), mysql.COM_BINLOG_DUMP), uint32(from.Offset))
-		request = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint16(request, noFlags), s.serverID)
-		conn.ResetSequence()
-		err = classify(conn.WritePacket(append(request, from.File...)))
+	err = b.request(serverID, s.heartbeat)
+	for described := false; err == nil && !described; {
+		var next *replication.BinlogEvent
+		next, err = b.next()
+		described = err == nil && next.Header.EventType == replication.FORMAT_DESCRIPTION_EVENT
+	}
+	for err == nil && b.at.before(from) {
+		_, err = b.read()
+		b.payload.end()
 	}
 	if err != nil {
-		conn.close()
+		b.close()
 		return nil, err
 	}
 	return b, nil
 }
 
-func (b *binlogStream) next() (*replication.BinlogEvent, error) {
-	packet, err := b.conn.ReadPacket()
-	switch {
-	case err != nil:
-		return nil, classify(err)
-	case len(packet) > 0 && packet[0] == mysql.ERR_HEADER:
-		return nil, explainDumpError(b.conn.HandleErrorPacket(packet))
-	case len(packet) == 0 || packet[0] != mysql.OK_HEADER:
-		return nil, fmt.Errorf("%w: the server has stopped sending its binlog", ingest.ErrInterrupted)
+func (b *binlogStream) request(serverID uint32, heartbeat time.Duration) error {
+	// NONE is for the first event, which comes before the file's own format says whether there are checksums.
+	err := b.conn.exec(fmt.Sprintf(`SET @source_binlog_checksum = 'NONE', @master_binlog_checksum = 'NONE', @mariadb_slave_capability = 4,
+		@source_heartbeat_period = %[1]d, @master_heartbeat_period = %[1]d`, heartbeat.Nanoseconds()))
+	if err != nil {
+		return err
 	}
-	parsed, err := b.parser.Parse(packet[1:])
+	const packetHeader, noFlags = "\x00\x00\x00\x00", 0
+	request := binary.LittleEndian.AppendUint32(append([]byte(packetHeader), mysql.COM_BINLOG_DUMP), uint32(b.at.Offset))
+	request = binary.LittleEndian.AppendUint32(binary.LittleEndian.AppendUint16(request, noFlags), serverID)
+	b.conn.ResetSequence()
+	return classify(b.conn.WritePacket(append(request, b.at.File...)))
+}
+
+func (b *binlogStream) close() {
+	b.payload.close()
+	b.conn.close()
+}
+
+// next returns the next event, and brings at and tx up to it. A compressed transaction gives the events inside it.
+func (b *binlogStream) next() (*replication.BinlogEvent, error) {
+	before := b.at
+	raw, err := b.nextRaw()
+	if err != nil {
+		return nil, err
+	}
+	if b.conn.mariaDB && replication.EventType(raw[typeAt]) == replication.TABLE_MAP_EVENT {
+		b.unpackTableMap(raw[replication.EventHeaderSize:])
+	}
+	parsed, err := b.parser.Parse(raw)
 	if fault := (*replication.EventError)(nil); errors.As(err, &fault) {
 		err = errors.New(fault.Err) // the whole error would print the event's rows
 	}
 	if err != nil {
-		return nil, fmt.Errorf("cannot read the binlog: %w; run jetcdc reset to copy everything again", err)
+		return nil, unreadable(err)
 	}
+	switch body := parsed.Event.(type) {
+	case *replication.RotateEvent:
+		if file := string(body.NextLogName); file != b.at.File {
+			b.at, b.fileCreated = position{File: file, Offset: body.Position}, 0
+		}
+	case *replication.FormatDescriptionEvent:
+		b.checksums, b.fileCreated = body.ChecksumAlgorithm == replication.BINLOG_CHECKSUM_ALG_CRC32, parsed.Header.Timestamp
+		b.at.Offset = max(b.at.Offset, uint64(parsed.Header.LogPos))
+	}
+	b.tx.follow(parsed, before)
 	return parsed, nil
 }
 
+func unreadable(cause error) error {
+	return fmt.Errorf("cannot read the binlog: %w; run jetcdc reset to copy everything again", cause)
+}
+
+func (b *binlogStream) nextRaw() (raw []byte, err error) {
+	for raw == nil && err == nil {
+		if !b.payload.isOpen {
+			raw, err = b.read()
+		} else if raw, err = b.payload.next(b.checksums); err != nil {
+			err = unreadable(err)
+		}
+	}
+	return raw, err
+}
+
+// read takes an event from the server. For a compressed transaction it opens the payload, and returns nil.
+func (b *binlogStream) read() ([]byte, error) {
+	arrival := arrival{spill: &b.payload.spill}
+	if err := b.conn.ReadPacketTo(&arrival); err != nil {
+		if arrival.failure != nil {
+			return nil, arrival.failure
+		}
+		return nil, classify(err)
+	}
+	switch packet := arrival.bytes; {
+	case len(packet) > 0 && packet[0] == mysql.ERR_HEADER:
+		return nil, explainDumpError(b.conn.HandleErrorPacket(packet))
+	case len(packet) <= replication.EventHeaderSize || packet[0] != mysql.OK_HEADER:
+		return nil, fmt.Errorf("%w: the server has stopped sending its binlog", ingest.ErrInterrupted)
+	}
+	raw := arrival.bytes[1:]
+	kind := replication.EventType(raw[typeAt])
+	// A checksum, run over itself too, always leaves this.
+	const intact = 0x2144df1c
+	if b.checksums && kind != replication.FORMAT_DESCRIPTION_EVENT && arrival.checksum != intact {
+		return nil, unreadable(errDamaged)
+	}
+	switch end := uint64(binary.LittleEndian.Uint32(raw[endAt:])); {
+	case kind == replication.HEARTBEAT_EVENT, kind == replication.HEARTBEAT_LOG_EVENT_V2, kind == replication.ROTATE_EVENT, kind == replication.FORMAT_DESCRIPTION_EVENT:
+	case end == 0:
+		b.at.Offset += uint64(binary.LittleEndian.Uint32(raw[sizeAt:]))
+	default:
+		b.at.Offset += (end - b.at.Offset) & math.MaxUint32 // the header has only the low 32 bits
+	}
+	if kind != replication.TRANSACTION_PAYLOAD_EVENT {
+		return raw, nil
+	}
+	if err := b.payload.open(raw[replication.EventHeaderSize:]); err != nil {
+		return nil, unreadable(err)
+	}
+	return nil, nil
+}
+
+// scan shows visit each event before a position, until it returns false.
+func (s *Source) scan(ctx context.Context, from, to position, visit func(*binlogStream, *replication.BinlogEvent) (more bool, err error)) error {
+	b, err := s.dump(ctx, from, aside)
+	if err != nil {
+		return err
+	}
+	defer b.close()
+	for more := true; more && (b.at.before(to) || b.tx.open); {
+		next, err := b.next()
+		if err != nil {
+			return err
+		}
+		if more, err = visit(b, next); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func explainDumpError(err error) error {
+	const sameIDOnMariaDB = 4052
 	switch {
+	case isError(err, sameIDOnMariaDB), strings.Contains(err.Error(), "same server_uuid/server_id"):
+		return errors.New("another replica reads the binlog with the same server-id; give each its own, or remove server-id to get a random one")
 	case !isError(err, mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG):
 		return classify(err)
-	case strings.Contains(err.Error(), "same server_uuid/server_id"):
-		return errors.New("another replica reads the binlog with the same server-id; give each its own, or remove server-id to get a random one")
 	default:
 		return fmt.Errorf("the server cannot send its binlog from here (%w); if the file was purged, raise binlog_expire_logs_seconds, and run jetcdc reset to copy everything again", rootCause(err))
 	}

@@ -3,6 +3,7 @@ package mysql
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -18,6 +19,8 @@ type listing struct {
 	ddl.Table
 	rows    int64
 	rowSize int64
+	// laterAlters counts the statements after the cursor that the definition already has.
+	laterAlters int
 }
 
 func compareIDs(a, b schema.ID) int {
@@ -32,7 +35,7 @@ func whereTable(id schema.ID) string {
 
 // tableIDs returns every table that the user can see.
 func (s *server) tableIDs() ([]schema.ID, error) {
-	rows, err := s.conn.query("SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE = 'BASE TABLE'")
+	rows, err := s.conn.query("SELECT TABLE_SCHEMA, TABLE_NAME FROM information_schema.TABLES WHERE TABLE_TYPE IN ('BASE TABLE', 'SYSTEM VERSIONED')")
 	ids := make([]schema.ID, len(rows))
 	for i, row := range rows {
 		ids[i] = schema.ID{Schema: row[0], Name: row[1]}
@@ -49,7 +52,7 @@ func (s *server) list(ids []schema.ID) (map[schema.ID]*listing, error) {
 	}
 	for database, names := range byDatabase {
 		where := fmt.Sprintf("TABLE_SCHEMA = %s AND TABLE_NAME IN (%s)", quoteText(database), strings.Join(names, ", "))
-		rows, err := s.conn.query("SELECT TABLE_NAME, TABLE_COLLATION, TABLE_COMMENT, TABLE_ROWS, AVG_ROW_LENGTH FROM information_schema.TABLES WHERE " + where)
+		rows, err := s.conn.query("SELECT TABLE_NAME, TABLE_COLLATION, TABLE_COMMENT, TABLE_ROWS, AVG_ROW_LENGTH, TABLE_TYPE FROM information_schema.TABLES WHERE " + where)
 		if err != nil {
 			return nil, err
 		}
@@ -63,13 +66,16 @@ func (s *server) list(ids []schema.ID) (map[schema.ID]*listing, error) {
 		}
 		for _, row := range rows {
 			charset, _, _ := strings.Cut(row[1], "_")
-			found := &listing{Table: ddl.Table{Columns: columns[row[0]], Charset: charsetName(charset), Comment: row[2]}}
+			found := &listing{Table: ddl.Table{Columns: columns[row[0]], Charset: charsetName(charset), Comment: row[2], Versioned: row[5] == "SYSTEM VERSIONED"}}
 			found.rows, _ = strconv.ParseInt(row[3], 10, 64)
 			found.rowSize, _ = strconv.ParseInt(row[4], 10, 64)
-			listings[schema.ID{Schema: database, Name: row[0]}] = found
+			// MariaDB compares these names without regard to case.
+			if slices.Contains(names, quoteText(row[0])) {
+				listings[schema.ID{Schema: database, Name: row[0]}] = found
+			}
 		}
 		for _, key := range keys {
-			if found := listings[schema.ID{Schema: database, Name: key[0]}]; found != nil {
+			if found := listings[schema.ID{Schema: database, Name: key[0]}]; found != nil && found.Index(key[1]) >= 0 && !found.Columns[found.Index(key[1])].RowEnd {
 				found.Key = append(found.Key, key[1])
 			}
 		}
@@ -80,20 +86,26 @@ func (s *server) list(ids []schema.ID) (map[schema.ID]*listing, error) {
 // columns returns the columns of the tables that match a condition, by table name.
 func (c *connection) columns(where string) (map[string][]ddl.Column, error) {
 	rows, err := c.query(`SELECT TABLE_NAME, COLUMN_NAME, COLUMN_TYPE, CHARACTER_SET_NAME, IS_NULLABLE, EXTRA, COLUMN_COMMENT,
-		COLUMN_DEFAULT, COLUMN_DEFAULT IS NULL FROM information_schema.COLUMNS WHERE ` + where + " ORDER BY ORDINAL_POSITION")
+		COLUMN_DEFAULT, COLUMN_DEFAULT IS NULL, GENERATION_EXPRESSION FROM information_schema.COLUMNS WHERE ` + where + " ORDER BY ORDINAL_POSITION")
 	if err != nil {
 		return nil, err
 	}
 	columns := map[string][]ddl.Column{}
 	for _, row := range rows {
-		column, err := ddl.ParseType(row[2])
+		definition := row[2]
+		if c.mariaDB && row[8] == "0" {
+			definition += " DEFAULT " + row[7] // it lists a default as SQL
+		}
+		column, err := ddl.ParseType(definition, c.dialect())
 		if err != nil {
 			return nil, fmt.Errorf("table %s has the type %s: %w", row[0], row[2], err)
 		}
 		extra := strings.ToUpper(row[5])
 		column.Name, column.Charset, column.NotNull, column.Comment = row[1], charsetName(row[3]), row[4] == "NO", row[6]
 		column.AutoIncrement, column.Generated = strings.Contains(extra, "AUTO_INCREMENT"), strings.Contains(extra, " GENERATED")
-		if column.Computed = strings.Contains(extra, "DEFAULT_GENERATED"); !column.Computed && row[8] == "0" {
+		if c.mariaDB {
+			column.RowEnd = row[9] == "ROW END"
+		} else if column.Computed = strings.Contains(extra, "DEFAULT_GENERATED"); !column.Computed && row[8] == "0" {
 			column.Default = &row[7]
 		}
 		columns[row[0]] = append(columns[row[0]], column)
@@ -111,52 +123,56 @@ func sameLayout(a, b []ddl.Column) bool {
 	})
 }
 
-// asListed shows a label as information_schema does, which has no room for characters such as emoji.
-func asListed(label string) string {
-	return strings.Map(func(r rune) rune {
-		if r > 0xffff {
-			return '?'
-		}
-		return r
-	}, label)
-}
-
 // listAt returns a visible position, with the definitions that the wanted tables have there. It reads them before
 // and after taking the position, until they agree.
-func (s *server) listAt(ctx context.Context, wanted func(schema.ID) bool) (at position, listings map[schema.ID]*listing, err error) {
+func (r *reader) listAt(ctx context.Context, wanted func(schema.ID) bool) (at position, listings map[schema.ID]*listing, err error) {
 	same := func(a, b *listing) bool { return sameLayout(a.Columns, b.Columns) && slices.Equal(a.Key, b.Key) }
+	var unrevealed error
 	for {
-		ids, err := s.tableIDs()
+		ids, err := r.server.tableIDs()
 		if err != nil {
 			return at, nil, err
 		}
-		again, err := s.list(slices.DeleteFunc(ids, func(id schema.ID) bool { return !wanted(id) }))
-		if err != nil || listings != nil && maps.EqualFunc(listings, again, same) {
-			return at, listings, err
+		for _, id := range ids {
+			r.existing[id] = true
+		}
+		again, err := r.server.list(slices.DeleteFunc(ids, func(id schema.ID) bool { return !wanted(id) }))
+		if err != nil {
+			return at, nil, err
+		}
+		if listings != nil && maps.EqualFunc(listings, again, same) {
+			return at, listings, unrevealed
 		}
 		listings = again
-		if at, err = s.visiblePosition(ctx); err != nil {
+		if unrevealed = r.server.revealLabels(listings); unrevealed != nil && !errors.Is(unrevealed, errDefinitionMoved) {
+			return at, nil, unrevealed
+		}
+		if at, err = r.server.visiblePosition(ctx); err != nil {
 			return at, nil, err
 		}
 	}
 }
 
-// databaseCharset is the default that a database has now. Row events correct it if it had another.
-func (s *server) databaseCharset(database string) (string, error) {
-	rows, err := s.conn.query("SELECT DEFAULT_CHARACTER_SET_NAME FROM information_schema.SCHEMATA WHERE SCHEMA_NAME = " + quoteText(database))
-	if len(rows) == 0 {
-		return "utf8mb4", err
+// databaseCharsets returns the defaults of the databases that match a condition.
+func (s *server) databaseCharsets(where string) (map[string]string, error) {
+	rows, err := s.conn.query("SELECT SCHEMA_NAME, DEFAULT_CHARACTER_SET_NAME FROM information_schema.SCHEMATA WHERE " + where)
+	charsets := map[string]string{}
+	for _, row := range rows {
+		charsets[row[0]] = charsetName(row[1])
 	}
-	return charsetName(rows[0][0]), nil
+	return charsets, err
 }
 
 // warnOfCascades names the foreign keys through which rows change without a trace in the binlog.
 func (r *reader) warnOfCascades() error {
+	if r.server.logsCascades {
+		return nil
+	}
 	rows, err := r.conn.query(`SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS
 		WHERE DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL')`)
 	for _, row := range rows {
-		if id := (schema.ID{Schema: row[0], Name: row[1]}); r.followed(id) != nil {
-			r.warnOnce("MySQL 8 does not log the rows that the foreign key "+row[2]+" cascades to, so the sink will miss those changes", id)
+		if t := r.byID[schema.ID{Schema: row[0], Name: row[1]}]; t != nil && (t.Definition != nil || t.Awaited) {
+			t.warn("the server does not log the rows that the foreign key " + row[2] + " cascades to, so the sink misses those changes until a resync")
 		}
 	}
 	return err

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,41 +16,62 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/jetcdc/jetcdc/ingest"
-)
-
-type tlsMode string
-
-const (
-	tlsDisabled  tlsMode = "DISABLED"
-	tlsPreferred tlsMode = "PREFERRED"
-	tlsRequired  tlsMode = "REQUIRED"
-	tlsVerified  tlsMode = "VERIFY_IDENTITY"
+	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
 )
 
 // sessionSettings make a query return what the binlog would, whatever the server's defaults, and keep the server
 // waiting while the pipeline is full.
-const sessionSettings = `SET time_zone = '+00:00', character_set_results = NULL, sql_mode = 'ALLOW_INVALID_DATES',
-	autocommit = 1, transaction_isolation = 'REPEATABLE-READ', sql_select_limit = 18446744073709551615, sql_big_selects = 1,
-	max_execution_time = 0, net_write_timeout = 2147483, wait_timeout = 2147483, information_schema_stats_expiry = 0`
+const sessionSettings = `SET NAMES utf8mb4, character_set_results = NULL, time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', autocommit = 1,
+	sql_select_limit = 18446744073709551615, sql_big_selects = 1, net_write_timeout = 2147483, wait_timeout = 2147483, `
+
+const (
+	mySQLSettings = `transaction_isolation = 'REPEATABLE-READ', max_execution_time = 0, information_schema_stats_expiry = 0,
+		cte_max_recursion_depth = 65536 /*!80030 , show_gipk_in_create_table_and_information_schema = ON */`
+	mariaDBSettings = "tx_isolation = 'REPEATABLE-READ', max_statement_time = 0, system_versioning_asof = DEFAULT"
+)
 
 // connection is a session with the server. It is cut when the context that opened it ends.
 type connection struct {
 	*client.Conn
 	socket  *watchedSocket
 	unwatch func() bool
+	mariaDB bool
 }
 
 // watchedSocket has a deadline that only silence reaches, however large a packet is.
 type watchedSocket struct {
 	net.Conn
 	silence time.Duration
+	// isBusy tells a query that takes long from a connection that is dead.
+	isBusy func() bool
 }
 
 func (s *watchedSocket) Read(p []byte) (int, error) {
-	if s.silence > 0 {
-		_ = s.SetReadDeadline(time.Now().Add(s.silence)) // fails only if Read will
+	for {
+		if s.silence > 0 {
+			_ = s.SetReadDeadline(time.Now().Add(s.silence)) // fails only if Read will
+		}
+		n, err := s.Conn.Read(p)
+		switch {
+		case s.silence == 0 || !errors.Is(err, os.ErrDeadlineExceeded):
+			return n, err
+		case s.isBusy == nil || !s.isBusy():
+			return n, fmt.Errorf("the server has been silent for %s, which is three heartbeats", s.silence)
+		}
 	}
-	return s.Conn.Read(p)
+}
+
+// isBusy asks on a new connection whether a session is at work. One that only waits to send is not.
+func (s *Source) isBusy(ctx context.Context, session uint32) bool {
+	conn, err := s.dial(ctx, time.Now().Add(s.connectTimeout), s.tls.mode)
+	if err != nil {
+		return isError(err, mysql.ER_USER_LIMIT_REACHED, mysql.ER_TOO_MANY_USER_CONNECTIONS)
+	}
+	defer conn.close()
+	conn.socket.silence = s.connectTimeout
+	rows, _ := conn.query(fmt.Sprintf(`SELECT 1 FROM information_schema.PROCESSLIST
+		WHERE ID = %d AND COMMAND <> 'Sleep' AND COALESCE(STATE, '') NOT IN ('Sending to client', 'Writing to net')`, session))
+	return len(rows) > 0
 }
 
 func (s *Source) address() string {
@@ -59,19 +81,20 @@ func (s *Source) address() string {
 func (s *Source) connect(ctx context.Context) (*connection, error) {
 	const pause = 300 * time.Millisecond
 	deadline := time.Now().Add(s.connectTimeout)
-	conn, err := s.dial(ctx, deadline, s.tls)
+	conn, err := s.dial(ctx, deadline, s.tls.mode)
 	for retries := s.connectRetries; err != nil && retries > 0 && !isRefusal(err) && time.Until(deadline) > pause && ctx.Err() == nil; retries-- {
 		time.Sleep(pause)
-		conn, err = s.dial(ctx, deadline, s.tls)
+		conn, err = s.dial(ctx, deadline, s.tls.mode)
 	}
 	switch {
 	case err == nil:
 		s.reached = true
+		conn.socket.silence, conn.socket.isBusy = 3*s.heartbeat, func() bool { return s.isBusy(ctx, conn.GetConnectionID()) }
 		return conn, conn.prepareSession()
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case isError(err, mysql.ER_ACCESS_DENIED_ERROR):
-		return nil, fmt.Errorf("MySQL at %s refused the user %q; check username and password", s.address(), s.user)
+		return nil, fmt.Errorf("MySQL at %s refused the user %q; check username and password, and whether the account requires TLS or a client certificate", s.address(), s.user)
 	case isRefusal(err):
 		return nil, fmt.Errorf("MySQL at %s refused the connection (%w); check the user's account and jdbc.properties.sslMode", s.address(), rootCause(err))
 	case s.reached:
@@ -99,8 +122,7 @@ func (s *Source) dial(ctx context.Context, deadline time.Time, mode tlsMode) (*c
 	dialed := func(context.Context, string, string) (net.Conn, error) { return conn.socket, nil }
 	conn.Conn, err = client.ConnectWithDialer(ctx, "tcp", s.address(), s.user, s.password, "", dialed, func(c *client.Conn) error {
 		if mode != tlsDisabled {
-			// As in MySQL's own clients, only the strictest mode checks the certificate.
-			c.SetTLSConfig(&tls.Config{ServerName: s.host, InsecureSkipVerify: mode != tlsVerified, MinVersion: tls.VersionTLS12})
+			c.SetTLSConfig(s.tls.config(strings.TrimSpace(s.host)))
 		}
 		return nil
 	})
@@ -114,16 +136,28 @@ func (s *Source) dial(ctx context.Context, deadline time.Time, mode tlsMode) (*c
 }
 
 func (c *connection) prepareSession() error {
-	version := c.GetServerVersion()
-	if major, _ := strconv.Atoi(strings.Split(version, ".")[0]); major < 8 || strings.Contains(version, "MariaDB") {
-		c.close()
-		return fmt.Errorf("the server is version %s, and jetcdc needs MySQL 8.0 or later", version)
+	version := strings.TrimPrefix(c.GetServerVersion(), "5.5.5-") // MariaDB's disguise for old clients
+	var major, minor int
+	_, _ = fmt.Sscanf(version, "%d.%d", &major, &minor) // what is no version stays 0
+	settings, oldest := mySQLSettings, 800
+	if c.mariaDB = strings.Contains(version, "MariaDB"); c.mariaDB {
+		settings, oldest = mariaDBSettings, 1011
 	}
-	err := c.exec(sessionSettings)
+	err := fmt.Errorf("the server is version %s, and jetcdc needs MySQL 8.0 or MariaDB 10.11, or later", version)
+	if 100*major+minor >= oldest {
+		err = c.exec(sessionSettings + settings)
+	}
 	if err != nil {
 		c.close()
 	}
 	return err
+}
+
+func (c *connection) dialect() ddl.Mode {
+	if c.mariaDB {
+		return ddl.MariaDB
+	}
+	return 0
 }
 
 func (c *connection) close() {
@@ -169,13 +203,13 @@ func isError(err error, codes ...uint16) bool {
 
 // classify marks the failures that may pass, and says how to mend a missing privilege.
 func classify(err error) error {
-	const sessionKilled, idleTooLong = 3169, 4031
+	const sessionKilled, idleTooLong, killedOnMariaDB = 3169, 4031, 1927
 	var refusal *mysql.MyError
 	switch {
 	case err == nil:
 		return nil
 	case !errors.As(err, &refusal), isError(err, mysql.ER_SERVER_SHUTDOWN, mysql.ER_QUERY_INTERRUPTED, mysql.ER_CON_COUNT_ERROR,
-		mysql.ER_LOCK_WAIT_TIMEOUT, mysql.ER_LOCK_DEADLOCK, sessionKilled, idleTooLong):
+		mysql.ER_LOCK_WAIT_TIMEOUT, mysql.ER_LOCK_DEADLOCK, sessionKilled, idleTooLong, killedOnMariaDB):
 		return fmt.Errorf("%w: MySQL: %w", ingest.ErrInterrupted, rootCause(err))
 	case isError(err, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR, mysql.ER_ACCESS_DENIED_ERROR):
 		return fmt.Errorf("%w; GRANT SELECT, SHOW DATABASES, REPLICATION CLIENT, REPLICATION SLAVE ON *.* to the user", refusal)

@@ -1,28 +1,24 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"strings"
+	"math"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+	"golang.org/x/time/rate"
 
-	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 )
 
-const (
-	// pieceSize is how many bytes of copied rows make a transaction.
-	pieceSize = 480 << 10
-	// chunkMemory is about the most that a chunk may take.
-	chunkMemory = 16 << 20
-	// chunksPerRound is how many chunks are read before the binlog has its turn.
-	chunksPerRound = 32
-)
+// Here is the queue of copies. Tables leave it in order, so the cursor needs only one table's place.
+
+// roundLength is how long a copy goes on before the binlog has its turn.
+const roundLength = time.Second
 
 // copyState is how far the copy of one table has come.
 type copyState struct {
@@ -33,99 +29,140 @@ type copyState struct {
 	Attempting bool `msgpack:"attempting,omitempty"`
 }
 
-// piece is copied rows, and the key of the last.
-type piece struct {
-	changes []byte
-	count   int
-	lastKey []string
-}
-
 var errDefinitionMoved = errors.New("the table's definition is not the tracked one")
 
-// enqueueCopy puts a table at the end of the queue of copies. A copy of it that is under way starts again.
+// newThrottle lets a tenth of a second's rows pass at once, so that no wait keeps the binlog from its turn.
+func (s *Source) newThrottle() *rate.Limiter {
+	if s.rowsPerSecond == 0 {
+		return rate.NewLimiter(rate.Inf, math.MaxInt32)
+	}
+	return rate.NewLimiter(rate.Limit(s.rowsPerSecond), max(1, s.rowsPerSecond/10))
+}
+
+// enqueueCopy puts a table at the end of the queue. A copy of it that is under way starts again.
 func (r *reader) enqueueCopy(t *table) error {
 	r.memory.LastTicket++
-	t.Ticket, r.remember = r.memory.LastTicket, true
-	return r.mark(event.CopyBegin, t)
+	t.Ticket, t.Unswept, r.remember, r.workAdded = r.memory.LastTicket, t.Unswept && !t.Prune, true, true
+	return r.emit(schema.Change{Kind: event.CopyBegin, Before: t.schema, After: t.schema, Prune: t.Prune})
 }
 
 // copyAgain mends a table whose rows have changed without being logged. If some may have to leave the sink, the
 // tables that are merged with it are copied too, since only then are stale rows swept.
-func (r *reader) copyAgain(t *table, rowsMayLeave bool) error {
+func (r *reader) copyAgain(t *table, rowsMayLeave bool, cause string) error {
 	landing := r.landing(t)
-	switch {
-	case landing.Log:
+	if landing.Log && !t.Prune {
 		return nil
-	case landing.Keyless && len(landing.Peers) > 0:
-		return fmt.Errorf("the rows of table %s changed without being logged, and it is merged with other tables without a key, so it cannot be copied alone; run jetcdc reset", t.ID)
 	}
-	slog.Info("rows changed without being logged, so the table is copied again", "table", t.ID)
+	if len(landing.Key) == 0 && !r.maySweep(t) && t.Ticket < r.cursor.Ticket {
+		return r.withRemedy(t, fmt.Errorf("table %s must be copied again (%s), which would double rows in its sink table, since that has no key and holds other rows too", t.ID, cause))
+	}
+	slog.Info("the table is copied again", "table", t.ID, "cause", cause)
 	for _, id := range landing.Peers {
-		if peer := r.followed(id); peer != nil && rowsMayLeave {
+		if peer := r.followed(id); peer != nil && (rowsMayLeave || t.Prune) {
+			peer.Cause, peer.Prune = "it is merged with "+t.ID.String(), peer.Prune || t.Prune
 			if err := r.enqueueCopy(peer); err != nil {
 				return err
 			}
+		} else if t.Prune {
+			r.byID[id].Unswept = false
 		}
 	}
+	t.Cause = cause
 	return r.enqueueCopy(t)
 }
 
-func (r *reader) needsPinnedCopy(t *table) bool {
-	return len(t.Definition.Key) == 0 || r.landing(t).Keyless
+// isAhead reports whether the table has chunks that the binlog has not been read past.
+func (r *reader) isAhead(t *table) bool {
+	return r.cursor.Ahead != 0 && r.cursor.Ahead <= t.Ticket && t.Ticket <= r.cursor.Ticket
+}
+
+// mendCopies starts again those that the last run has left unsound.
+func (r *reader) mendCopies() error {
+	if err := r.abortAttempt(); err != nil {
+		return err
+	}
+	for _, t := range r.memory.Tables {
+		var err error
+		switch {
+		case t.Definition == nil:
+		case r.cursor.Moved && r.isAhead(t) && !r.needsPinnedCopy(t):
+			err = r.copyAgain(t, true, "its last chunks came from another server")
+		case r.cursor.Unsettled != nil && *r.cursor.Unsettled == t.ID:
+			err = r.copyAgain(t, true, "the end of its last copy was cut short")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	r.cursor.Moved, r.cursor.Unsettled = false, nil
+	return nil
+}
+
+// firstFrom returns the first table in the queue from a ticket on, or nil.
+func (r *reader) firstFrom(ticket int) (first *table) {
+	for _, t := range r.memory.Tables {
+		if t.Ticket >= ticket && (first == nil || t.Ticket < first.Ticket) {
+			first = t
+		}
+	}
+	return first
 }
 
 // nextToCopy moves the cursor to the first table in the queue, and returns it, or nil.
-func (r *reader) nextToCopy() (next *table) {
-	for _, t := range r.memory.Tables {
-		if t.Ticket >= r.cursor.Ticket && (next == nil || t.Ticket < next.Ticket) {
-			next = t
-		}
-	}
+func (r *reader) nextToCopy() *table {
+	next := r.firstFrom(r.cursor.Ticket)
 	if next != nil && next.Ticket != r.cursor.Ticket {
 		r.cursor.Ticket, r.cursor.Copy = next.Ticket, copyState{}
 	}
 	return next
 }
 
-// copyRound copies some chunks, or one table under a pinned view.
-func (r *reader) copyRound(ctx context.Context) error {
+// copyRound copies chunks for a while, or one table under a pinned view.
+func (r *reader) copyRound(ctx context.Context) (err error) {
 	t := r.nextToCopy()
-	if t == nil {
+	switch {
+	case t == nil:
+		return nil
+	case r.needsPinnedCopy(t):
+		err = r.copyPinned(ctx, t)
+	default:
+		t, err = r.copyChunks(ctx, t)
+	}
+	if err == nil {
 		return nil
 	}
-	if r.needsPinnedCopy(t) {
-		return r.unlessMoved(ctx, t, r.copyPinned(ctx, t))
-	}
-	r.closeBinlog()
-	// The binlog has been read to a place at or before this one.
-	if _, err := r.server.visiblePosition(ctx); err != nil {
-		return err
-	}
-	for chunks := 0; t != nil && !r.needsPinnedCopy(t) && chunks < chunksPerRound; chunks, t = chunks+1, r.nextToCopy() {
-		if err := r.copyChunk(t); err != nil {
-			return r.unlessMoved(ctx, t, err)
-		}
-	}
-	return nil
+	return r.explainFailedCopy(ctx, t, err)
 }
 
-// unlessMoved takes a copy's error. If DDL has come first, reading the binlog explains it, and the copy goes on.
-func (r *reader) unlessMoved(ctx context.Context, t *table, err error) error {
-	if !errors.Is(err, errDefinitionMoved) && !isError(err, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR, mysql.ER_BAD_FIELD_ERROR,
-		mysql.ER_TABLE_DEF_CHANGED, mysql.ER_KEY_DOES_NOT_EXITS) {
-		return err
+// explainFailedCopy returns nil if the copy can go on: with a wider column, or once DDL that came first has been read.
+func (r *reader) explainFailedCopy(ctx context.Context, t *table, failure error) error {
+	var narrow *narrowError
+	if !errors.As(failure, &narrow) && !errors.Is(failure, errDefinitionMoved) &&
+		!isError(failure, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR, mysql.ER_BAD_FIELD_ERROR, mysql.ER_TABLE_DEF_CHANGED, mysql.ER_KEY_DOES_NOT_EXITS) {
+		return failure
 	}
 	definition := t.Definition
-	if err := r.abortAttempt(); err != nil {
-		return err
+	err := r.abortAttempt()
+	if err == nil {
+		err = r.replayToEnd(ctx)
 	}
-	if err := r.replayToEnd(ctx); err != nil || t.Definition != definition {
+	switch {
+	case err != nil || t.Definition != definition:
 		return err
-	}
-	if isError(err, mysql.ER_TABLE_DEF_CHANGED) {
+	case isError(failure, mysql.ER_TABLE_DEF_CHANGED):
 		return nil // a rebuild or a truncate, which leaves the definition as it was
+	case narrow != nil:
+		err = r.widen(t, narrow)
+	case r.maySweep(t):
+		slog.Warn("a table was changed without a trace in the binlog", "table", t.ID, "cause", failure)
+		err = r.await(t, "it was changed without a trace in the binlog")
+	default:
+		err = r.withRemedy(t, fmt.Errorf("cannot copy table %s (%w), and the binlog does not tell why", t.ID, failure))
 	}
-	return fmt.Errorf("cannot copy table %s (%w), and the binlog does not tell why; run jetcdc reset", t.ID, err)
+	if err != nil {
+		return err
+	}
+	return r.commit()
 }
 
 // checkDefinition is called in the transaction that reads the table, whose metadata lock keeps DDL out.
@@ -137,66 +174,18 @@ func checkDefinition(conn *connection, t *table) error {
 	return err
 }
 
-// copyChunk reads a chunk whole before putting it out, so a full pipeline never keeps a lock on the table.
-func (r *reader) copyChunk(t *table) error {
-	if r.cursor.Copy.Rows == 0 && r.cursor.Copy.After == nil {
-		slog.Info("copying", "table", t.ID, "estimated-rows", t.Rows)
-	}
-	limit := int(min(int64(r.chunkSize), max(1, chunkMemory/max(t.RowSize, 1))))
-	var pieces []piece
-	rows, size := 0, 0
-	err := r.conn.exec("START TRANSACTION READ ONLY")
-	if err == nil {
-		rows, err = scan(r.conn, t, chunkClauses(t.Definition.Key, r.cursor.Copy.After, limit), func(next piece) (bool, error) {
-			pieces, size = append(pieces, next), size+len(next.changes)
-			return size < 2*chunkMemory, nil
-		})
-	}
-	// Even a value that cannot be decoded may only mean that the definition has moved.
-	if !errors.Is(err, ingest.ErrInterrupted) {
-		err = cmp.Or(checkDefinition(r.conn, t), err)
-	}
-	if err := cmp.Or(err, r.conn.exec("COMMIT")); err != nil {
+func (r *reader) putPiece(ctx context.Context, t *table, next piece) error {
+	if err := r.throttle.WaitN(ctx, next.count); err != nil {
 		return err
 	}
-	kept := 0
-	for _, next := range pieces {
-		kept += next.count
-		if err := r.putPiece(t, next); err != nil {
-			return err
-		}
-	}
-	if kept == rows && rows < limit {
-		return r.endCopy(t)
-	}
-	t.RowSize = int64(size / kept)
-	return nil
-}
-
-// chunkClauses spells out (a, b) > (x, y), for which MySQL would scan from the start of the table.
-func chunkClauses(key, after []string, limit int) string {
-	var names, alternatives []string
-	equal := ""
-	for i, name := range key {
-		if names = append(names, schema.Quote(name)); after != nil {
-			alternatives = append(alternatives, fmt.Sprintf("(%s%s > %s)", equal, names[i], after[i]))
-			equal += fmt.Sprintf("%s = %s AND ", names[i], after[i])
-		}
-	}
-	where := ""
-	if after != nil {
-		where = " WHERE " + strings.Join(alternatives, " OR ")
-	}
-	return fmt.Sprintf(" FORCE INDEX (PRIMARY)%s ORDER BY %s LIMIT %d", where, strings.Join(names, ", "), limit)
-}
-
-func (r *reader) putPiece(t *table, next piece) error {
 	if err := r.out.Rows(t.schema, next.changes, next.count); err != nil {
 		return err
 	}
 	r.cursor.Copy.After = next.lastKey
 	r.cursor.Copy.Rows += int64(next.count)
 	r.copied += int64(next.count)
+	t.zeroDates += next.zeroDates
+	t.warnOfZeroDates()
 	r.reportProgress()
 	return r.commit()
 }
@@ -206,22 +195,10 @@ func (r *reader) endCopy(t *table) error {
 		return err
 	}
 	slog.Info("copied", "table", t.ID, "rows", r.cursor.Copy.Rows)
+	t.Rows = r.cursor.Copy.Rows
+	t.Prune, r.remember = false, r.remember || t.Prune
 	r.cursor.Ticket, r.cursor.Copy = t.Ticket+1, copyState{}
+	delete(r.ends, t.Ticket)
 	r.reportProgress()
 	return r.commit()
-}
-
-func (r *reader) reportProgress() {
-	progress := ingest.Progress{Rows: r.copied, Total: r.copied, Done: true}
-	for _, t := range r.memory.Tables {
-		if t.Ticket == r.cursor.Ticket {
-			progress.Total += max(0, t.Rows-r.cursor.Copy.Rows)
-		} else if t.Ticket > r.cursor.Ticket {
-			progress.Total += t.Rows
-		}
-		progress.Done = progress.Done && t.Ticket < r.cursor.Ticket
-	}
-	if r.out.Progress(progress); progress.Done {
-		r.copied = 0
-	}
 }

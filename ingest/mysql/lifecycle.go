@@ -3,6 +3,7 @@ package mysql
 import (
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"strings"
 
@@ -14,54 +15,43 @@ import (
 
 // wants reports whether a table that appears under this name is followed. A name that ever was, stays so.
 func (r *reader) wants(id schema.ID) bool {
-	if !r.selects(id) {
+	if !r.matches(id) {
 		return false
 	}
 	if r.byID[id] == nil && !r.followNew {
-		slog.Warn("a new table matches but is not followed; set scan.binlog.newly-added-table.enabled, or scan.newly-added-table.enabled and restart", "table", id)
+		r.warnOfUnfollowed(id)
 		return false
 	}
 	return true
 }
 
-// resemblesFollowed reports whether a table is named as the copies are that online schema changes swap in, such
-// as _orders_gho or orders_new. Knowing its definition lets rows flow on across the swap.
-func (r *reader) resemblesFollowed(id schema.ID) bool {
-	return slices.ContainsFunc(r.memory.Tables, func(t *table) bool {
-		return t.Definition != nil && t.ID.Schema == id.Schema && strings.Contains(id.Name, t.ID.Name)
-	})
-}
-
-func (r *reader) keepShadow(id schema.ID, definition *ddl.Table) {
-	const most = 100 // a server may make such tables every day and never swap them in
-	shadows := r.memory.Shadows[max(0, len(r.memory.Shadows)-most):]
-	r.memory.Shadows, r.remember = append(slices.Clone(shadows), &table{ID: id, Definition: definition}), true
-}
-
-// takeShadow forgets a shadow and returns its definition, or nil.
-func (r *reader) takeShadow(id schema.ID) *ddl.Table {
-	i := slices.IndexFunc(r.memory.Shadows, func(t *table) bool { return t.ID == id })
-	if i < 0 {
-		return nil
-	}
-	definition := r.memory.Shadows[i].Definition
-	r.memory.Shadows, r.remember = slices.Delete(r.memory.Shadows, i, i+1), true
-	return definition
-}
-
-// created returns what a CREATE TABLE defines, or nil if the statement does not tell.
-func (r *reader) created(s *ddl.Statement, database string) (*ddl.Table, error) {
+// created returns the table that a statement makes, or nil if the statement does not tell.
+func (r *reader) created(s *loggedStatement, id schema.ID) (*ddl.Table, error) {
 	if name, isLike := s.Like(); isLike && r.followed(r.idOf(name)) != nil {
 		return r.followed(r.idOf(name)).Definition, nil
 	}
-	charset, err := r.server.databaseCharset(database)
-	if definition, unreadable := s.Created(charset); unreadable == nil {
-		return definition, err
+	charset, err := r.databaseCharset(id.Schema)
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	definition, unreadable := s.Created(charset)
+	if unreadable != nil || !s.legible || !r.types.canMap(definition) {
+		return nil, nil //nolint:nilerr // the server is asked instead
+	}
+	// In a statement that it writes itself, the server spells labels as it lists them.
+	if (s.withRows || definition.Index("my_row_id") == 0) && slices.ContainsFunc(definition.Columns, mayHideLabels) && !r.server.fullMetadata {
+		return nil, nil
+	}
+	return definition, nil
 }
 
-func (r *reader) create(s *ddl.Statement, id schema.ID, legible bool) error {
+func (r *reader) create(s *loggedStatement, id schema.ID) error {
+	if s.OrReplace {
+		if err := r.drop(id); err != nil {
+			return err
+		}
+	}
+	r.existing[id] = true
 	t := r.byID[id]
 	if t != nil && (t.Definition != nil || t.Awaited) {
 		return nil
@@ -70,8 +60,8 @@ func (r *reader) create(s *ddl.Statement, id schema.ID, legible bool) error {
 	if !wanted && (s.IfNotExists || !r.resemblesFollowed(id)) {
 		return nil
 	}
-	definition, err := r.created(s, id.Schema)
-	known := definition != nil && legible && (!s.IfNotExists || !r.memory.Edited)
+	definition, err := r.created(s, id)
+	known := definition != nil && (!s.IfNotExists || !r.memory.Edited)
 	switch {
 	case err != nil:
 		return err
@@ -81,86 +71,141 @@ func (r *reader) create(s *ddl.Statement, id schema.ID, legible bool) error {
 		}
 		return nil
 	case !known:
-		r.track(id).Awaited = true
-		return nil
+		return r.await(r.track(id), "its definition is not in the binlog")
 	case t != nil && t.Vacated:
 		// For this name, the rename has turned out to be a drop.
-		if err := t.define(definition, r.types); err != nil {
+		if err := r.define(t, definition); err != nil {
 			return err
 		}
 		if err := r.markLoss(schema.DropTable, t); err != nil {
 			return err
 		}
 	}
+	r.track(id).Former = nil
 	_, err = r.admit(id, definition)
 	return err
 }
 
 // rename leaves the old name's sink table as it is. A table that takes a wanted name comes with rows, so it is copied.
 func (r *reader) rename(from, to schema.ID) error {
+	const cause = "another table has taken its name"
 	if from == to {
 		return nil
 	}
+	// A table that is renamed into the selector is no new one, so it needs no option.
+	entersSelector := !r.selects(from) && r.matches(to)
+	delete(r.existing, from)
+	r.existing[to] = true
 	definition := r.takeShadow(from)
 	if t := r.byID[from]; t != nil {
 		if definition = t.Definition; definition != nil {
-			landing := r.landing(t)
-			t.Unswept = t.Unswept || landing.KeepsHistory || slices.ContainsFunc(landing.Peers, func(peer schema.ID) bool { return r.byID[peer].Unswept })
-			slog.Warn("a table was renamed; its sink table stays until another table takes its name", "table", from, "to", to)
+			t.Unswept = r.keepsHistory(t)
+			if _, isShadow := r.shadowed(to); !isShadow {
+				slog.Warn("a table was renamed; its sink table stays until another table takes its name", "table", from, "to", to)
+			}
+		}
+		if t.SkipAlters > 0 {
+			definition = nil
 		}
 		r.release(t)
 		t.Vacated = t.Landed
 	}
-	if !r.wants(to) {
+	if !entersSelector && !r.wants(to) {
 		if definition != nil {
 			r.keepShadow(to, definition)
 		}
 		return nil
 	}
 	t := r.track(to)
-	if definition == nil {
-		return r.await(t)
+	if definition == nil || !r.types.canMap(definition) {
+		if t.Landed && t.Unswept && !t.Prune {
+			return r.withRemedy(t, fmt.Errorf("a table of unknown definition takes the name %s, whose sink table keeps history and so would miss its deletes", t.ID))
+		}
+		return r.await(t, cause)
 	}
 	landed := t.Landed
 	if _, err := r.admit(to, definition); err != nil {
 		return err
 	}
 	if landed {
-		return r.copyAgain(t, true)
+		return r.copyAgain(t, true, cause)
 	}
 	return r.enqueueCopy(t)
 }
 
-// await passes over a table's rows until the server has been asked for its definition. The copy that follows makes
-// up for them only where it can sweep.
-func (r *reader) await(t *table) error {
-	if t.Landed && t.Unswept {
-		return fmt.Errorf("a table of unknown definition takes the name %s, whose sink table keeps history and so would miss its deletes; drop that sink table and run jetcdc reset", t.ID)
+// markLoss reports that a table has lost rows by DDL, and notes if the sink table outlives them.
+func (r *reader) markLoss(kind schema.ChangeKind, t *table) error {
+	if t.touched = r.cursor.At; !r.landing(t).Truncates {
+		t.Unswept, r.remember = true, true
 	}
-	t.Awaited = true
-	return nil
+	return r.mark(kind, t)
+}
+
+// isInSink reports whether what happens to a table concerns a sink table.
+func (t *table) isInSink() bool {
+	return t != nil && (t.Definition != nil || t.Awaited && t.Former != nil)
 }
 
 func (r *reader) drop(id schema.ID) (err error) {
 	r.takeShadow(id)
+	delete(r.existing, id)
 	t := r.byID[id]
 	if t == nil {
 		return nil
 	}
-	if t.Definition != nil {
-		err = r.markLoss(schema.DropTable, t)
+	if !t.isInSink() {
+		r.release(t)
+		return nil
 	}
+	err = r.markLoss(schema.DropTable, t)
 	r.release(t)
+	t.Former = nil
 	return err
 }
 
+func (r *reader) sameDatabase(a, b string) bool {
+	return a == b || r.server.foldsNames && strings.EqualFold(a, b)
+}
+
 func (r *reader) dropDatabase(database string) error {
+	maps.DeleteFunc(r.existing, func(id schema.ID, _ bool) bool { return r.sameDatabase(id.Schema, database) })
 	for _, t := range slices.Concat(r.memory.Tables, r.memory.Shadows) {
-		if t.ID.Schema == database || r.server.foldsNames && strings.EqualFold(t.ID.Schema, database) {
+		if r.sameDatabase(t.ID.Schema, database) {
 			if err := r.drop(t.ID); err != nil {
 				return err
 			}
 		}
 	}
+	if _, known := r.memory.Charsets[database]; known {
+		delete(r.memory.Charsets, database)
+		r.remember = true
+	}
 	return nil
+}
+
+// defineDatabase follows CREATE and ALTER DATABASE.
+func (r *reader) defineDatabase(s *loggedStatement) {
+	name, charset := s.Names[0].Database, s.DatabaseCharset()
+	if _, exists := r.memory.Charsets[name]; r.memory.Charsets == nil || s.IfNotExists && exists {
+		return
+	}
+	if charset == "" && s.Kind == ddl.CreateDatabase {
+		charset = s.serverCharset
+	}
+	if charset != "" {
+		r.memory.Charsets[name], r.remember = charset, true
+	}
+}
+
+// databaseCharset is the default for new tables. Unless it is tracked, it is the one that the database has now,
+// and row events correct it if it had another.
+func (r *reader) databaseCharset(database string) (string, error) {
+	if charset := r.memory.Charsets[database]; charset != "" {
+		return charset, nil
+	}
+	charsets, err := r.server.databaseCharsets("SCHEMA_NAME = " + quoteText(database))
+	for _, charset := range charsets {
+		return charset, nil
+	}
+	return "utf8mb4", err
 }

@@ -1,26 +1,63 @@
 package mysql
 
 import (
+	"bufio"
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/vmihailenco/msgpack/v5"
 
 	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 )
 
 // A table without a key, in the source or in the sink, cannot take a row twice. It is copied from one read view
-// that is known to equal the binlog's position, and that copy starts over after a crash.
+// that is known to equal the binlog's position, and that copy starts over after a crash. The binlog is read on
+// meanwhile, and the table's own changes wait in a file for the copy's end.
 
 const (
 	// triesWithoutLock is how often a quiet moment is waited for before the table is locked.
 	triesWithoutLock = 20
 	pinPatience      = 30 * time.Second
 )
+
+// pinnedCopy is the one under way, and its table's changes since the view.
+type pinnedCopy struct {
+	table *table
+	aside scratchFile
+}
+
+func (p *pinnedCopy) setAside(changes []byte, count int) error {
+	record, err := msgpack.Marshal(&heldRows{Changes: changes, Count: count})
+	if err == nil {
+		_, err = p.aside.Write(record)
+	}
+	return err
+}
+
+func (r *reader) needsPinnedCopy(t *table) bool {
+	return len(t.Definition.Key) == 0 || len(r.landing(t).Key) == 0
+}
+
+func (r *reader) awaitsPinnedCopy(t *table) bool {
+	return t.Ticket >= r.cursor.Ticket && r.needsPinnedCopy(t) && (r.pinned == nil || r.pinned.table != t)
+}
+
+// sparePinned keeps all but its own rows from the sink table of a pinned copy, since an abort voids what comes
+// during it. The transaction at hand is read again once the copy has been aborted.
+func (r *reader) sparePinned(concerned schema.ID) error {
+	if p := r.pinned; p != nil && (concerned == p.table.ID || len(r.landing(p.table).Peers) > 0) {
+		return fmt.Errorf("%w: a change of table %s makes the copy of %s start over", ingest.ErrInterrupted, concerned, p.table.ID)
+	}
+	return nil
+}
 
 func (r *reader) copyPinned(ctx context.Context, t *table) error {
 	engines, err := r.conn.query("SELECT ENGINE FROM information_schema.TABLES WHERE " + whereTable(t.ID))
@@ -30,7 +67,7 @@ func (r *reader) copyPinned(ctx context.Context, t *table) error {
 	if len(engines) > 0 && engines[0][0] != "InnoDB" {
 		return fmt.Errorf("table %s lands without a key and its engine %s has no read views, so it cannot be copied exactly; give it a key, make it InnoDB, or leave it out with tables.exclude", t.ID, engines[0][0])
 	}
-	view, err := r.connect(ctx)
+	view, err := r.takeReader(ctx)
 	if err != nil {
 		return err
 	}
@@ -39,7 +76,6 @@ func (r *reader) copyPinned(ctx context.Context, t *table) error {
 	if err := r.pin(ctx, view, t); err != nil || t.Ticket != ticket || t.Definition != definition {
 		return err
 	}
-	r.closeBinlog()
 	// Reading takes the metadata lock, so the definition holds from here on.
 	if err := view.exec("SELECT 1 FROM " + quoteID(t.ID) + " LIMIT 1"); err != nil {
 		return err
@@ -56,10 +92,71 @@ func (r *reader) copyPinned(ctx context.Context, t *table) error {
 	if err := r.commit(); err != nil {
 		return err
 	}
-	if _, err = scan(view, t, "", func(next piece) (bool, error) { return true, r.putPiece(t, next) }); err != nil {
+	pinned := &pinnedCopy{table: t}
+	defer pinned.aside.discard()
+	if err := r.readPinned(ctx, view, pinned); err != nil {
 		return err
 	}
-	return r.endCopy(t)
+	view.close()
+	return r.endPinned(pinned)
+}
+
+// readPinned gives the binlog its turns, unless other tables land in the same sink table.
+func (r *reader) readPinned(ctx context.Context, view *connection, pinned *pinnedCopy) error {
+	t, turn := pinned.table, time.Now()
+	r.pinned = pinned
+	defer func() { r.pinned = nil }()
+	_, err := scan(view, t, "", r.throttle.Burst(), func(next piece) (bool, error) {
+		err := r.putPiece(ctx, t, next)
+		if err == nil && time.Since(turn) > roundLength && len(r.landing(t).Peers) == 0 {
+			err, turn = r.replayToEnd(ctx), time.Now()
+		}
+		return true, err
+	})
+	return err
+}
+
+// endPinned puts out the changes that have waited. They come after the sweep, since a delete might else find its
+// row among the stale ones. A log has no deletes, and cannot be copied again, so its changes go with the attempt.
+func (r *reader) endPinned(pinned *pinnedCopy) error {
+	t := pinned.table
+	if pinned.aside.size == 0 {
+		return r.endCopy(t)
+	}
+	if r.landing(t).Log {
+		if err := r.putAside(pinned); err != nil {
+			return err
+		}
+		return r.endCopy(t)
+	}
+	r.cursor.Unsettled = &t.ID
+	if err := r.endCopy(t); err != nil {
+		return err
+	}
+	if err := r.putAside(pinned); err != nil {
+		return err
+	}
+	r.cursor.Unsettled = nil
+	return r.commit()
+}
+
+func (r *reader) putAside(pinned *pinnedCopy) error {
+	for records := msgpack.NewDecoder(bufio.NewReader(pinned.aside.reader())); ; {
+		var rows heldRows
+		err := records.Decode(&rows)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil {
+			err = r.out.Rows(pinned.table.schema, rows.Changes, rows.Count)
+		}
+		if err == nil {
+			err = r.commit()
+		}
+		if err != nil {
+			return err
+		}
+	}
 }
 
 // pin opens a view and reads the binlog up to it. The view is exact if nothing touched the table between a
@@ -74,14 +171,18 @@ func (r *reader) pin(ctx context.Context, view *connection, t *table) error {
 				return err
 			}
 		}
+		read := r.cursor.At
 		before, after, err := r.openView(ctx, view)
 		if locked {
 			err = cmp.Or(err, r.conn.exec("UNLOCK TABLES"), r.conn.exec("SET lock_wait_timeout = DEFAULT"))
 		}
-		if err != nil {
-			return err
+		if err == nil {
+			err = r.replayTo(ctx, after)
 		}
-		if err := r.replayTo(ctx, after); err != nil || t.touched.before(before) {
+		if len(r.server.committingXA) > 0 {
+			before = read // the view may lack an XA transaction that its position has
+		}
+		if err != nil || t.touched.before(before) {
 			return err
 		}
 		time.Sleep(time.Duration(min(tries, 20)) * time.Millisecond)
@@ -93,16 +194,21 @@ func (r *reader) pin(ctx context.Context, view *connection, t *table) error {
 }
 
 func (r *reader) openView(ctx context.Context, view *connection) (before, after position, err error) {
-	if before, err = r.server.visiblePosition(ctx); err != nil {
-		return before, after, err
+	if before, err = r.server.visiblePosition(ctx); err == nil {
+		err = view.exec("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
 	}
-	if err = view.exec("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY"); err == nil {
+	switch {
+	case err != nil:
+	case view.mariaDB:
+		after, err = view.viewPosition()
+		before = after
+	default:
 		after, err = r.server.position()
 	}
 	return before, after, err
 }
 
-// abortAttempt voids the rows of a pinned copy that did not end. Nothing else has been put out since they were.
+// abortAttempt voids the rows of a pinned copy that did not end.
 func (r *reader) abortAttempt() error {
 	if !r.cursor.Copy.Attempting {
 		return nil

@@ -3,63 +3,39 @@ package mysql
 import (
 	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"math"
-	"strings"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/jetcdc/jetcdc/ingest"
-	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
 )
 
-// transaction is the state of the transaction being read, or once it is finished, of the last.
-type transaction struct {
-	open, finished bool
-	// explicit says that a statement alone does not end it.
-	explicit        bool
-	hadRows, hadDDL bool
-	// xa is set in an XA transaction.
-	xa *preparedTransaction
-}
-
-// openBinlog connects at the cursor, and reads as far as the description of its file.
+// openBinlog connects at the cursor.
 func (r *reader) openBinlog(ctx context.Context) (err error) {
 	if r.binlog != nil {
 		return nil
 	}
-	if r.binlog, err = r.dump(ctx, r.cursor.At); err != nil {
-		return err
+	if r.binlog, err = r.dump(ctx, r.cursor.At, r.serverID); err != nil {
+		return r.placed(err)
 	}
-	for {
-		next, err := r.binlog.next()
-		if err != nil {
-			return r.placed(err)
-		}
-		if next.Header.EventType != replication.FORMAT_DESCRIPTION_EVENT {
-			continue
-		}
-		if created := r.cursor.FileCreated; created != 0 && created != next.Header.Timestamp {
-			return fmt.Errorf("the binlog file %s is not the one that was read before, so the server's binlog was reset; run jetcdc reset", r.cursor.At.File)
-		}
-		r.cursor.FileCreated = next.Header.Timestamp
-		r.cursor.At.Offset = max(r.cursor.At.Offset, uint64(next.Header.LogPos))
-		return nil
+	if created := r.cursor.FileCreated; created != 0 && created != r.binlog.fileCreated {
+		return fmt.Errorf("the binlog file %s is not the one that was read before, so the server's binlog was reset; run jetcdc reset", r.cursor.At.File)
 	}
+	r.cursor.At, r.cursor.FileCreated = r.binlog.at, r.binlog.fileCreated
+	return nil
 }
 
 func (r *reader) closeBinlog() {
 	if r.binlog != nil {
-		r.binlog.conn.close()
+		r.binlog.close()
 		r.binlog = nil
 	}
 }
 
 // placed adds the position to an error that stops the pipeline.
 func (r *reader) placed(err error) error {
-	if errors.Is(err, ingest.ErrInterrupted) || errors.Is(err, context.Canceled) {
+	if err == nil || errors.Is(err, ingest.ErrInterrupted) || errors.Is(err, context.Canceled) {
 		return err
 	}
 	return fmt.Errorf("at %s: %w", r.cursor.At, err)
@@ -82,157 +58,140 @@ func (r *reader) replayTo(ctx context.Context, end position) error {
 
 // replay puts out the binlog until done, which is asked between transactions.
 func (r *reader) replay(ctx context.Context, done func() bool) error {
-	r.transaction = transaction{}
-	if done() {
-		return nil
-	}
-	if err := r.openBinlog(ctx); err != nil {
-		return err
-	}
-	offset := r.cursor.At.Offset
-	for r.transaction.open || !done() {
+	for !done() {
+		if err := r.openBinlog(ctx); err != nil {
+			return err
+		}
 		next, err := r.binlog.next()
+		if err == nil {
+			err = r.readBetween(ctx, next)
+		}
 		if err != nil {
 			return r.placed(err)
 		}
-		switch body := next.Event.(type) {
-		case *replication.HeartbeatEvent:
+		if r.reportIfDue(); r.cursor.At == r.binlog.at && r.cursor.FileCreated == r.binlog.fileCreated {
 			continue
-		case *replication.RotateEvent:
-			if file := string(body.NextLogName); file != r.cursor.At.File {
-				r.cursor.At.File, r.cursor.FileCreated, offset = file, 0, body.Position
-			}
-		case *replication.FormatDescriptionEvent:
-			r.cursor.FileCreated, offset = next.Header.Timestamp, max(offset, uint64(next.Header.LogPos))
-		default:
-			// The header has only the low 32 bits of the offset.
-			offset += (uint64(next.Header.LogPos) - offset) & math.MaxUint32
-			if err := r.handle(next); err != nil {
-				return r.placed(err)
-			}
 		}
-		if r.cut = r.cut && !r.transaction.finished; !r.transaction.open && !r.cut {
-			r.cursor.At.Offset = offset
-			if err := r.commit(); err != nil {
-				return err
-			}
+		r.cursor.At, r.cursor.FileCreated = r.binlog.at, r.binlog.fileCreated
+		if until := r.cursor.RepeatsUntil; until != nil && !r.cursor.At.before(*until) {
+			r.cursor.RepeatsUntil = nil
+		}
+		if err := r.commit(); err != nil {
+			return err
 		}
 	}
 	return nil
 }
 
-func (r *reader) finish() { r.transaction.open, r.transaction.finished = false, true }
+// readBetween takes an event outside any transaction, or the one that opens the next.
+func (r *reader) readBetween(ctx context.Context, next *replication.BinlogEvent) error {
+	tx := &r.binlog.tx
+	if tx.role == opening {
+		repeat, err := r.isRepeat(tx)
+		if err != nil {
+			return err
+		}
+		return r.readTransaction(ctx, repeat)
+	}
+	before, found, err := loggedBefore(next)
+	switch _, isRows := next.Event.(*replication.RowsEvent); {
+	case found:
+		r.gtids.addAll(before)
+	case next.Header.EventType == replication.INCIDENT_EVENT:
+		return errIncident
+	case isRows || tx.role == statement:
+		return errors.New("the binlog has changes outside a transaction, as only servers before MySQL 5.7 write; start from a later place")
+	}
+	return err
+}
 
-func (r *reader) handle(next *replication.BinlogEvent) error {
-	switch body := next.Event.(type) {
-	case *replication.GTIDEvent, *replication.GtidTaggedLogEvent:
-		r.transaction = transaction{open: true}
-	case *replication.XIDEvent:
-		r.finish()
-	case *replication.TableMapEvent:
-		return r.handleTableMap(next, body)
-	case *replication.RowsEvent:
-		return r.handleRows(next.Header, body)
-	case *replication.QueryEvent:
-		return r.handleQuery(body)
-	case *replication.TransactionPayloadEvent:
-		for _, inner := range body.Events {
-			if err := r.handle(inner); err != nil {
+var errIncident = errors.New("the server reports that changes are missing from its binlog here; run jetcdc reset")
+
+// replayCut puts out the transaction of which a part has been passed on. On another server, others may come before
+// it; they are read afterwards.
+func (r *reader) replayCut(ctx context.Context, name string) error {
+	if err := r.openBinlog(ctx); err != nil {
+		return err
+	}
+	r.cut = true
+	defer func() { r.cut = false }()
+	for tx, inTurn := &r.binlog.tx, true; ; {
+		if _, err := r.binlog.next(); err != nil {
+			return r.placed(err)
+		}
+		if tx.role != opening {
+			continue
+		}
+		other := name != "" && tx.gtid.name() != name
+		if err := r.readTransaction(ctx, other); err != nil {
+			return r.placed(err)
+		}
+		if inTurn = inTurn && !other; other {
+			continue
+		}
+		if inTurn {
+			r.cursor.At, r.cursor.FileCreated = r.binlog.at, r.binlog.fileCreated
+		} else {
+			r.closeBinlog()
+		}
+		return r.commit()
+	}
+}
+
+// readTransaction reads the transaction that has just opened to its end, and puts it out unless it is passed over.
+func (r *reader) readTransaction(ctx context.Context, passOver bool) error {
+	b, tx := r.binlog, &r.binlog.tx
+	if !passOver {
+		r.out.Begin(tx.gtid.name())
+	}
+	for r.held.reset(); tx.open; {
+		next, err := b.next()
+		switch {
+		case err != nil:
+			return err
+		case tx.role == opening:
+			return unreadable(errors.New("a transaction has no end"))
+		case !passOver:
+			if err := r.handle(b, next); err != nil {
 				return err
 			}
+		}
+	}
+	delete(r.foundXA, tx.xid)
+	if passOver {
+		delete(r.foundXA, tx.decides)
+		return nil
+	}
+	if tx.gtid.number == 0 {
+		r.knowsGTIDs = false
+	} else {
+		r.gtids.add(tx.gtid, r.conn.mariaDB)
+	}
+	return r.settle(ctx, tx)
+}
+
+func (r *reader) handle(b *binlogStream, next *replication.BinlogEvent) error {
+	switch body := next.Event.(type) {
+	case *replication.TableMapEvent:
+		return r.handleTableMap(b, next, body)
+	case *replication.RowsEvent:
+		return r.handleRows(b, next.Header, body)
+	case *replication.QueryEvent:
+		if b.tx.role == statement {
+			return r.handleQuery(body, b.tx.explicit)
 		}
 	case *replication.ExecuteLoadQueryEvent:
 		for _, t := range r.memory.Tables {
 			if t.Definition != nil && bytes.Contains(next.RawData, []byte(t.ID.Name)) {
-				return statementError(t.ID)
+				if err := r.stopAtStatement(t); err != nil {
+					return err
+				}
 			}
 		}
 	case *replication.GenericEvent:
-		return r.handleGeneric(next.Header.EventType, body.Data)
+		if next.Header.EventType == replication.INCIDENT_EVENT {
+			return errIncident
+		}
 	}
 	return nil
-}
-
-func (r *reader) handleGeneric(kind replication.EventType, data []byte) error {
-	switch xa := r.transaction.xa; {
-	case kind == replication.INCIDENT_EVENT:
-		return errors.New("the server reports that changes are missing from its binlog here; run jetcdc reset")
-	case kind != replication.XA_PREPARE_LOG_EVENT:
-		return nil
-	case xa == nil || len(data) == 0:
-		return errors.New("an XA transaction ends that did not begin; run jetcdc reset")
-	default:
-		r.finish()
-		r.cursor.Prepared = append(r.cursor.Prepared, *xa)
-		if onePhase := data[0] != 0; onePhase {
-			return r.resolveXA(xa.XID, true)
-		}
-		return nil
-	}
-}
-
-func (r *reader) handleQuery(query *replication.QueryEvent) error {
-	tx := &r.transaction
-	switch text := string(query.Query); {
-	case text == "BEGIN":
-		tx.explicit = true
-	case text == "COMMIT":
-		r.finish()
-	case text == "ROLLBACK", strings.HasPrefix(text, "ROLLBACK TO "):
-		if tx.hadRows {
-			return errors.New("a transaction that also changed a table without transactions was rolled back after its rows were logged; run jetcdc reset")
-		}
-		if text == "ROLLBACK" {
-			r.finish()
-		}
-	case strings.HasPrefix(text, "XA START "):
-		tx.explicit, tx.xa = true, &preparedTransaction{XID: strings.TrimPrefix(text, "XA START ")}
-	case strings.HasPrefix(text, "XA COMMIT "), strings.HasPrefix(text, "XA ROLLBACK "):
-		r.finish()
-		words := strings.SplitN(text, " ", 3)
-		return r.resolveXA(words[2], words[1] == "COMMIT")
-	default:
-		mode, charset := r.sessionOf(query.StatusVars)
-		if decodeText := textDecoders[charset]; decodeText != nil {
-			if decoded, err := decodeText(query.Query); err == nil {
-				text = decoded.Text()
-			}
-		}
-		statement := ddl.Parse(text, string(query.Schema), mode)
-		if tx.explicit = tx.explicit || statement.OpensTransaction; !tx.explicit {
-			r.finish()
-		}
-		err := r.handleStatement(&statement, textDecoders[charset] != nil || isASCII(query.Query))
-		if err == nil && statement.Kind != ddl.ChangeRows && strings.Contains(strings.ToUpper(text), "REFERENCES") {
-			return r.warnOfCascades()
-		}
-		return err
-	}
-	return nil
-}
-
-// sessionOf reads sql_mode and the client's character set, which come first among a query's status variables.
-func (r *reader) sessionOf(status []byte) (mode ddl.Mode, charset string) {
-	const flags, sqlMode, autoIncrement, charsets, catalog = 0, 1, 3, 4, 6
-	for len(status) > 2 {
-		size := map[byte]int{flags: 4, sqlMode: 8, autoIncrement: 4, charsets: 6, catalog: 1 + int(status[1])}[status[0]]
-		switch {
-		case size == 0 || len(status) <= size:
-			return mode, charset
-		case status[0] == sqlMode:
-			mode = ddl.Mode(binary.LittleEndian.Uint64(status[1:]))
-		case status[0] == charsets:
-			charset = r.server.charsetOf[uint64(binary.LittleEndian.Uint16(status[1:]))]
-		}
-		status = status[1+size:]
-	}
-	return mode, charset
-}
-
-// put passes on committed rows. Those of a table that waits for a pinned copy will be in that copy.
-func (r *reader) put(t *table, changes []byte, count int) error {
-	if t.touched = r.cursor.At; t.Ticket >= r.cursor.Ticket && r.needsPinnedCopy(t) {
-		return nil
-	}
-	return r.out.Rows(t.schema, changes, count)
 }

@@ -1,7 +1,9 @@
 package mysql
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -12,6 +14,31 @@ import (
 	"github.com/jetcdc/jetcdc/schema/event"
 )
 
+// pieceSize is how many bytes of copied rows make a transaction.
+const pieceSize = 480 << 10
+
+// piece is copied rows, and the key of the last.
+type piece struct {
+	changes   []byte
+	count     int
+	lastKey   []string
+	zeroDates int64
+}
+
+// eachRow runs a query in the binary protocol, since the text protocol rounds FLOAT. The library reuses a row's bytes.
+func (c *connection) eachRow(query string, visit func([]mysql.FieldValue) error) error {
+	statement, err := c.Prepare(query)
+	if err != nil {
+		return classify(err)
+	}
+	var failure error
+	err = statement.ExecuteSelectStreaming(new(mysql.Result), func(values []mysql.FieldValue) error {
+		failure = visit(values)
+		return failure
+	}, nil)
+	return cmp.Or(failure, classify(err), classify(statement.Close()))
+}
+
 // scanner turns the rows of a query into pieces.
 type scanner struct {
 	table *table
@@ -21,51 +48,67 @@ type scanner struct {
 	keyBytes [][]byte
 	row      []schema.Value
 	piece    piece
+	// room is the size that the last piece has suggested for the next.
+	room int
 }
 
-// scan reads a table in the binary protocol, since the text protocol rounds FLOAT. It returns the number of rows
-// that the server sent. Once take returns false or a row fails, the rest is read and dropped, which keeps the
+// scan reads a table in pieces of at most so many rows, and returns the number of rows that the server sent. If the
+// clauses have a LIMIT, then once take returns false or a row fails, the rest is read and dropped, which keeps the
 // connection usable.
-func scan(conn *connection, t *table, clauses string, take func(piece) (more bool, err error)) (rows int, err error) {
+func scan(conn *connection, t *table, clauses string, pieceRows int, take func(piece) (more bool, err error)) (rows int, err error) {
 	s := &scanner{table: t, row: make([]schema.Value, len(t.decoders))}
-	statement, err := conn.Prepare("SELECT " + s.selectList() + " FROM " + quoteID(t.ID) + clauses)
-	if err != nil {
-		return 0, classify(err)
-	}
 	more := true
 	var failure error
-	err = statement.ExecuteSelectStreaming(new(mysql.Result), func(values []mysql.FieldValue) error {
+	err = conn.eachRow("SELECT "+s.selectList()+" FROM "+quoteID(t.ID)+clauses, func(values []mysql.FieldValue) error {
 		if rows++; more && failure == nil {
-			if failure = s.add(values); failure == nil && len(s.piece.changes) >= pieceSize {
+			if failure = s.add(values); failure == nil && (len(s.piece.changes) >= pieceSize || s.piece.count == pieceRows) {
 				more, failure = take(s.cut())
 			}
 		}
+		if clauses == "" {
+			return failure
+		}
 		return nil
-	}, nil)
-	if err != nil {
-		return rows, classify(err)
+	})
+	if err = cmp.Or(err, failure); err == nil && s.piece.count > 0 {
+		_, err = take(s.cut())
 	}
-	if failure == nil && s.piece.count > 0 {
-		_, failure = take(s.cut())
-	}
-	if failure != nil {
-		return rows, failure
-	}
-	return rows, classify(statement.Close())
+	return rows, err
 }
 
-// selectList names every column, since * leaves out invisible ones. A key's ENUM, SET or BIT comes again as the
-// number by which it sorts.
+// sortValue is a key's column as it sorts: an ENUM, a SET and a BIT by their number.
+func sortValue(column ddl.Column) string {
+	if column.Labels != nil || column.Type == "bit" {
+		return "CAST(" + schema.Quote(column.Name) + " AS UNSIGNED)"
+	}
+	return schema.Quote(column.Name)
+}
+
+// findKey returns the key of the one row that the clauses find, or nil.
+func findKey(conn *connection, t *table, clauses string) (key []string, err error) {
+	columns := t.Definition.KeyColumns()
+	list := make([]string, len(columns))
+	for i, column := range columns {
+		list[i] = sortValue(column)
+	}
+	err = conn.eachRow("SELECT "+strings.Join(list, ", ")+" FROM "+quoteID(t.ID)+clauses, func(values []mysql.FieldValue) error {
+		key = literals(columns, values)
+		return nil
+	})
+	return key, err
+}
+
+// selectList names every column, since * leaves out invisible ones.
 func (s *scanner) selectList() string {
 	definition := s.table.Definition
 	var list []string
 	for _, column := range definition.Columns {
 		list = append(list, schema.Quote(column.Name))
 	}
-	for _, name := range definition.Key {
-		slot := definition.Index(name)
-		if column := definition.Columns[slot]; column.Labels != nil || column.Type == "bit" {
-			slot, list = len(list), append(list, "CAST("+list[slot]+" AS UNSIGNED)")
+	for _, column := range definition.KeyColumns() {
+		slot := definition.Index(column.Name)
+		if sortValue(column) != list[slot] {
+			slot, list = len(list), append(list, sortValue(column))
 		}
 		s.keySlots = append(s.keySlots, slot)
 	}
@@ -86,17 +129,16 @@ func (s *scanner) add(values []mysql.FieldValue) (err error) {
 		default:
 			raw.number, raw.float = value.AsInt64(), value.AsFloat64()
 		}
-		if s.row[i], err = s.table.decode(i, raw); err != nil {
+		if s.row[i], err = s.table.decode(i, raw, &s.piece.zeroDates); err != nil {
 			return err
 		}
 	}
 	for i, slot := range s.keySlots {
-		// The library reuses a row's bytes.
 		s.keyBytes[i] = append(s.keyBytes[i][:0], values[slot].AsString()...)
 		s.lastKey[i] = mysql.NewFieldValue(values[slot].Type, values[slot].AsUint64(), s.keyBytes[i])
 	}
-	if s.piece.changes == nil && s.table.Rows*s.table.RowSize > pieceSize {
-		s.piece.changes = make([]byte, 0, pieceSize+pieceSize/16)
+	if s.piece.changes == nil {
+		s.piece.changes = make([]byte, 0, s.room)
 	}
 	s.piece.changes = event.AppendChange(s.piece.changes, s.table.schema, &event.Change{After: s.row})
 	s.piece.count++
@@ -105,29 +147,38 @@ func (s *scanner) add(values []mysql.FieldValue) (err error) {
 
 func (s *scanner) cut() piece {
 	done := s.piece
-	for i, name := range s.table.Definition.Key {
-		done.lastKey = append(done.lastKey, literal(s.table.Definition.Columns[s.table.Definition.Index(name)], &s.lastKey[i]))
-	}
-	s.piece = piece{}
+	done.lastKey = literals(s.table.Definition.KeyColumns(), s.lastKey)
+	s.piece, s.room = piece{}, min(len(done.changes), pieceSize)*17/16
 	return done
 }
 
-// literal spells a key's value so that it compares as the column sorts. A user's text appears only as hex digits.
+func literals(columns []ddl.Column, values []mysql.FieldValue) (key []string) {
+	for i, column := range columns {
+		key = append(key, literal(column, &values[i]))
+	}
+	return key
+}
+
+// literal spells a key's value so that it compares as the column sorts. A user's text appears only as hex digits,
+// even if the column has become another than the tracked one.
 func literal(column ddl.Column, value *mysql.FieldValue) string {
-	switch {
+	text := string(value.AsString())
+	switch plain := strings.Trim(text, "0123456789abcdef-:. ") == ""; {
 	case value.Type == mysql.FieldValueTypeSigned:
 		return strconv.FormatInt(value.AsInt64(), 10)
 	case value.Type == mysql.FieldValueTypeUnsigned:
 		return strconv.FormatUint(value.AsUint64(), 10)
 	case value.Type == mysql.FieldValueTypeFloat:
 		return strconv.FormatFloat(value.AsFloat64(), 'e', -1, 64)
-	case column.Type == "decimal":
-		return string(value.AsString())
 	case column.HasCharset():
-		return fmt.Sprintf("_%s x'%x'", column.Charset, value.AsString())
-	case strings.Contains(column.Type, "date") || strings.Contains(column.Type, "time"):
-		return "'" + string(value.AsString()) + "'"
+		return fmt.Sprintf("_%s x'%x'", column.Charset, text)
+	case column.Type == "decimal" && decimalForm.MatchString(text):
+		return text
+	case plain && column.Type != "binary" && column.Type != "varbinary" && column.Type != "blob":
+		return "'" + text + "'"
 	default:
-		return fmt.Sprintf("_binary x'%x'", value.AsString())
+		return fmt.Sprintf("_binary x'%x'", text)
 	}
 }
+
+var decimalForm = regexp.MustCompile(`^-?\d+(\.\d+)?$`)

@@ -2,17 +2,14 @@ package mysql
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
-	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
 )
 
@@ -27,11 +24,16 @@ type server struct {
 	charsetOf      map[uint64]string // by collation id
 	onlyDatabases  []string
 	neverDatabases []string
+	hasGTIDs       bool
+	logsCascades   bool
+	// committingXA are XA transactions whose commit has been read from MariaDB's binlog, and may not be visible yet.
+	committingXA []string
 }
 
 func inspectServer(conn *connection) (*server, error) {
 	rows, err := conn.query(`SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_uuid', 'log_bin', 'binlog_format', 'binlog_row_image',
-		'binlog_row_metadata', 'binlog_row_value_options', 'binlog_order_commits', 'lower_case_table_names', 'log_slave_updates', 'log_replica_updates')`)
+		'binlog_row_metadata', 'binlog_row_value_options', 'binlog_order_commits', 'lower_case_table_names', 'log_slave_updates', 'log_replica_updates',
+		'server_id', 'gtid_mode', 'innodb_native_foreign_keys')`)
 	if err != nil {
 		return nil, err
 	}
@@ -42,22 +44,29 @@ func inspectServer(conn *connection) (*server, error) {
 	if settings["log_bin"] != "ON" {
 		return nil, errors.New("the MySQL server's binlog is off; start the server with log_bin set and without skip-log-bin")
 	}
+	setGlobally := "run SET PERSIST"
+	collations := "SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATIONS"
+	if conn.mariaDB {
+		settings["server_uuid"], settings["gtid_mode"], setGlobally = "with server_id "+settings["server_id"], "ON", "configure"
+		collations = "SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY"
+	}
 	for _, needed := range [][2]string{{"binlog_format", "ROW"}, {"binlog_row_image", "FULL"}, {"binlog_row_value_options", ""}} {
 		if name := needed[0]; settings[name] != needed[1] {
-			return nil, fmt.Errorf("the MySQL server has %s=%s, which does not log whole rows; run SET PERSIST %s='%s'", name, settings[name], name, needed[1])
+			return nil, fmt.Errorf("the MySQL server has %s=%s, which does not log whole rows; %s %s='%s'", name, settings[name], setGlobally, name, needed[1])
 		}
 	}
 	if cmp.Or(settings["log_replica_updates"], settings["log_slave_updates"]) == "OFF" {
 		if sources, _ := conn.query("SHOW REPLICA STATUS"); len(sources) > 0 {
-			return nil, errors.New("the MySQL server is a replica that does not log what it replicates; start it with log_replica_updates=ON")
+			return nil, errors.New("the MySQL server is a replica that does not log what it replicates; start it with log_replica_updates=ON, which MariaDB calls log_slave_updates")
 		}
 	}
 	s := &server{
 		conn: conn, uuid: settings["server_uuid"], ordersCommits: settings["binlog_order_commits"] == "ON",
 		foldsNames: settings["lower_case_table_names"] != "0", fullMetadata: settings["binlog_row_metadata"] == "FULL",
 		statusQuery: "SHOW BINARY LOG STATUS", charsetOf: map[uint64]string{},
+		hasGTIDs: settings["gtid_mode"] == "ON", logsCascades: settings["innodb_native_foreign_keys"] == "OFF",
 	}
-	if rows, err = conn.query("SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATIONS"); err != nil {
+	if rows, err = conn.query(collations); err != nil {
 		return nil, err
 	}
 	for _, row := range rows {
@@ -65,7 +74,7 @@ func inspectServer(conn *connection) (*server, error) {
 		s.charsetOf[id] = charsetName(row[1])
 	}
 	if _, err = s.position(); isError(err, mysql.ER_PARSE_ERROR) {
-		s.statusQuery = "SHOW MASTER STATUS" // before 8.2
+		s.statusQuery = "SHOW MASTER STATUS" // MariaDB, and MySQL before 8.2
 		_, err = s.position()
 	}
 	return s, err
@@ -113,102 +122,4 @@ func (s *server) position() (position, error) {
 	s.onlyDatabases, s.neverDatabases = strings.FieldsFunc(status[2], isComma), strings.FieldsFunc(status[3], isComma)
 	offset, err := strconv.ParseUint(status[1], 10, 64)
 	return position{File: status[0], Offset: offset}, err
-}
-
-// visiblePosition returns the end of the binlog, once every query sees all transactions before it.
-//
-// A transaction is in the binlog before it is committed in the engine. For all that time it owns a GTID or, with
-// GTIDs off, counts as an ongoing anonymous transaction, and any user may look at both.
-func (s *server) visiblePosition(ctx context.Context) (position, error) {
-	const patience = time.Minute
-	at, err := s.position()
-	if err != nil {
-		return at, err
-	}
-	owned, err := s.ownedGTIDs()
-	later := laterTransactions{server: s, counted: at}
-	anonymous := true
-	for started := time.Now(); err == nil; {
-		if anonymous {
-			anonymous, err = later.anyAnonymousBefore()
-		}
-		if len(owned) > 0 && err == nil {
-			var still []string
-			still, err = s.ownedGTIDs()
-			owned = slices.DeleteFunc(owned, func(gtid string) bool { return !slices.Contains(still, gtid) })
-		}
-		switch {
-		case err != nil, !anonymous && len(owned) == 0:
-			return at, err
-		case time.Since(started) > patience:
-			return at, fmt.Errorf("%w: a transaction before %s has been committing for %s", ingest.ErrInterrupted, at, patience)
-		}
-		time.Sleep(min(time.Since(started)/4, 50*time.Millisecond))
-		err = ctx.Err()
-	}
-	return at, err
-}
-
-// ownedGTIDs returns entries of the form uuid:number.
-func (s *server) ownedGTIDs() (owned []string, err error) {
-	rows, err := s.conn.query("SELECT @@GLOBAL.gtid_owned")
-	if err != nil {
-		return nil, err
-	}
-	for set := range strings.SplitSeq(rows[0][0], ",") {
-		var prefix string
-		for part := range strings.SplitSeq(strings.TrimSpace(set), ":") {
-			if number, _, isOwned := strings.Cut(part, "#"); isOwned {
-				owned = append(owned, prefix+number)
-			} else {
-				prefix += part + ":"
-			}
-		}
-	}
-	return owned, nil
-}
-
-// laterTransactions counts the anonymous transactions after a position. A busy server always has some ongoing.
-// But they commit in binlog order, so if n are ongoing and n have been logged since, none is from before.
-type laterTransactions struct {
-	*server
-	counted position
-	count   int
-}
-
-func (l *laterTransactions) anyAnonymousBefore() (bool, error) {
-	rows, err := l.conn.query("SHOW GLOBAL STATUS LIKE 'Ongoing_anonymous_transaction_count'")
-	if err != nil {
-		return true, err
-	}
-	if len(rows) == 0 {
-		return true, errors.New("the server has no status variable Ongoing_anonymous_transaction_count, without which a copy could miss rows; use MySQL 8.0 or later")
-	}
-	if ongoing, err := strconv.Atoi(rows[0][1]); err != nil || ongoing <= l.count {
-		return false, err
-	}
-	if !l.ordersCommits {
-		return true, nil
-	}
-	return true, l.countMore()
-}
-
-func (l *laterTransactions) countMore() error {
-	end, err := l.position()
-	if err != nil || !l.counted.before(end) {
-		return err
-	}
-	if end.File != l.counted.File {
-		// The server starts a file only when all in the last has committed, and counting fewer is safe anyway.
-		l.counted = position{File: end.File, Offset: firstEventOffset}
-	}
-	events, err := l.conn.query(fmt.Sprintf("SHOW BINLOG EVENTS IN '%s' FROM %d LIMIT 2000", mysql.Escape(l.counted.File), l.counted.Offset))
-	for _, event := range events {
-		if event[2] == "Anonymous_Gtid" {
-			l.count++
-		}
-		next, _ := strconv.ParseUint(event[4], 10, 64)
-		l.counted.Offset = max(l.counted.Offset, next)
-	}
-	return err
 }

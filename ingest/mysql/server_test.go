@@ -44,7 +44,7 @@ func check(t *testing.T, err error) {
 }
 
 func inspect(t *testing.T) *server {
-	source := &Source{host: "127.0.0.1", port: testServer.Port, user: rig.User, password: rig.Password, tls: tlsPreferred, connectTimeout: time.Minute}
+	source := &Source{host: "127.0.0.1", port: testServer.Port, user: rig.User, password: rig.Password, tls: tlsOptions{mode: tlsPreferred}, connectTimeout: time.Minute}
 	conn, err := source.connect(t.Context())
 	check(t, err)
 	t.Cleanup(conn.close)
@@ -67,6 +67,9 @@ func loggedRows(t *testing.T, s *server, from, to position) (count int) {
 
 // The server is made to wait between logging a transaction and committing it, and is never idle.
 func TestAVisiblePositionHidesNoTransaction(t *testing.T) {
+	if testServer.Release == rig.MariaDB {
+		t.Skip("MariaDB cannot be made to wait there")
+	}
 	check(t, testServer.Exec("CREATE DATABASE visible", "CREATE TABLE visible.t (id INT PRIMARY KEY AUTO_INCREMENT)", "SET GLOBAL enforce_gtid_consistency = ON"))
 	defer func() {
 		check(t, testServer.Exec("DROP DATABASE visible", "SET GLOBAL gtid_mode = ON_PERMISSIVE", "SET GLOBAL gtid_mode = OFF_PERMISSIVE",
@@ -124,9 +127,13 @@ func TestAVisiblePositionHidesNoTransaction(t *testing.T) {
 
 // Each statement runs on fresh tables. What the parser makes of it must be what the server made of it.
 func TestDefinitionsAgreeWithTheServer(t *testing.T) {
-	statements, err := os.ReadFile("testdata/statements.txt")
-	check(t, err)
 	s := inspect(t)
+	file, least := "testdata/statements.txt", 50
+	if s.conn.mariaDB {
+		file, least = "testdata/statements-mariadb.txt", 20
+	}
+	statements, err := os.ReadFile(file)
+	check(t, err)
 	list := func(name string) *ddl.Table {
 		id := schema.ID{Schema: "d", Name: name}
 		listings, err := s.list([]schema.ID{id})
@@ -138,7 +145,7 @@ func TestDefinitionsAgreeWithTheServer(t *testing.T) {
 		check(t, testServer.Exec("DROP DATABASE IF EXISTS d", "CREATE DATABASE d", "USE d",
 			"CREATE TABLE t (id INT PRIMARY KEY, a INT, b VARCHAR(20), j JSON, INDEX ia (a))", "CREATE TABLE u (id INT PRIMARY KEY)",
 			"CREATE TABLE p (id INT PRIMARY KEY) PARTITION BY RANGE (id) (PARTITION p0 VALUES LESS THAN (10), PARTITION p1 VALUES LESS THAN (20))"))
-		statement := ddl.Parse(sql, "d", 0)
+		statement := ddl.Parse(sql, "d", s.conn.dialect())
 		var parsed *ddl.Table
 		switch statement.Kind {
 		case ddl.CreateTable:
@@ -146,9 +153,14 @@ func TestDefinitionsAgreeWithTheServer(t *testing.T) {
 				continue
 			}
 		case ddl.AlterTable:
+			before := list(statement.Names[0].Table)
 			var altered *ddl.Alteration
-			if altered, err = statement.Altered(list(statement.Names[0].Table)); err == nil {
-				parsed = altered.Table
+			if altered, err = statement.Altered(before); err != nil {
+				break
+			}
+			parsed = altered.Table
+			if undone := statement.Undone(parsed); undone != nil && (!sameLayout(undone.Columns, before.Columns) || !slices.Equal(undone.Key, before.Key)) {
+				t.Errorf("%sundone %+v", sql, *undone)
 			}
 		case ddl.ChangeRows:
 			t.Errorf("taken for DML: %s", sql)
@@ -160,7 +172,7 @@ func TestDefinitionsAgreeWithTheServer(t *testing.T) {
 			t.Fatalf("%s: %v", sql, err)
 		}
 		run := []string{"USE d", sql}
-		if statement.OpensTransaction {
+		if strings.Contains(sql, "START TRANSACTION") {
 			run = append(run, "COMMIT")
 		}
 		check(t, testServer.Exec(run...))
@@ -168,12 +180,12 @@ func TestDefinitionsAgreeWithTheServer(t *testing.T) {
 		sameRules := slices.EqualFunc(parsed.Columns, listed.Columns, func(a, b ddl.Column) bool {
 			return a.NotNull == b.NotNull && a.Generated == b.Generated && a.AutoIncrement == b.AutoIncrement && a.Comment == b.Comment
 		})
-		if !sameLayout(parsed.Columns, listed.Columns) || !sameRules || !slices.Equal(parsed.Key, listed.Key) || parsed.Charset != listed.Charset || parsed.Comment != listed.Comment {
+		if !sameLayout(parsed.Columns, listed.Columns) || !sameRules || !slices.Equal(parsed.Key, listed.Key) || parsed.Charset != listed.Charset || parsed.Comment != listed.Comment || parsed.Versioned != listed.Versioned {
 			t.Errorf("%sparsed %+v\nlisted %+v", sql, *parsed, *listed)
 		}
 		compared++
 	}
-	if compared < 50 {
+	if compared < least {
 		t.Errorf("only %d statements were compared", compared)
 	}
 }

@@ -7,10 +7,11 @@
 package mysql
 
 import (
-	"context"
+	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -23,16 +24,19 @@ import (
 type startupMode string
 
 const (
-	initial      startupMode = "initial"
-	snapshotOnly startupMode = "snapshot"
-	latestOffset startupMode = "latest-offset"
+	initial        startupMode = "initial"
+	snapshotOnly   startupMode = "snapshot"
+	latestOffset   startupMode = "latest-offset"
+	earliestOffset startupMode = "earliest-offset"
+	specificOffset startupMode = "specific-offset"
+	atTimestamp    startupMode = "timestamp"
 )
 
 // Source is the mysql source.
 type Source struct {
 	host, user, password string
 	port                 int
-	tls                  tlsMode
+	tls                  tlsOptions
 	serverID             uint32
 	connectTimeout       time.Duration
 	connectRetries       int
@@ -40,17 +44,23 @@ type Source struct {
 
 	included, excluded *schema.Selector
 	startup            startupMode
+	startAt            position
+	startGTIDs         string
+	startTime          time.Time
 	chunkSize          int
+	parallelism        int
+	rowsPerSecond      int
 	copyNew, followNew bool
 	types              typeOptions
 
 	// reached says that the server has answered once, so a failure to connect is an outage and not a mistake.
 	reached bool
+	// charsets are those that have been asked for.
+	charsets map[string]textDecoder
 }
 
 // Options implements ingest.Source.
 func (s *Source) Options() []option.Option {
-	const noOffsets = "start with scan.startup.mode initial, snapshot or latest-offset"
 	options := []option.Option{
 		option.Text(&s.host, "hostname", "", "The server's host.").Mandatory(),
 		option.Int(&s.port, "port", "3306", 1, math.MaxUint16, "The server's port."),
@@ -59,37 +69,42 @@ func (s *Source) Options() []option.Option {
 		option.Selector(&s.included, "tables", "The tables to capture, as a selector.").Mandatory(),
 		option.Selector(&s.excluded, "tables.exclude", "The tables to leave out of those."),
 		option.Func("server-id", "", "The replica id to read the binlog with; of a range such as `5400-5404`, the first. Random by default.", s.setServerID),
-		option.Choice(&s.startup, "scan.startup.mode", initial, []startupMode{initial, snapshotOnly, latestOffset},
-			"`initial` copies the tables and then follows the binlog, `snapshot` copies them and ends, `latest-offset` only follows."),
+		option.Choice(&s.startup, "scan.startup.mode", initial, []startupMode{initial, snapshotOnly, latestOffset, earliestOffset, specificOffset, atTimestamp},
+			"`initial` copies the tables and then follows the binlog, and `snapshot` copies them and ends. `latest-offset`, `earliest-offset`, `specific-offset` and `timestamp` only follow, [from there](mysql.md#where-it-starts)."),
+		option.Func("scan.startup.specific-offset.file", "", "The binlog file to start in.", trimmed(&s.startAt.File)),
+		option.Func("scan.startup.specific-offset.pos", "", "The offset in that file.", s.setStartOffset),
+		option.Func("scan.startup.specific-offset.gtid-set", "", "The transactions to leave out. It wins over the file on a server with GTIDs.", trimmed(&s.startGTIDs)),
+		option.Func("scan.startup.specific-offset.skip-events", "0", "Only `0`: a transaction is read whole.", requireNoSkip),
+		option.Func("scan.startup.specific-offset.skip-rows", "0", "Only `0`.", requireNoSkip),
+		option.Func("scan.startup.timestamp-millis", "", "The time of the first commit to read, in milliseconds since 1970.", s.setStartTime),
 		option.Int(&s.chunkSize, "scan.incremental.snapshot.chunk.size", "32768", 1, math.MaxInt32, "The most rows that one query of a copy reads."),
+		option.Int(&s.parallelism, "scan.snapshot.parallelism", "4", 1, 64, "How many chunks are read at once, each on its own connection."),
+		option.Int(&s.rowsPerSecond, "scan.snapshot.max-rows-per-second", "0", 0, math.MaxInt32, "The most rows that all copies together read in a second. `0` is no limit."),
 		option.Bool(&s.copyNew, "scan.newly-added-table.enabled", "false", "At each start, copies and follows the tables that match but are not followed yet."),
 		option.Bool(&s.followNew, "scan.binlog.newly-added-table.enabled", "false", "Follows matching tables that are created while the pipeline runs."),
 		option.Bool(&s.types.Comments, "include-comments.enabled", "false", "Carries the comments of tables and columns."),
-		option.Bool(&s.types.Booleans, "treat-tinyint1-as-boolean.enabled", "true", "Reads TINYINT(1) as BOOLEAN. A value other than 0 or 1 then stops the pipeline."),
+		option.Bool(&s.types.Booleans, "treat-tinyint1-as-boolean.enabled", "true", "Reads TINYINT(1) as BOOLEAN. A value other than 0 or 1 then widens the column to TINYINT."),
 		option.Bool(&s.types.CompactJSON, "use.legacy.json.format", "false", "Leaves out the spaces that MySQL prints after `:` and `,` in JSON."),
 		ingest.MetadataOption(new(bool)),
 		option.Duration(&s.connectTimeout, "connect.timeout", "5s", "How long the server may take to answer, retries included."),
 		option.Int(&s.connectRetries, "connect.max-retries", "3", 0, math.MaxInt32, "How often the first connection is tried again. A lost one is tried until it is back."),
 		option.Duration(&s.heartbeat, "heartbeat.interval", "10s", "How often an idle server reports. Three missed reports make a new connection."),
-		option.Choice(&s.tls, "jdbc.properties.sslMode", tlsPreferred, []tlsMode{tlsDisabled, tlsPreferred, tlsRequired, tlsVerified},
-			"`DISABLED`, `PREFERRED`, `REQUIRED`, or `VERIFY_IDENTITY` against the system's authorities."),
-		option.Func("jdbc.properties.useSSL", "", "`false` is `DISABLED`.", s.switchTLS(false, tlsDisabled)),
-		option.Func("jdbc.properties.requireSSL", "", "`true` is `REQUIRED`.", s.switchTLS(true, tlsRequired)),
 		option.Func("schema-change.enabled", "true", "Only `true`: `schema.change.behavior: IGNORE` is the way to keep changes from the sink.", requireSchemaChanges),
-		option.Unsupported("scan.startup.specific-offset.*", noOffsets),
-		option.Unsupported("scan.startup.timestamp-millis", noOffsets),
 		option.UnsupportedSwitch("scan.read-changelog-as-append-only.enabled", "use a transform rule with primary-keys: '' and SOFT_DELETE"),
 	}
-	options = append(options, option.Ignored(
+	options = slices.Concat(options, s.tls.options(), option.Ignored(
 		"server-time-zone", "connection.pool.size", "scan.snapshot.fetch.size", "scan.incremental.snapshot.chunk.key-column",
 		"scan.incremental.snapshot.backfill.skip", "scan.incremental.snapshot.unbounded-chunk-first.enabled",
 		"scan.incremental.close-idle-reader.enabled", "scan.only.deserialize.captured.tables.changelog.enabled",
 		"scan.parallel-deserialize-changelog.enabled", "scan.parse.online.schema.changes.enabled", "chunk-meta.group.size",
 		"chunk-key.even-distribution.factor.*", "split-key.even-distribution.factor.*",
 		"jdbc.properties.allowPublicKeyRetrieval", "jdbc.properties.characterEncoding", "jdbc.properties.useUnicode",
-		"jdbc.properties.serverTimezone", "jdbc.properties.autoReconnect", "jdbc.properties.zeroDateTimeBehavior")...)
+		"jdbc.properties.serverTimezone", "jdbc.properties.autoReconnect", "jdbc.properties.zeroDateTimeBehavior",
+		"jdbc.properties.connectionTimeZone", "jdbc.properties.characterSetResults", "jdbc.properties.connectTimeout", "jdbc.properties.socketTimeout",
+		"jdbc.properties.tcpKeepAlive", "jdbc.properties.useCursorFetch", "jdbc.properties.useInformationSchema", "jdbc.properties.nullCatalogMeansCurrent",
+		"jdbc.properties.useServerPrepStmts", "jdbc.properties.cachePrepStmts", "jdbc.properties.rewriteBatchedStatements"))
 	return append(options,
-		option.Unsupported("jdbc.properties.*", "remove it; of the JDBC properties, only sslMode, useSSL and requireSSL take effect"),
+		option.Unsupported("jdbc.properties.*", "remove it; of the JDBC properties, only those for TLS take effect"),
 		option.Unsupported("debezium.*", "remove it; jetcdc does not use Debezium"),
 		option.Unsupported("rds.*", "remove it; archived binlogs are not read"))
 }
@@ -103,15 +118,49 @@ func (s *Source) setServerID(text string) error {
 	return nil
 }
 
-// switchTLS lets one of JDBC's older switches set the mode, unless sslMode has set another.
-func (s *Source) switchTLS(when bool, mode tlsMode) func(string) error {
-	return func(text string) error {
-		on, err := option.ParseBool(strings.TrimSpace(text))
-		if on == when && s.tls == tlsPreferred {
-			s.tls = mode
-		}
-		return err
+func (s *Source) setStartOffset(text string) (err error) {
+	if s.startAt.Offset, err = strconv.ParseUint(strings.TrimSpace(text), 10, 64); err != nil {
+		return fmt.Errorf("%q is not an offset in a binlog file", text)
 	}
+	s.startAt.Offset = max(s.startAt.Offset, firstEventOffset)
+	return nil
+}
+
+func (s *Source) setStartTime(text string) error {
+	millis, err := strconv.ParseInt(strings.TrimSpace(text), 10, 64)
+	if s.startTime = time.UnixMilli(millis); err != nil {
+		return fmt.Errorf("%q is not a number of milliseconds since 1970", text)
+	}
+	return nil
+}
+
+func trimmed(into *string) func(string) error {
+	return func(text string) error {
+		*into = strings.TrimSpace(text)
+		return nil
+	}
+}
+
+func requireNoSkip(text string) error {
+	if strings.TrimSpace(text) != "0" {
+		return errors.New("a transaction is always read whole, which does no harm on a table with a key; remove this option")
+	}
+	return nil
+}
+
+// Validate implements ingest.Validator.
+func (s *Source) Validate() error {
+	if s.serverID == 0 {
+		s.serverID = 1<<30 + rand.Uint32N(1<<30) // far above the ids that people give their replicas
+	}
+	const mode, offset = "scan.startup.mode", "scan.startup.specific-offset."
+	switch {
+	case s.startup == atTimestamp && s.startTime.IsZero():
+		return &option.Error{Key: mode, Err: errors.New("timestamp needs scan.startup.timestamp-millis; add it")}
+	case s.startup == specificOffset && s.startGTIDs == "" && (s.startAt.File == "" || s.startAt.Offset == 0):
+		return &option.Error{Key: mode, Err: errors.New("specific-offset needs " + offset + "file and pos, or " + offset + "gtid-set; add them")}
+	}
+	return s.tls.load()
 }
 
 func requireSchemaChanges(text string) error {
@@ -134,30 +183,4 @@ func isSystemDatabase(name string) bool {
 
 func (s *Source) selects(id schema.ID) bool {
 	return !isSystemDatabase(id.Schema) && s.included.Match(id) && !s.excluded.Match(id)
-}
-
-// Read implements ingest.Source.
-func (s *Source) Read(ctx context.Context, from ingest.Checkpoint, out ingest.Output) error {
-	if s.serverID == 0 {
-		s.serverID = 1<<30 + rand.Uint32N(1<<30) // far above the ids that people give their replicas
-	}
-	conn, err := s.connect(ctx)
-	if err != nil {
-		return err
-	}
-	defer conn.close()
-	r := &reader{Source: s, conn: conn, out: out, warned: map[string]bool{}}
-	defer r.closeBinlog()
-	if r.server, err = inspectServer(conn); err != nil {
-		return err
-	}
-	if from.Cursor == nil {
-		err = r.start(ctx)
-	} else {
-		err = r.resume(ctx, from)
-	}
-	if err != nil {
-		return err
-	}
-	return r.run(ctx)
 }

@@ -1,18 +1,69 @@
 package mysql
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"strings"
 
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
 	"github.com/jetcdc/jetcdc/schema"
 )
 
+// loggedStatement is a statement with what the binlog says of its session.
+type loggedStatement struct {
+	ddl.Statement
+	// legible says that its text was valid in its character set.
+	legible       bool
+	serverCharset string
+	// withRows says that rows follow in its transaction.
+	withRows bool
+}
+
+func (r *reader) parse(query *replication.QueryEvent) (*loggedStatement, error) {
+	const flags, sqlMode, autoIncrement, charsets, catalog = 0, 1, 3, 4, 6
+	var mode ddl.Mode
+	s, charset := &loggedStatement{legible: true}, "utf8mb4"
+	// These come first among the status variables.
+	for status := query.StatusVars; len(status) > 2; {
+		size := map[byte]int{flags: 4, sqlMode: 8, autoIncrement: 4, charsets: 6, catalog: 1 + int(status[1])}[status[0]]
+		if size == 0 || len(status) <= size {
+			break
+		}
+		switch status[0] {
+		case sqlMode:
+			mode = ddl.Mode(binary.LittleEndian.Uint64(status[1:]))
+		case charsets:
+			charset = r.server.charsetOf[uint64(binary.LittleEndian.Uint16(status[1:]))]
+			s.serverCharset = r.server.charsetOf[uint64(binary.LittleEndian.Uint16(status[5:]))]
+		}
+		status = status[1+size:]
+	}
+	text := schema.BytesValue(query.Query)
+	if !isASCII(query.Query) {
+		decode, err := r.textDecoder(charset)
+		if errors.Is(err, ingest.ErrInterrupted) {
+			return nil, err
+		}
+		var decoded schema.Value
+		if err == nil {
+			decoded, err = decode(query.Query)
+		}
+		if s.legible = err == nil; s.legible {
+			text = decoded
+		}
+	}
+	s.Statement = ddl.Parse(text.Text(), string(query.Schema), mode|r.conn.dialect())
+	return s, nil
+}
+
 // idOf spells a name as the server files it.
 func (r *reader) idOf(name ddl.Name) schema.ID {
 	id := schema.ID{Schema: name.Database, Name: name.Table}
-	if !r.server.foldsNames || r.byID[id] != nil {
+	if !r.server.foldsNames || r.byID[id] != nil || r.existing[id] {
 		return id
 	}
 	for _, t := range r.memory.Tables {
@@ -23,59 +74,65 @@ func (r *reader) idOf(name ddl.Name) schema.ID {
 	return schema.ID{Schema: strings.ToLower(id.Schema), Name: strings.ToLower(id.Name)}
 }
 
-func statementError(id schema.ID) error {
-	return fmt.Errorf("a session changed table %s and logged the statement instead of the rows; keep binlog_format at ROW, and run jetcdc reset", id)
+func (r *reader) handleQuery(query *replication.QueryEvent, withRows bool) error {
+	s, err := r.parse(query)
+	if err != nil {
+		return err
+	}
+	s.withRows = withRows
+	if err := r.handleStatement(s); err != nil || s.Kind != ddl.CreateTable && s.Kind != ddl.AlterTable {
+		return err
+	}
+	if strings.Contains(strings.ToUpper(string(query.Query)), "REFERENCES") {
+		return r.warnOfCascades()
+	}
+	return nil
 }
 
-// handleStatement follows a statement's effect on the captured tables. DDL that concerns no such table never
-// fails. legible says that its character set was understood.
-func (r *reader) handleStatement(s *ddl.Statement, legible bool) (err error) {
-	r.transaction.hadDDL = r.transaction.hadDDL || s.Kind != ddl.Other
+// handleStatement follows a statement's effect on the captured tables. DDL that concerns no such table never fails.
+func (r *reader) handleStatement(s *loggedStatement) (err error) {
 	if s.Kind == ddl.CallFunction {
 		return errors.New("a session logged the call of a function instead of the rows that it changed; keep binlog_format at ROW, and run jetcdc reset")
 	}
 	for i := 0; i < len(s.Names) && err == nil; i++ {
-		id := r.idOf(s.Names[i])
-		t := r.followed(id)
-		switch {
-		case s.Kind == ddl.CreateTable:
-			err = r.create(s, id, legible)
-		case s.Kind == ddl.RenameTable:
+		switch id := r.idOf(s.Names[i]); s.Kind {
+		case ddl.CreateTable:
+			err = r.create(s, id)
+		case ddl.RenameTable:
 			i++
-			err = r.rename(id, r.idOf(s.Names[i]))
-		case s.Kind == ddl.AlterTable:
-			err = r.alter(s, id, legible)
-		case s.Kind == ddl.DropDatabase:
+			// A table cannot take a name that is in use, so then there was none to rename.
+			if to := r.idOf(s.Names[i]); !s.IfExists || r.followed(to) == nil {
+				err = r.rename(id, to)
+			}
+		case ddl.AlterTable:
+			err = r.alter(s, id)
+		case ddl.CreateDatabase, ddl.AlterDatabase:
+			r.defineDatabase(s)
+		case ddl.DropDatabase:
 			err = r.dropDatabase(s.Names[i].Database)
-		case s.Kind == ddl.DropTable:
+		case ddl.DropTable:
 			err = r.drop(id)
-		case s.Kind == ddl.TruncateTable && t != nil:
-			err = r.markLoss(schema.TruncateTable, t)
-		case s.Kind == ddl.TruncateTable:
-		case t == nil:
-			err = r.checkStatementRows(id)
+		case ddl.TruncateTable:
+			if t := r.byID[id]; t.isInSink() {
+				err = r.markLoss(schema.TruncateTable, t)
+			}
 		default:
-			err = statementError(id)
+			err = r.checkStatementRows(id)
 		}
 	}
 	return err
 }
 
-func (r *reader) mark(kind schema.ChangeKind, t *table) error {
-	return r.out.Change(schema.Change{Kind: kind, Before: t.schema, After: t.schema})
+func (r *reader) stopAtStatement(t *table) error {
+	return r.stopAt(t, fmt.Errorf("a session changed table %s and logged the statement instead of the rows; keep binlog_format at ROW", t.ID))
 }
 
-// markLoss reports that a table has lost rows by DDL, and notes if the sink table outlives them.
-func (r *reader) markLoss(kind schema.ChangeKind, t *table) error {
-	if t.touched = r.cursor.At; !r.landing(t).Truncates {
-		t.Unswept, r.remember = true, true
-	}
-	return r.mark(kind, t)
-}
-
-// checkStatementRows looks at DML that was logged as a statement and names no followed table.
+// checkStatementRows looks at a name in DML that was logged as a statement.
 func (r *reader) checkStatementRows(id schema.ID) error {
 	const message = "a session logs statements instead of rows, so what their triggers do to captured tables is missed; keep binlog_format at ROW"
+	if t := r.followed(id); t != nil {
+		return r.stopAtStatement(t)
+	}
 	if isSystemDatabase(id.Schema) || r.warned[message+id.String()] {
 		return nil
 	}

@@ -15,7 +15,9 @@ type table struct {
 	ID schema.ID `msgpack:"id"`
 	// Definition is as of the place that the binlog has been read to. It is nil while the table is not followed.
 	Definition *ddl.Table `msgpack:"definition,omitempty"`
-	// Awaited says that the table has appeared without the binlog telling its definition or its rows.
+	// Former is the definition that the sink knows, while the table is not followed.
+	Former *ddl.Table `msgpack:"former,omitempty"`
+	// Awaited says that the binlog does not tell the table's definition or its rows, so the server will be asked.
 	Awaited bool `msgpack:"awaited,omitempty"`
 	// Landed says that the table has been followed, so it has a sink table. Vacated says that it was renamed since.
 	Landed  bool `msgpack:"landed,omitempty"`
@@ -24,53 +26,93 @@ type table struct {
 	Unswept bool `msgpack:"unswept,omitempty"`
 	// Ticket is the table's place in the queue of copies. It is still to be copied if cursor.Ticket is not past it.
 	Ticket int `msgpack:"ticket,omitempty"`
+	// Cause is why it is copied, if not for the first time.
+	Cause string `msgpack:"cause,omitempty"`
+	// Forgiven says that a resync is to mend what cannot be read, and Prune that it may remove history.
+	Forgiven bool `msgpack:"forgiven,omitempty"`
+	Prune    bool `msgpack:"prune,omitempty"`
+	// SkipAlters counts the ALTER TABLE statements to come that the definition already has.
+	SkipAlters int `msgpack:"skip-alters,omitempty"`
 	// Rows and RowSize are estimates.
 	Rows    int64 `msgpack:"rows,omitempty"`
 	RowSize int64 `msgpack:"row-size,omitempty"`
 	// Retired are names that columns have had. The sink may still hold old values under them.
 	Retired []string `msgpack:"retired,omitempty"`
 
+	// schema is that of Definition, or else of Former.
 	schema   *schema.Table
 	decoders []decoder
 	// checkedMap is the last table map that was found to fit the definition.
 	checkedMap []byte
 	// touched is where the last transaction that changed the table began.
 	touched position
+	// warnings are those that have been logged.
+	warnings []string
 
 	zeroDates, reportedZeroDates int64
 }
 
-// define gives the table a definition and all that follows from it.
-func (t *table) define(definition *ddl.Table, options typeOptions) error {
-	layout, err := options.schemaOf(t.ID, definition)
+// define gives a table a definition and all that follows from it.
+func (r *reader) define(t *table, definition *ddl.Table) error {
+	layout, err := r.types.schemaOf(t.ID, definition)
 	if err != nil {
 		return err
 	}
-	t.Definition, t.schema, t.decoders, t.checkedMap = definition, layout, nil, nil
+	var decoders []decoder
 	for i, column := range definition.Columns {
-		t.decoders = append(t.decoders, options.decoderOf(column, layout.Columns[i].Type))
+		var text textDecoder
+		if column.HasCharset() {
+			if text, err = r.textDecoder(column.Charset); err != nil {
+				return fmt.Errorf("table %s, column %s: %w", t.ID, schema.Quote(column.Name), err)
+			}
+		}
+		decoders = append(decoders, r.types.decoderOf(column, layout.Columns[i].Type, text))
 	}
+	t.Definition, t.Former, t.schema, t.decoders, t.checkedMap = definition, nil, layout, decoders, nil
 	return nil
 }
 
-// decode gives the value of the i-th column.
-func (t *table) decode(i int, raw cell) (schema.Value, error) {
+// narrowError is a value that the column's type in the pipeline cannot hold, though a wider one can.
+type narrowError struct {
+	column int
+	value  string
+}
+
+func (e *narrowError) Error() string { return "the column's type cannot hold " + e.value }
+
+// decode gives the value of the i-th column. It does not change the table, so readers may share that.
+func (t *table) decode(i int, raw cell, zeroDates *int64) (schema.Value, error) {
 	value, err := t.decoders[i](raw)
 	if err == nil {
 		return value, nil
 	}
-	name := t.schema.Columns[i].Name
-	if errors.Is(err, errNoSuchDate) && t.schema.IsKey(name) {
-		err = fmt.Errorf("the key holds the date %s, which does not exist; change it and run jetcdc reset, or leave the table out with tables.exclude", raw.bytes)
-	}
-	if !errors.Is(err, errNoSuchDate) {
+	switch name := t.schema.Columns[i].Name; {
+	case errors.Is(err, errNoSuchDate) && !t.schema.IsKey(name):
+		*zeroDates++
+		return schema.Null, nil
+	case errors.Is(err, errNoSuchDate), errors.Is(err, errNoTimeOfDay):
+		return value, &narrowError{i, string(raw.bytes)}
+	case errors.Is(err, errNoBoolean):
+		return value, &narrowError{i, fmt.Sprint(raw.number)}
+	default:
 		return value, fmt.Errorf("table %s, column %s: %w", t.ID, schema.Quote(name), err)
 	}
-	if t.zeroDates++; t.zeroDates >= 10*t.reportedZeroDates {
+}
+
+// warnOfZeroDates logs the count each time that it has grown tenfold.
+func (t *table) warnOfZeroDates() {
+	if t.zeroDates > 0 && t.zeroDates >= 10*t.reportedZeroDates {
 		t.reportedZeroDates = t.zeroDates
-		slog.Warn("zero or impossible dates are read as NULL", "table", t.ID, "column", name, "count", t.zeroDates)
+		slog.Warn("zero or impossible dates are read as NULL", "table", t.ID, "count", t.zeroDates)
 	}
-	return schema.Null, nil
+}
+
+// warn logs a message once, and keeps it for the status.
+func (t *table) warn(message string) {
+	if !slices.Contains(t.warnings, message) {
+		t.warnings = append(t.warnings, message)
+		slog.Warn(message, "table", t.ID)
+	}
 }
 
 func (t *table) retire(name string) {

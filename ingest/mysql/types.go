@@ -38,9 +38,9 @@ var sizedKinds = map[string]schema.Kind{
 func (o typeOptions) typeOf(c ddl.Column) (schema.Type, error) {
 	integer, isInteger := integerTypes[c.Type]
 	switch {
-	case c.HasCharset() && textDecoders[c.Charset] == nil:
-		return schema.Type{}, fmt.Errorf("the character set %s is not supported, only utf8mb4, utf8mb3, latin1 and ascii", c.Charset)
-	case c.Length == 1 && (c.Type == "bit" || c.Type == "tinyint" && o.Booleans):
+	case c.Widened && !isInteger:
+		return schema.String, nil
+	case c.Length == 1 && (c.Type == "bit" || c.Type == "tinyint" && o.Booleans && !c.Widened):
 		return schema.Type{Kind: schema.Boolean}, nil
 	case isInteger && c.Unsigned:
 		return integer.unsigned, nil
@@ -60,11 +60,18 @@ func (o typeOptions) typeOf(c ddl.Column) (schema.Type, error) {
 		return schema.Type{Kind: schema.Binary, Precision: (c.Length + 7) / 8}, nil
 	case c.Type == "blob":
 		return schema.Bytes, nil
-	case slices.Contains([]string{"decimal", "text", "json", "enum", "set"}, c.Type):
+	case c.Type == "vector":
+		return schema.ArrayOf(schema.Type{Kind: schema.Float}), nil
+	case slices.Contains([]string{"decimal", "text", "json", "enum", "set", "geometry", "uuid", "inet4", "inet6"}, c.Type):
 		return schema.String, nil
 	default:
 		return schema.Type{}, fmt.Errorf("the type %s is not supported", strings.ToUpper(c.Type))
 	}
+}
+
+func (o typeOptions) canMap(definition *ddl.Table) bool {
+	_, err := o.schemaOf(schema.ID{}, definition)
+	return err == nil
 }
 
 // schemaOf maps a table. A date is always optional unless it is in the key, since a zero date becomes NULL.
@@ -104,7 +111,7 @@ func constantDefault(c ddl.Column, t schema.Type) *string {
 		certain = certain && c.Length == 0
 	case "date", "datetime", "time":
 		_, nanos, _ := value.Unix()
-		certain = certain && nanos == 0 && !strings.Contains(text, ".")
+		certain = certain && nanos == 0 && !strings.Contains(text, ".") && !c.Widened
 	case "decimal":
 		certain = certain && t.Kind == schema.Decimal
 	default:
@@ -142,6 +149,8 @@ func (o typeOptions) keepsValues(old, now ddl.Column, strict bool) bool {
 	switch {
 	case now.Generated, now.AutoIncrement && !old.AutoIncrement, now.NotNull && !old.NotNull && !strict:
 		return false
+	case old.Widened && !wasInteger && now.Type != old.Type:
+		return false
 	case now.HasCharset() && old.HasCharset() && now.Charset != old.Charset && (now.Charset != "utf8mb4" || !strict):
 		return false
 	case wasInteger && isInteger:
@@ -158,7 +167,7 @@ func (o typeOptions) keepsValues(old, now ddl.Column, strict bool) bool {
 		return old.Length == 0 && now.Length == 0 && keepsSign
 	case old.Type == "date" && now.Type == "datetime":
 		return true
-	case oldType.Kind.IsText() && old.Length > 0 && isText, oldType.Kind.IsBinary() && old.Type != "bit" && (now.Type == "varbinary" || now.Type == "blob"),
+	case old.HasCharset() && old.Length > 0 && isText, oldType.Kind.IsBinary() && old.Type != "bit" && (now.Type == "varbinary" || now.Type == "blob"),
 		old.Type == now.Type && slices.Contains([]string{"char", "time", "datetime", "timestamp"}, old.Type):
 		return now.Length >= old.Length
 	default:

@@ -3,17 +3,18 @@ package mysql
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
-	"slices"
+	"math"
+	"net/netip"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
 
 	"github.com/shopspring/decimal"
-	"golang.org/x/text/encoding/charmap"
+	"github.com/twpayne/go-geom/encoding/geojson"
+	"github.com/twpayne/go-geom/encoding/wkb"
 
 	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
 	"github.com/jetcdc/jetcdc/schema"
@@ -24,16 +25,20 @@ type cell struct {
 	number int64
 	float  float64
 	bytes  []byte
-	// isNumber tells the binlog's form of BIT, ENUM and SET from a query's.
-	isNumber bool
+	// logged tells the binlog's form of a value from a query's, where they differ.
+	logged bool
 }
 
 type decoder func(cell) (schema.Value, error)
 
-// errNoSuchDate marks a zero or impossible date.
-var errNoSuchDate = errors.New("the date does not exist")
+// These mark values that MySQL stores but the type that it maps to cannot hold.
+var (
+	errNoSuchDate  = errors.New("the date does not exist")
+	errNoTimeOfDay = errors.New("the time is not within one day")
+	errNoBoolean   = errors.New("the number is neither 0 nor 1")
+)
 
-func (o typeOptions) decoderOf(c ddl.Column, t schema.Type) decoder {
+func (o typeOptions) decoderOf(c ddl.Column, t schema.Type, decodeText textDecoder) decoder {
 	integer, isInteger := integerTypes[c.Type]
 	switch {
 	case c.Type == "bit":
@@ -54,6 +59,16 @@ func (o typeOptions) decoderOf(c ddl.Column, t schema.Type) decoder {
 		return func(v cell) (schema.Value, error) { return schema.FloatValue(v.float), nil }
 	case c.Type == "decimal":
 		return decimalDecoder(c, t)
+	case c.Widened && c.Type == "time":
+		return decodeSpan
+	case c.Widened:
+		return dateSpeller(c.Type != "date")
+	case c.Type == "geometry":
+		return decodeGeometry
+	case c.Type == "vector":
+		return decodeVector
+	case c.Type == "uuid", c.Type == "inet4", c.Type == "inet6":
+		return addressDecoder(c.Type)
 	case t.Kind == schema.Time:
 		return decodeTime
 	case t.Kind == schema.Date || t.Kind.IsTimestamp():
@@ -61,9 +76,8 @@ func (o typeOptions) decoderOf(c ddl.Column, t schema.Type) decoder {
 	case c.Type == "json":
 		return func(v cell) (schema.Value, error) { return decodeUTF8(normalJSON(v.bytes, o.CompactJSON)) }
 	case c.Type == "enum", c.Type == "set":
-		return labelDecoder(c)
+		return labelDecoder(c, decodeText)
 	case c.HasCharset():
-		decodeText := textDecoders[c.Charset]
 		return func(v cell) (schema.Value, error) { return decodeText(v.bytes) }
 	case c.Type == "binary":
 		// The binlog leaves out trailing zero bytes.
@@ -79,7 +93,7 @@ func (o typeOptions) decoderOf(c ddl.Column, t schema.Type) decoder {
 
 func decodeBoolean(v cell) (schema.Value, error) {
 	if v.number != 0 && v.number != 1 {
-		return schema.Null, fmt.Errorf("the TINYINT(1) holds %d, which is no BOOLEAN; set treat-tinyint1-as-boolean.enabled to false, and run jetcdc reset", v.number)
+		return schema.Null, errNoBoolean
 	}
 	return schema.IntValue(v.number), nil
 }
@@ -136,9 +150,37 @@ func numbersIn(text []byte) (numbers [6]int, nanos int) {
 func decodeTime(v cell) (schema.Value, error) {
 	n, nanos := numbersIn(v.bytes)
 	if n[0] > 23 || bytes.HasPrefix(v.bytes, []byte("-")) {
-		return schema.Null, fmt.Errorf("the TIME %s is not a time of day; leave the table out with tables.exclude, or change the value or the column's type and run jetcdc reset", v.bytes)
+		return schema.Null, errNoTimeOfDay
 	}
 	return schema.IntValue(int64(n[0]*3600+n[1]*60+n[2])*1e9 + int64(nanos)), nil
+}
+
+// appendClock spells hours, minutes, seconds and nanoseconds as the sink does when it turns a time into text, so
+// that a widened column's old rows and new ones agree.
+func appendClock(text []byte, clock []int, nanos int) []byte {
+	withinHour := schema.Format(schema.Type{Kind: schema.Time}, schema.IntValue(int64(clock[1]*60+clock[2])*1e9+int64(nanos)))
+	return append(fmt.Appendf(text, "%02d", clock[0]), withinHour[len("00"):]...)
+}
+
+func decodeSpan(v cell) (schema.Value, error) {
+	var text []byte
+	digits, negative := bytes.CutPrefix(v.bytes, []byte("-"))
+	if negative {
+		text = append(text, '-')
+	}
+	n, nanos := numbersIn(digits)
+	return schema.BytesValue(appendClock(text, n[:], nanos)), nil
+}
+
+func dateSpeller(withClock bool) decoder {
+	return func(v cell) (schema.Value, error) {
+		n, nanos := numbersIn(v.bytes)
+		text := fmt.Appendf(nil, "%04d-%02d-%02d", n[0], n[1], n[2])
+		if withClock {
+			text = appendClock(append(text, 'T'), n[3:], nanos)
+		}
+		return schema.BytesValue(text), nil
+	}
 }
 
 func dateDecoder(kind schema.Kind) decoder {
@@ -156,11 +198,10 @@ func dateDecoder(kind schema.Kind) decoder {
 	}
 }
 
-func labelDecoder(c ddl.Column) decoder {
-	decodeText := textDecoders[c.Charset]
+func labelDecoder(c ddl.Column, decodeText textDecoder) decoder {
 	return func(v cell) (schema.Value, error) {
 		switch bits := uint64(v.number); {
-		case !v.isNumber:
+		case !v.logged:
 			return decodeText(v.bytes)
 		case bits == 0:
 			return schema.TextValue(""), nil
@@ -175,81 +216,61 @@ func labelDecoder(c ddl.Column) decoder {
 			}
 			return schema.TextValue(strings.Join(members, ",")), nil
 		default:
-			return schema.Null, fmt.Errorf("the value %d has no label, so the column was changed without a trace in the binlog; run jetcdc reset", bits)
+			return schema.Null, fmt.Errorf("the value %d has no label, so the column was changed without a trace in the binlog", bits)
 		}
 	}
 }
 
-var textDecoders = map[string]func([]byte) (schema.Value, error){
-	"utf8mb4": decodeUTF8, "utf8mb3": decodeUTF8, "ascii": decodeUTF8, "latin1": decodeLatin1,
-}
-
-func decodeUTF8(text []byte) (schema.Value, error) {
-	if !utf8.Valid(text) {
-		return schema.Null, errors.New("the text is not valid in its character set; mend it in MySQL and run jetcdc reset")
-	}
-	return schema.BytesValue(text), nil
-}
-
-func isASCII(text []byte) bool {
-	var all byte
-	for _, c := range text {
-		all |= c
-	}
-	return all < utf8.RuneSelf
-}
-
-// decodeLatin1 reads Windows-1252, in which MySQL gives the five unassigned bytes to the C1 controls.
-func decodeLatin1(text []byte) (schema.Value, error) {
-	if isASCII(text) {
-		return schema.BytesValue(text), nil
-	}
-	decoded := make([]byte, 0, 2*len(text))
-	for _, c := range text {
-		r := charmap.Windows1252.DecodeByte(c)
-		if r == utf8.RuneError {
-			r = rune(c)
-		}
-		decoded = utf8.AppendRune(decoded, r)
-	}
-	return schema.BytesValue(decoded), nil
-}
-
-var opaqueInJSON = regexp.MustCompile(`"base64:type\d+:[A-Za-z0-9+/=]{77,}"`)
-
-// wrapBase64 breaks a binary value inside JSON into lines, as MySQL does.
-func wrapBase64(quoted []byte) []byte {
-	const lineLength = 76
-	start := bytes.LastIndexByte(quoted, ':') + 1
-	lines := slices.Collect(slices.Chunk(quoted[start:len(quoted)-1], lineLength))
-	return slices.Concat(quoted[:start], bytes.Join(lines, []byte(`\n`)), []byte(`"`))
-}
-
-// normalJSON gives a document MySQL's spacing and escapes, in which the library's rendering of the binlog differs.
-func normalJSON(text []byte, compact bool) []byte {
-	if len(text) == 0 {
-		return []byte("null") // what the server makes of an empty value
-	}
-	if bytes.Contains(text, []byte(`"base64:type`)) {
-		text = opaqueInJSON.ReplaceAllFunc(text, wrapBase64)
-	}
-	out := make([]byte, 0, len(text)+len(text)/8)
-	inString := false
-	for i := 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == '\\' && i+1 < len(text):
-			if code, err := strconv.ParseUint(string(text[min(i+2, len(text)):min(i+6, len(text))]), 16, 16); text[i+1] == 'u' && err == nil && code > '"' && code != '\\' && utf8.ValidRune(rune(code)) {
-				out, i = utf8.AppendRune(out, rune(code)), i+5
-			} else {
-				out, i = append(out, c, text[i+1]), i+1
+// addressDecoder reads MariaDB's UUID, INET4 and INET6, which a query gives as text and the binlog as bytes.
+func addressDecoder(kind string) decoder {
+	return func(v cell) (schema.Value, error) {
+		var whole [16]byte
+		copy(whole[:], v.bytes)
+		address := netip.AddrFrom16(whole)
+		switch {
+		case !v.logged && kind == "inet6":
+			var err error
+			if address, err = netip.ParseAddr(string(v.bytes)); err != nil {
+				return schema.Null, err
 			}
-		case inString || c == '"':
-			out, inString = append(out, c), inString != (c == '"')
-		case (c == ',' || c == ':') && !compact:
-			out = append(out, c, ' ')
-		case c != ' ':
-			out = append(out, c)
+		case !v.logged:
+			return schema.BytesValue(v.bytes), nil
+		case kind == "uuid":
+			return schema.BytesValue(fmt.Appendf(nil, "%x-%x-%x-%x-%x", whole[:4], whole[4:6], whole[6:8], whole[8:10], whole[10:])), nil
+		case kind == "inet4":
+			address = netip.AddrFrom4([4]byte(whole[:]))
 		}
+		return schema.TextValue(address.String()), nil
 	}
-	return out
+}
+
+func decodeVector(v cell) (schema.Value, error) {
+	items := make([]schema.Value, len(v.bytes)/4)
+	for i := range items {
+		items[i] = schema.FloatValue(float64(math.Float32frombits(binary.LittleEndian.Uint32(v.bytes[4*i:]))))
+	}
+	return schema.ItemsValue(items), nil
+}
+
+// decodeGeometry turns an SRID and WKB into GeoJSON with an srid, as Flink CDC does.
+func decodeGeometry(v cell) (schema.Value, error) {
+	const sridSize = 4
+	if len(v.bytes) < sridSize {
+		return schema.TextValue(""), nil // what old rows get in a new NOT NULL column
+	}
+	shape, err := wkb.Unmarshal(v.bytes[sridSize:])
+	if err != nil {
+		return schema.Null, fmt.Errorf("the geometry is damaged (%w); mend it in MySQL", err)
+	}
+	encoded, err := geojson.Encode(shape)
+	if err != nil {
+		return schema.Null, fmt.Errorf("the geometry has no JSON form (%w); mend it in MySQL", err)
+	}
+	text, err := json.Marshal(struct {
+		Coordinates *json.RawMessage `json:"coordinates,omitempty"`
+		Geometries  *json.RawMessage `json:"geometries,omitempty"`
+		Type        string           `json:"type"`
+		SRID        uint32           `json:"srid"`
+	}{encoded.Coordinates, encoded.Geometries, encoded.Type, binary.LittleEndian.Uint32(v.bytes)})
+	return schema.BytesValue(text), err
 }

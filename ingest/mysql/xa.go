@@ -2,68 +2,124 @@ package mysql
 
 import (
 	"bytes"
+	"context"
+	"errors"
 	"log/slog"
 	"slices"
+
+	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/jetcdc/jetcdc/schema"
 )
 
-// The rows of an XA transaction are logged when it is prepared, before it is known whether it commits.
+// The rows of an XA transaction are logged when it is prepared, before it is known whether it commits. They wait in
+// the checkpoint. Those that are not there at the commit are looked up in the binlog.
 
 type preparedTransaction struct {
 	XID string `msgpack:"xid"`
 	// Unread are the tables that it changed while they were not followed.
 	Unread []schema.ID `msgpack:"unread,omitempty"`
+	// Unheld says that its rows are not in the checkpoint.
+	Unheld bool `msgpack:"unheld,omitempty"`
 }
 
-type heldRows struct {
-	XID     string    `msgpack:"xid"`
-	Table   schema.ID `msgpack:"table"`
-	Changes []byte    `msgpack:"changes"`
-	Count   int       `msgpack:"count"`
+func (r *reader) holdPrepared(tx *transaction) {
+	r.cursor.Prepared = append(r.cursor.Prepared, preparedTransaction{XID: tx.xid, Unread: r.held.unread, Unheld: r.held.dropped})
+	for _, rows := range r.held.rows {
+		if !tx.isUndone(rows.rowEvent) {
+			rows.XID, rows.Changes = tx.xid, bytes.Clone(rows.Changes)
+			r.memory.Held, r.remember = append(r.memory.Held, rows), true
+		}
+	}
 }
 
-func (r *reader) hold(t *table, changes []byte, count int) {
-	r.memory.Held = append(r.memory.Held, heldRows{XID: r.transaction.xa.XID, Table: t.ID, Changes: bytes.Clone(changes), Count: count})
-	r.remember = true
-}
-
-// resolveXA puts out or drops a transaction's rows. Tables whose rows in it were never read are copied again.
-func (r *reader) resolveXA(xid string, commits bool) error {
-	var held []heldRows
+func (r *reader) takePrepared(xid string) (held []heldRows) {
 	r.memory.Held = slices.DeleteFunc(r.memory.Held, func(rows heldRows) bool {
 		if rows.XID == xid {
 			held, r.remember = append(held, rows), true
 		}
 		return rows.XID == xid
 	})
-	i := slices.IndexFunc(r.cursor.Prepared, func(xa preparedTransaction) bool { return xa.XID == xid })
-	var unread []schema.ID
-	if i >= 0 {
-		unread = r.cursor.Prepared[i].Unread
-		r.cursor.Prepared = slices.Delete(r.cursor.Prepared, i, i+1)
-	}
-	if !commits {
-		return nil
-	}
-	for _, rows := range held {
-		if t := r.followed(rows.Table); t != nil {
-			if err := r.put(t, rows.Changes, rows.Count); err != nil {
-				return err
-			}
+	return held
+}
+
+// unholdPrepared forgets the waiting rows of transactions that changed a table, since its schema no longer fits them.
+func (r *reader) unholdPrepared(id schema.ID) {
+	for i, xa := range r.cursor.Prepared {
+		if slices.ContainsFunc(r.memory.Held, func(rows heldRows) bool { return rows.XID == xa.XID && rows.Table == id }) {
+			r.takePrepared(xa.XID)
+			r.cursor.Prepared[i].Unheld = true
 		}
 	}
-	if i < 0 {
-		slog.Warn("an XA transaction commits whose rows were logged before the pipeline's start", "position", r.cursor.At)
+}
+
+// decideXA puts out or drops a prepared transaction's rows.
+func (r *reader) decideXA(ctx context.Context, tx *transaction) error {
+	defer func() { delete(r.foundXA, tx.decides) }()
+	held, xa := r.takePrepared(tx.decides), preparedTransaction{Unheld: true}
+	if i := slices.IndexFunc(r.cursor.Prepared, func(xa preparedTransaction) bool { return xa.XID == tx.decides }); i >= 0 {
+		xa = r.cursor.Prepared[i]
+		r.cursor.Prepared = slices.Delete(r.cursor.Prepared, i, i+1)
+	}
+	if !tx.commits {
+		return nil
+	}
+	r.server.noteCommittedXA(tx.decides)
+	isLacking := func(t *table) bool { return t.Definition != nil && (xa.Unheld || slices.Contains(xa.Unread, t.ID)) }
+	if slices.ContainsFunc(r.memory.Tables, isLacking) {
+		prepared, found, err := r.findPrepared(ctx, tx)
+		if err != nil {
+			return err
+		}
+		if found {
+			return r.readAgain(ctx, prepared, 0)
+		}
+		if r.cut {
+			return errors.New("the rows of an XA transaction were purged from the binlog after some had been passed on; run jetcdc reset")
+		}
+		slog.Warn("an XA transaction commits whose rows are no longer in the binlog", "position", r.cursor.At)
+	}
+	r.held.rows = held
+	if err := r.passHeld(tx); err != nil {
+		return err
+	}
+	// A start from the latest offset has asked for nothing that was logged before it.
+	if xa.XID == "" && r.startup == latestOffset {
+		return nil
 	}
 	for _, t := range r.memory.Tables {
-		// A start from the latest offset has asked for nothing that was logged before it.
-		if t.Definition != nil && (i < 0 && r.startup != latestOffset || slices.Contains(unread, t.ID)) {
-			t.touched, r.transaction.hadDDL = r.cursor.At, true
-			if err := r.copyAgain(t, true); err != nil {
+		if isLacking(t) {
+			t.touched = r.cursor.At
+			if err := r.copyAgain(t, true, "the rows of an XA transaction are no longer in the binlog"); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// findPrepared searches the files from the commit backwards. It keeps the other undecided transactions that it
+// meets, since a start on a busy server is followed by several such commits.
+func (r *reader) findPrepared(ctx context.Context, commit *transaction) (prepared transaction, found bool, err error) {
+	if prepared, found = r.foundXA[commit.decides]; found {
+		return prepared, true, nil
+	}
+	files, err := r.server.files()
+	end := commit.start
+	for i := slices.Index(files, end.File); i >= 0 && err == nil && !found; i-- {
+		undecided := map[string]transaction{}
+		err = r.scan(ctx, startOf(files[i]), end, func(b *binlogStream, _ *replication.BinlogEvent) (bool, error) {
+			if b.tx.ended && b.tx.prepared {
+				undecided[b.tx.xid] = b.tx
+			} else if b.tx.ended {
+				delete(undecided, b.tx.decides)
+			}
+			return true, nil
+		})
+		if prepared, found = undecided[commit.decides]; end == commit.start {
+			r.foundXA = undecided
+		}
+		end = startOf(files[i])
+	}
+	return prepared, found, err
 }

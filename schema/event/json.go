@@ -130,6 +130,11 @@ func AppendChangeJSON(out []byte, change schema.Change, sinks []schema.ID) []byt
 		}
 	case schema.AlterComment:
 		line.Comment = table.Comment
+		for _, column := range change.Recommented() {
+			line.Columns = append(line.Columns, jsonColumn{Name: column.Name, Comment: column.Comment})
+		}
+	case ChangeKey:
+		line.PrimaryKeys = table.PrimaryKey
 	}
 	return appendJSON(out, line)
 }
@@ -164,6 +169,8 @@ func (r *JSONReader) Read(data []byte) (Line, error) {
 	id, kind := schema.ID(line.Table), schema.ChangeKind(strings.ToLower(line.Event))
 	table := r.tables[id]
 	switch names := eventNames(); {
+	case kind == ChangeKey:
+		return Line{}, fmt.Errorf("a file cannot change the key of %s, since it holds no copy to replace the old rows; replay the lines before and after this one apart", id)
 	case !slices.Contains(names, string(kind)):
 		return Line{}, fmt.Errorf("unknown event %q%s", line.Event, schema.Suggest(line.Event, names))
 	case id.Name == "":
@@ -253,11 +260,10 @@ func (e *jsonEvent) altered(kind schema.ChangeKind, before *schema.Table) (*sche
 	switch kind {
 	case schema.AlterComment:
 		table.Comment = e.Comment
-		return table, nil
 	case schema.TruncateTable, schema.DropTable:
 		return before, nil
 	}
-	if len(e.Columns) == 0 {
+	if len(e.Columns) == 0 && kind != schema.AlterComment {
 		return nil, fmt.Errorf(`%s needs "columns"`, kind)
 	}
 	var renames []schema.Rename
@@ -279,6 +285,8 @@ func (e *jsonEvent) altered(kind schema.ChangeKind, before *schema.Table) (*sche
 		case schema.AlterColumnType:
 			column.Type.NotNull = column.Type.NotNull || table.IsKey(named)
 			table.Columns[i].Type = column.Type
+		case schema.AlterComment:
+			table.Columns[i].Comment = column.Comment
 		case schema.RenameColumn:
 			renames = append(renames, schema.Rename{From: named, To: column.To})
 		default:

@@ -24,7 +24,8 @@ func marshal[T any](room []byte, version int, record *T) ([]byte, error) {
 	return out.Bytes(), err
 }
 
-// Unmarshal is the inverse of Marshal. The library trusts lengths and depth, so both are checked first.
+// Unmarshal is the inverse of Marshal. It reads earlier versions too, so a version may only add fields whose zero
+// value means what their absence did. The library trusts lengths and depth, so both are checked first.
 func Unmarshal[T any](data []byte, version int, record *T) error {
 	whole := cursor{data: data}
 	if whole.skip(0); whole.err != nil || whole.left() > 0 {
@@ -35,7 +36,7 @@ func Unmarshal[T any](data []byte, version int, record *T) error {
 	switch {
 	case c.err == nil && found > int64(version):
 		return fmt.Errorf("it has format version %d, and this release reads version %d: %w", found, version, ErrNewerFormat)
-	case c.err != nil || length != 2 || found != int64(version):
+	case c.err != nil || length != 2 || found < 1:
 		return errMalformed
 	}
 	decoder := msgpack.GetDecoder()

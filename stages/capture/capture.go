@@ -22,6 +22,8 @@ const checkpointVersion = 1
 type checkpoint struct {
 	Cursor []byte `msgpack:"cursor"`
 	Skip   int    `msgpack:"skip,omitempty"`
+	// Transaction names the one that those events belong to.
+	Transaction string `msgpack:"transaction,omitempty"`
 }
 
 // Stage is the capture stage.
@@ -32,25 +34,25 @@ type Stage struct {
 	Progress func(ingest.Progress)
 }
 
-var errBarrierRequested = errors.New("a barrier was requested")
+var errRequested = errors.New("a barrier or a resync was requested")
 
 // Serve runs the stage until ctx ends or the source fails.
 func (s *Stage) Serve(ctx context.Context, run *stream.Run) error {
 	return run.Serve(ctx, "capture", func(ctx context.Context) error {
 		for {
-			// A source reports having caught up once for each Read, so a new request takes a new Read.
+			// A source answers requests once for each Read, so a new request takes a new Read.
 			err := s.capture(ctx, run)
 			if errors.Is(err, ingest.ErrInterrupted) {
 				return fmt.Errorf("%w: %w", stream.ErrRestart, err)
 			}
-			if !errors.Is(err, errBarrierRequested) {
+			if !errors.Is(err, errRequested) {
 				return err
 			}
 		}
 	})
 }
 
-func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
+func (s *Stage) capture(ctx context.Context, run *stream.Run) (err error) {
 	barrier, err := run.Barrier(ctx)
 	if err != nil {
 		return err
@@ -64,8 +66,14 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 		return err
 	}
 
+	desk, err := openDesk(ctx, run)
+	if err != nil {
+		return err
+	}
+	defer func(ctx context.Context) { desk.close(ctx, err) }(ctx)
+
 	group, ctx := errgroup.WithContext(ctx)
-	batches := newPacker(ctx, s, run.Registry, from, skip, barrier)
+	batches := newPacker(ctx, s, run.Registry, from, skip, barrier, desk)
 	group.Go(func() error {
 		return batches.drain(func(next *pending) error { return publish(ctx, writer, run.Registry, next) })
 	})
@@ -80,7 +88,7 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 		}
 		return err
 	})
-	group.Go(func() error { return watchBarrier(ctx, run, barrier) })
+	group.Go(func() error { return watch(ctx, run, barrier, desk) })
 	return group.Wait()
 }
 
@@ -93,7 +101,7 @@ func resume(ctx context.Context, writer *stream.Writer) (from ingest.Checkpoint,
 	if err := event.Unmarshal(last.Batch.Checkpoint, checkpointVersion, &stored); err != nil {
 		return from, 0, fmt.Errorf("cannot read the checkpoint of batch %d: %w", last.Number, err)
 	}
-	from = ingest.Checkpoint{Position: last.Batch.Position, Cursor: stored.Cursor, InTransaction: stored.Skip > 0}
+	from = ingest.Checkpoint{Position: last.Batch.Position, Cursor: stored.Cursor, InTransaction: stored.Skip > 0, Transaction: stored.Transaction}
 	from.Memory, err = writer.Memory(ctx)
 	return from, stored.Skip, err
 }
@@ -118,7 +126,7 @@ func publish(ctx context.Context, writer *stream.Writer, schemas *registry.Regis
 	return writer.Publish(ctx, message)
 }
 
-func watchBarrier(ctx context.Context, run *stream.Run, answering uint64) error {
+func watch(ctx context.Context, run *stream.Run, answering uint64, desk *desk) error {
 	polls := time.NewTicker(500 * time.Millisecond)
 	defer polls.Stop()
 	for {
@@ -128,8 +136,9 @@ func watchBarrier(ctx context.Context, run *stream.Run, answering uint64) error 
 		case <-polls.C:
 		}
 		// A failure to ask is left to the next publish to notice.
-		if latest, err := run.Barrier(ctx); err == nil && latest > answering {
-			return errBarrierRequested
+		if latest, err := run.Barrier(ctx); err == nil && latest > answering || desk.hasNewRequest(ctx) {
+			return errRequested
 		}
+		desk.publish(ctx)
 	}
 }

@@ -55,11 +55,14 @@ type packer struct {
 	stage   *Stage
 	schemas *registry.Registry
 	barrier uint64
+	*desk
 
 	// last is the latest boundary. Since then the source has put out seen events, of which skip had left before.
 	last       ingest.Checkpoint
 	seen, skip int
 	open       pending
+	// transaction is the name of the open one.
+	transaction string
 
 	mutex sync.Mutex
 	// ready holds whole transactions. It is nil if the stream has the latest boundary.
@@ -69,12 +72,15 @@ type packer struct {
 	filled chan struct{}
 }
 
-func newPacker(ctx context.Context, stage *Stage, schemas *registry.Registry, from ingest.Checkpoint, skip int, barrier uint64) *packer {
+func newPacker(ctx context.Context, stage *Stage, schemas *registry.Registry, from ingest.Checkpoint, skip int, barrier uint64, desk *desk) *packer {
 	return &packer{
-		ctx: ctx, stage: stage, schemas: schemas, barrier: barrier, last: from, skip: skip,
+		ctx: ctx, stage: stage, schemas: schemas, barrier: barrier, desk: desk, last: from, skip: skip,
 		full: make(chan *pending), filled: make(chan struct{}, 1),
 	}
 }
+
+// Begin implements ingest.Output.
+func (p *packer) Begin(name string) { p.transaction = name }
 
 // Rows implements ingest.Output.
 func (p *packer) Rows(table *schema.Table, changes []byte, count int) (err error) {
@@ -129,7 +135,7 @@ func (p *packer) cut() error {
 		return err
 	}
 	part := p.open
-	part.Position, part.checkpoint = p.last.Position, checkpoint{Cursor: p.last.Cursor, Skip: p.seen}
+	part.Position, part.checkpoint = p.last.Position, checkpoint{Cursor: p.last.Cursor, Skip: p.seen, Transaction: p.transaction}
 	p.open = pending{}
 	return p.send(&part)
 }
@@ -147,7 +153,7 @@ func (p *packer) Commit(at ingest.Checkpoint) error {
 			return err
 		}
 	}
-	p.last = at
+	p.last, p.transaction = at, ""
 	ready := p.boundary()
 	ready.Controls = controls
 	for _, run := range p.open.Runs {

@@ -78,7 +78,7 @@ func lenient(table *schema.Table, change schema.Change) []schema.Change {
 			receive(column)
 		}
 	case schema.AlterComment:
-		next.Comment = change.After.Comment
+		next = next.WithComments(change.After)
 	default:
 		return nil
 	}
@@ -130,7 +130,7 @@ func applied(table *schema.Table, step schema.Change) *schema.Table {
 			next.Columns = slices.DeleteFunc(next.Columns, func(c schema.Column) bool { return c.Name == column.Name })
 		}
 	case schema.AlterComment:
-		next.Comment = step.After.Comment
+		next = next.WithComments(step.After)
 	default:
 		return table
 	}

@@ -1,6 +1,7 @@
 package evolve
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -39,8 +40,8 @@ type targets struct {
 	changed bool
 }
 
-func (ts *targets) emit(kind schema.ChangeKind, t *target, sweep bool) {
-	ts.steps = append(ts.steps, step{schema.Change{Kind: kind, Before: t.table, After: t.table}, sweep})
+func (ts *targets) keepHistory(t *target) {
+	ts.steps = append(ts.steps, step{Change: schema.Change{Kind: event.KeepHistory, Before: t.table, After: t.table}})
 }
 
 // handle takes one control event of a source, for one of its sink tables.
@@ -55,8 +56,10 @@ func (ts *targets) handle(source, sink schema.ID, change schema.Change) error {
 		return nil
 	case t == nil:
 		return fmt.Errorf("its sink table %s was never created; run jetcdc reset", sink)
+	case change.Kind == event.ChangeKey:
+		return ts.changeKey(t, change)
 	case !change.Kind.IsSchemaChange():
-		ts.handleCopy(t, source, change.Kind)
+		ts.handleCopy(t, source, change)
 		return nil
 	}
 	ts.changed = true
@@ -67,7 +70,7 @@ func (ts *targets) handle(source, sink schema.ID, change schema.Change) error {
 		return ts.handleLoss(t, change)
 	}
 	if change.Kind == schema.CreateTable && change.After.KeepsHistory {
-		ts.emit(event.KeepHistory, t, false)
+		ts.keepHistory(t)
 	}
 	before := t.table
 	for _, wanted := range ts.stepsFor(t, change) {
@@ -113,16 +116,39 @@ func (ts *targets) handleLoss(t *target, change schema.Change) (err error) {
 		sent, err = ts.apply(t, change)
 	}
 	if !sent {
-		ts.emit(event.KeepHistory, t, false)
+		ts.keepHistory(t)
 	} else if change.Kind == schema.DropTable {
 		delete(ts.byID, t.table.ID)
 	}
 	return err
 }
 
-// handleCopy decides whether a copy may sweep: only if it covers every source of the sink table.
-func (ts *targets) handleCopy(t *target, source schema.ID, kind schema.ChangeKind) {
-	sweep := !t.isMerge()
+// changeKey is filtered by no list, since rows could not be found without it.
+func (ts *targets) changeKey(t *target, change schema.Change) error {
+	switch {
+	case t.isMerge():
+		return fmt.Errorf("its sink table %s has other sources too, whose key stays; give them all primary-keys in a transform rule, and run jetcdc reset", t.table.ID)
+	case ts.policy.Behaviour == Exception:
+		return errors.New("schema.change.behavior is EXCEPTION, which allows no change of key; set another behaviour, and run again")
+	}
+	before := t.table
+	t.table, ts.changed = before.Clone(), true
+	t.table.PrimaryKey = change.After.PrimaryKey
+	if err := t.table.Validate(); err != nil {
+		return fmt.Errorf("the new key cannot reach its sink table (%w); drop that table, and run jetcdc reset", err)
+	}
+	if err := t.keepRowsFindable(before, change); err != nil {
+		return err
+	}
+	change.Before, change.After = before, t.table
+	ts.steps = append(ts.steps, step{Change: change})
+	return nil
+}
+
+// handleCopy decides whether a copy may sweep: only if it covers every source of the sink table. A prune gives up
+// the rows of sources that are gone, so it needs only those that it names.
+func (ts *targets) handleCopy(t *target, source schema.ID, change schema.Change) {
+	kind, sweep := change.Kind, !t.isMerge()
 	switch id := t.table.ID; {
 	case !t.isMerge():
 	case kind == event.CopyBegin:
@@ -132,13 +158,14 @@ func (ts *targets) handleCopy(t *target, source schema.ID, kind schema.ChangeKin
 		if !slices.Contains(ts.begun[id], source) {
 			ts.begun[id] = append(ts.begun[id], source)
 		}
-		if len(ts.begun[id]) < len(t.sources) {
+		if len(ts.begun[id]) < len(t.sources) && !change.Prune {
 			return
 		}
-		t.copying, ts.changed, sweep = slices.Clone(t.sources), true, true
+		t.copying, ts.changed, sweep = slices.Clone(ts.begun[id]), true, true
 	case kind == event.CopyEnd && slices.Contains(t.copying, source):
 		t.copying = slices.DeleteFunc(t.copying, func(other schema.ID) bool { return other == source })
 		ts.changed, sweep = true, len(t.copying) == 0
 	}
-	ts.emit(kind, t, sweep && (kind == event.CopyBegin || kind == event.CopyEnd))
+	marked := schema.Change{Kind: kind, Before: t.table, After: t.table, Prune: change.Prune}
+	ts.steps = append(ts.steps, step{marked, sweep && (kind == event.CopyBegin || kind == event.CopyEnd)})
 }

@@ -235,7 +235,7 @@ func (s *Store) Reset(ctx context.Context) error {
 	for _, name := range stale {
 		err = errors.Join(err, s.js.DeleteStream(ctx, name))
 	}
-	for _, key := range []string{cursorKey(record.ID), barrierKey(record.ID)} {
+	for _, key := range []string{cursorKey(record.ID), barrierKey(record.ID), statusKey(record.ID), resyncKey(record.ID)} {
 		err = errors.Join(err, s.state.Purge(ctx, key))
 	}
 	return err

@@ -176,7 +176,7 @@ func (w *worker) transformControls(ctx context.Context, batch *event.Batch) erro
 			return err
 		}
 		for _, passed := range changes {
-			passed.Recopied = change.Recopied
+			passed.Recopied, passed.Prune = change.Recopied, change.Prune
 			next, err := w.schemas.Control(ctx, passed)
 			if err != nil {
 				return err
@@ -215,6 +215,12 @@ func (w *worker) pass(change schema.Change, position string) ([]schema.Change, e
 	after, err := w.plan(change.After)
 	if err != nil {
 		return nil, stop(err.Error())
+	}
+	if change.Kind == event.ChangeKey {
+		if slices.Equal(before.out.PrimaryKey, after.out.PrimaryKey) {
+			return nil, nil
+		}
+		return []schema.Change{{Kind: change.Kind, Before: before.out, After: after.out}}, nil
 	}
 	origins := after.out.Names()
 	for i, now := range after.outputs {

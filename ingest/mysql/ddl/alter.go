@@ -16,11 +16,14 @@ type Alteration struct {
 	// RemovesRows and ReplacesRows say that rows left, or came and left, without being logged.
 	RemovesRows, ReplacesRows bool
 
-	mode Mode
+	mode   Mode
+	before *Table
 	// placed are the columns that are added or moved. They find their places, in order, after all else.
 	placed []placement
 	// newKey is the primary key that the statement gives, if it gives one.
 	newKey []string
+	// keyIfNone says that it counts only for a table without one.
+	keyIfNone bool
 }
 
 type placement struct {
@@ -49,19 +52,31 @@ func (s *Statement) ExchangedWith() (Name, bool) {
 	return Name{}, false
 }
 
+// Converted returns the table that an ALTER TABLE makes of a partition, or with taken, turns into one.
+func (s *Statement) Converted() (name Name, made, taken bool) {
+	ts := s.body
+	made = ts.accept("CONVERT", "PARTITION") && ts.next().kind != end && ts.accept("TO", "TABLE")
+	taken = ts.accept("CONVERT", "TABLE")
+	return s.name(&ts), made, taken
+}
+
 // Altered applies an ALTER TABLE to a copy of the table. As in MySQL, clauses name columns as they were before
 // the statement, but AFTER and PRIMARY KEY name them as they are after it.
 func (s *Statement) Altered(before *Table) (*Alteration, error) {
 	table := *before
 	table.Columns = slices.Clone(before.Columns)
-	a := &Alteration{Table: &table, mode: s.Mode}
+	a := &Alteration{Table: &table, mode: s.Mode, before: before, ReplacesRows: s.dropsDuplicates}
+	// Rows whose value is in none of the new lists are lost.
+	a.RemovesRows = s.body.peek().is("REORGANIZE") && s.body.mentions("IN")
 	for _, column := range before.Columns {
 		a.Origins = append(a.Origins, column.Name)
 	}
 	// A new default character set holds for the columns of the same statement, wherever it stands.
 	var columnClauses []tokens
 	for _, clause := range s.body.list() {
-		if clause.peek().isAny("ADD", "DROP", "MODIFY", "CHANGE", "RENAME", "ALTER") {
+		if clause.accept("DROP", "SYSTEM", "VERSIONING") {
+			table.Versioned = false
+		} else if clause.peek().isAny("ADD", "DROP", "MODIFY", "CHANGE", "RENAME", "ALTER") && !clause.has("ADD", "SYSTEM", "VERSIONING") {
 			columnClauses = append(columnClauses, clause)
 		} else {
 			a.alterTable(clause)
@@ -75,6 +90,9 @@ func (s *Statement) Altered(before *Table) (*Alteration, error) {
 			return nil, err
 		}
 	}
+	if a.keyIfNone && len(keptKey) > 0 {
+		a.newKey = nil
+	}
 	return a, a.finish(keptKey)
 }
 
@@ -83,14 +101,15 @@ func dropsKey(clause tokens) bool {
 		return false
 	}
 	named := clause.accept("INDEX") || clause.accept("KEY") || clause.accept("CONSTRAINT")
+	clause.accept("IF", "EXISTS")
 	return clause.peek().is("PRIMARY") || named && strings.EqualFold(clause.peek().text, "PRIMARY")
 }
 
 func (a *Alteration) alterTable(clause tokens) {
 	switch {
-	case clause.accept("TRUNCATE", "PARTITION"):
+	case clause.accept("TRUNCATE", "PARTITION"), clause.accept("CONVERT", "PARTITION"):
 		a.RemovesRows = true
-	case clause.peek().isAny("EXCHANGE", "IMPORT"):
+	case clause.peek().isAny("EXCHANGE", "IMPORT"), clause.accept("CONVERT", "TABLE"):
 		a.ReplacesRows = true
 	case clause.accept("CONVERT", "TO"):
 		a.parseOptions(clause)
@@ -108,10 +127,13 @@ func (a *Alteration) alterTable(clause tokens) {
 
 func (a *Alteration) parseOptions(ts tokens) {
 	for len(ts) > 0 && !ts.peek().is("PARTITION") {
-		if ts.accept("COMMENT") {
+		switch {
+		case ts.accept("COMMENT"):
 			ts.accept("=")
 			a.Table.Comment = ts.next().text
-		} else if !parseCharset(&ts, &a.Table.Charset) {
+		case ts.accept("SYSTEM", "VERSIONING"):
+			a.Table.Versioned = true
+		case !parseCharset(&ts, &a.Table.Charset):
 			ts.next()
 		}
 	}
@@ -120,23 +142,31 @@ func (a *Alteration) parseOptions(ts tokens) {
 // notColumns start the parts of a table that are not columns. All are reserved words.
 var notColumns = []string{"INDEX", "KEY", "FULLTEXT", "SPATIAL", "UNIQUE", "FOREIGN", "CHECK", "CONSTRAINT", "PARTITION", "PRIMARY"}
 
+func namesNoColumn(ts tokens) bool { return ts.peek().isAny(notColumns...) || ts.has("PERIOD", "FOR") }
+
 func (a *Alteration) alterColumn(clause tokens) error {
 	verb := clause.next()
 	isColumn := clause.accept("COLUMN")
+	optional := clause.accept("IF", "EXISTS") || clause.accept("IF", "NOT", "EXISTS")
 	switch {
-	case verb.is("ADD") && clause.peek().kind == group:
-		for _, element := range clause.peek().inside.list() {
+	case verb.is("ADD"):
+		elements := []tokens{clause}
+		if clause.peek().kind == group {
+			elements = clause.peek().inside.list()
+		}
+		for _, element := range elements {
+			if optional && a.hasOrHad(element.peek().text) {
+				continue
+			}
 			if err := a.add(element); err != nil {
 				return err
 			}
 		}
 		return nil
-	case verb.is("ADD"):
-		return a.add(clause)
 	case verb.is("DROP") && clause.peek().is("PARTITION"):
 		a.RemovesRows = true
 		return nil
-	case clause.peek().isAny(notColumns...), verb.is("RENAME") && !isColumn:
+	case namesNoColumn(clause), verb.is("RENAME") && !isColumn:
 		return nil
 	}
 
@@ -150,6 +180,7 @@ func (a *Alteration) alterColumn(clause tokens) error {
 				added.Default, added.Computed = nil, true
 			}
 		}
+	case i < 0 && optional:
 	case i < 0:
 		return fmt.Errorf("the table has no column %q", name)
 	case verb.is("DROP"):
@@ -166,6 +197,12 @@ func (a *Alteration) alterColumn(clause tokens) error {
 	return nil
 }
 
+// hasOrHad is MariaDB's test for IF NOT EXISTS, which counts a column that the same statement drops.
+func (a *Alteration) hasOrHad(name string) bool {
+	return a.before.Index(name) >= 0 || a.Table.Index(name) >= 0 ||
+		slices.ContainsFunc(a.placed, func(p placement) bool { return strings.EqualFold(p.Name, name) })
+}
+
 func (a *Alteration) remove(i int) {
 	a.Table.Columns, a.Origins = slices.Delete(a.Table.Columns, i, i+1), slices.Delete(a.Origins, i, i+1)
 }
@@ -175,6 +212,7 @@ func (a *Alteration) parseColumn(ts tokens) (definition, error) {
 	if d.primaryKey {
 		a.newKey = []string{d.Name}
 	}
+	a.Table.Versioned = a.Table.Versioned || d.versioned
 	return d, err
 }
 
@@ -189,12 +227,13 @@ func (a *Alteration) redefine(i int, ts tokens) error {
 
 // add takes a column, or an index or constraint, of which only the primary key matters.
 func (a *Alteration) add(element tokens) error {
-	if !element.peek().isAny(notColumns...) {
+	if !namesNoColumn(element) {
 		d, err := a.parseColumn(element)
 		a.placed = append(a.placed, placement{definition: d})
 		return err
 	}
 	if columns := slices.IndexFunc(element, func(t token) bool { return t.kind == group }); columns >= 0 && element[:columns].contains("PRIMARY") {
+		a.keyIfNone = element[:columns].contains("EXISTS")
 		for _, part := range element[columns].inside.list() {
 			a.newKey = append(a.newKey, part.peek().text)
 		}
@@ -233,8 +272,9 @@ func (a *Alteration) finish(keptKey []string) error {
 	}
 	table.Key = nil
 	for _, i := range key {
-		table.Columns[i].NotNull = true
-		table.Key = append(table.Key, table.Columns[i].Name)
+		if table.Columns[i].NotNull = true; !table.Columns[i].RowEnd {
+			table.Key = append(table.Key, table.Columns[i].Name)
+		}
 	}
 	return nil
 }

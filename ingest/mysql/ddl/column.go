@@ -10,7 +10,7 @@ import (
 // Column is a column's definition.
 type Column struct {
 	Name string `msgpack:"name"`
-	// Type is the name that information_schema gives, but "text" and "blob" stand for all their sizes.
+	// Type is the name that information_schema gives, but "text", "blob" and "geometry" stand for their families.
 	Type string `msgpack:"type"`
 	// Length is the characters, bytes, bits, digits or fractional digits. Of the integers only TINYINT(1) has it.
 	Length   int      `msgpack:"length,omitempty"`
@@ -27,6 +27,10 @@ type Column struct {
 	// Default is the text of a plain literal. Computed says that there is a default, but of another kind.
 	Default  *string `msgpack:"default,omitempty"`
 	Computed bool    `msgpack:"computed,omitempty"`
+	// RowEnd marks the end of a row's life in a system-versioned table.
+	RowEnd bool `msgpack:"row-end,omitempty"`
+	// Widened is no part of the statement. It says that the column has held a value that its usual mapping cannot.
+	Widened bool `msgpack:"widened,omitempty"`
 }
 
 // HasCharset reports whether the column holds characters.
@@ -38,6 +42,7 @@ func (c *Column) HasCharset() bool {
 type definition struct {
 	Column
 	primaryKey bool
+	versioned  bool
 	first      bool
 	after      string
 }
@@ -46,15 +51,15 @@ var typeAliases = map[string]string{
 	"int1": "tinyint", "int2": "smallint", "int3": "mediumint", "middleint": "mediumint", "int4": "int", "integer": "int",
 	"int8": "bigint", "dec": "decimal", "fixed": "decimal", "numeric": "decimal", "float4": "float", "float8": "double",
 	"real": "double", "character": "char", "nchar": "char", "nvarchar": "varchar", "varcharacter": "varchar",
-	"geomcollection": "geometrycollection",
+	"point": "geometry", "linestring": "geometry", "polygon": "geometry", "multipoint": "geometry", "multilinestring": "geometry",
+	"multipolygon": "geometry", "geometrycollection": "geometry", "geomcollection": "geometry",
 }
 
 var largeObjectSizes = map[string]int{"tiny": math.MaxUint8, "": math.MaxUint16, "medium": 1<<24 - 1, "long": math.MaxInt32}
 
 // ParseType reads a type as information_schema's COLUMN_TYPE gives it.
-func ParseType(columnType string) (Column, error) {
-	ts := tokenize("c "+columnType, 0)
-	parsed, err := parseColumn(ts, 0, "")
+func ParseType(columnType string, dialect Mode) (Column, error) {
+	parsed, err := parseColumn(tokenize("c "+columnType, dialect), dialect, "")
 	return parsed.Column, err
 }
 
@@ -105,6 +110,10 @@ func (d *definition) parseTypeName(ts *tokens, mode Mode) {
 		d.Length = 1
 	case d.Type == "decimal":
 		d.Length = 10
+	case d.Type == "vector":
+		d.Length = 2048
+	case d.Type == "json" && mode&MariaDB != 0:
+		d.Type, d.Charset = "longtext", "utf8mb4"
 	}
 	ts.accept("PRECISION")
 	for _, family := range []string{"text", "blob"} {
@@ -167,7 +176,10 @@ func (d *definition) parseAttribute(ts *tokens) {
 	case ts.accept("KEY"):
 		d.primaryKey = true
 	case ts.accept("AS"):
-		d.Generated = true
+		d.Generated, d.RowEnd = true, ts.accept("ROW", "END")
+		d.NotNull = d.NotNull || d.RowEnd || ts.accept("ROW", "START")
+	case ts.accept("WITH", "SYSTEM", "VERSIONING"):
+		d.versioned = true
 	case ts.accept("COMMENT"):
 		d.Comment = ts.next().text
 	case ts.accept("ASCII"):
@@ -196,7 +208,7 @@ func parseCharset(ts *tokens, charset *string) bool {
 	switch name, _, _ := strings.Cut(strings.ToLower(ts.next().text), "_"); name {
 	case "utf8":
 		*charset = "utf8mb3"
-	case "default":
+	case "default", "uca1400": // such a collation goes with any Unicode set
 	default:
 		*charset = name
 	}

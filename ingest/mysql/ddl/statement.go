@@ -1,6 +1,9 @@
 package ddl
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // Name is a table's name with its database.
 type Name struct{ Database, Table string }
@@ -18,7 +21,9 @@ const (
 	RenameTable
 	TruncateTable
 	DropTable
-	// DropDatabase has one name, without a table.
+	// CreateDatabase, AlterDatabase and DropDatabase have one name, without a table.
+	CreateDatabase
+	AlterDatabase
 	DropDatabase
 	// ChangeRows is DML that was logged as a statement. Its names are all that might be tables that it changes.
 	ChangeRows
@@ -30,30 +35,35 @@ const (
 type Statement struct {
 	Kind  Kind
 	Names []Name
-	// IfNotExists says that a CreateTable may have done nothing.
-	IfNotExists bool
-	// OpensTransaction says that the rows of a CREATE TABLE … SELECT follow.
-	OpensTransaction bool
+	// IfNotExists and IfExists say that a creation or a rename may have done nothing.
+	IfNotExists, IfExists bool
+	// OrReplace says that a CreateTable first drops a table of its name.
+	OrReplace bool
 
 	Mode     Mode
 	database string
 	body     tokens
+	// dropsDuplicates says that a new unique index removes the rows that break it.
+	dropsDuplicates bool
 }
 
 // Parse reads the head of a statement that ran with the given default database.
 func Parse(sql, database string, mode Mode) Statement {
 	s := Statement{Mode: mode, database: database, body: tokenize(sql, mode)}
-	switch ts := &s.body; {
-	case ts.accept("CREATE", "TABLE"):
-		s.Kind, s.IfNotExists = CreateTable, ts.accept("IF", "NOT", "EXISTS")
-		s.Names = []Name{s.name(ts)}
-		s.OpensTransaction = len(*ts) > 2 && (*ts)[len(*ts)-2].is("START") && (*ts)[len(*ts)-1].is("TRANSACTION")
-	case ts.accept("ALTER", "TABLE"):
-		s.Kind, s.Names = AlterTable, []Name{s.name(ts)}
+	ts := &s.body
+	if ts.accept("SET", "STATEMENT") {
+		*ts = (*ts)[slices.IndexFunc(*ts, func(t token) bool { return t.is("FOR") })+1:]
+	}
+	switch {
+	case ts.accept("CREATE"):
+		s.parseCreate()
+	case ts.accept("ALTER"):
+		s.parseAlter()
 	case ts.accept("RENAME", "TABLE"), ts.accept("RENAME", "TABLES"):
-		s.Kind = RenameTable
+		s.Kind, s.IfExists = RenameTable, ts.accept("IF", "EXISTS")
 		for _, pair := range ts.list() {
 			old := s.name(&pair)
+			skipWait(&pair)
 			pair.accept("TO")
 			s.Names = append(s.Names, old, s.name(&pair))
 		}
@@ -69,9 +79,11 @@ func Parse(sql, database string, mode Mode) Statement {
 	case ts.accept("DROP", "DATABASE"), ts.accept("DROP", "SCHEMA"):
 		ts.accept("IF", "EXISTS")
 		s.Kind, s.Names = DropDatabase, []Name{{Database: ts.next().text}}
-	case ts.accept("DROP", "INDEX") && strings.EqualFold(ts.next().text, "PRIMARY") && ts.accept("ON"):
-		s.Kind, s.Names = AlterTable, []Name{s.name(ts)}
-		s.body = tokenize("DROP PRIMARY KEY", 0)
+	case ts.accept("DROP", "INDEX"):
+		if ts.accept("IF", "EXISTS"); strings.EqualFold(ts.next().text, "PRIMARY") && ts.accept("ON") {
+			s.Kind, s.Names = AlterTable, []Name{s.name(ts)}
+			s.body = tokenize("DROP PRIMARY KEY", 0)
+		}
 	case ts.accept("INSERT"), ts.accept("REPLACE"):
 		ts.skip("LOW_PRIORITY", "DELAYED", "HIGH_PRIORITY", "IGNORE", "INTO")
 		s.Kind, s.Names = ChangeRows, []Name{s.name(ts)}
@@ -81,6 +93,49 @@ func Parse(sql, database string, mode Mode) Statement {
 		s.Kind = CallFunction
 	}
 	return s
+}
+
+func (s *Statement) parseCreate() {
+	ts := &s.body
+	switch s.OrReplace = ts.accept("OR", "REPLACE"); {
+	case ts.accept("TABLE"):
+		s.Kind, s.IfNotExists = CreateTable, ts.accept("IF", "NOT", "EXISTS")
+		s.Names = []Name{s.name(ts)}
+	case ts.accept("DATABASE"), ts.accept("SCHEMA"):
+		s.Kind, s.IfNotExists = CreateDatabase, ts.accept("IF", "NOT", "EXISTS")
+		s.Names = []Name{{Database: ts.next().text}}
+	}
+}
+
+func (s *Statement) parseAlter() {
+	ts := &s.body
+	for ts.peek().isAny("ONLINE", "IGNORE") {
+		s.dropsDuplicates = ts.next().is("IGNORE") || s.dropsDuplicates
+	}
+	switch {
+	case ts.accept("TABLE"):
+		ts.accept("IF", "EXISTS")
+		s.Kind, s.Names = AlterTable, []Name{s.name(ts)}
+		skipWait(ts)
+	case ts.accept("DATABASE"), ts.accept("SCHEMA"):
+		s.Kind, s.Names = AlterDatabase, []Name{{Database: s.database}}
+		if !ts.peek().isAny("DEFAULT", "CHARACTER", "CHARSET", "COLLATE", "COMMENT") {
+			s.Names[0].Database = ts.next().text
+		}
+	}
+}
+
+func skipWait(ts *tokens) {
+	if ts.accept("NOWAIT"); ts.accept("WAIT") {
+		ts.next()
+	}
+}
+
+// DatabaseCharset returns the default that a CREATE or ALTER DATABASE gives, or "".
+func (s *Statement) DatabaseCharset() string {
+	options := Alteration{Table: new(Table)}
+	options.parseOptions(s.body)
+	return options.Table.Charset
 }
 
 func (s *Statement) name(ts *tokens) Name {

@@ -13,6 +13,24 @@ type Table struct {
 	// Charset is the default for new text columns.
 	Charset string `msgpack:"charset"`
 	Comment string `msgpack:"comment,omitempty"`
+	// Versioned says that MariaDB keeps the rows' history in the table.
+	Versioned bool `msgpack:"versioned,omitempty"`
+}
+
+// KeyColumns returns the columns of the primary key, in its order.
+func (t *Table) KeyColumns() (columns []Column) {
+	for _, name := range t.Key {
+		columns = append(columns, t.Columns[t.Index(name)])
+	}
+	return columns
+}
+
+// RowEnd returns the place of a versioned table's row end. Unless it is declared, it follows a hidden row start.
+func (t *Table) RowEnd() int {
+	if i := slices.IndexFunc(t.Columns, func(c Column) bool { return c.RowEnd }); i >= 0 {
+		return i
+	}
+	return len(t.Columns) + 1
 }
 
 // Index returns the place of a column, or -1. MySQL's column names ignore case.

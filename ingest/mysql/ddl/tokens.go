@@ -15,6 +15,9 @@ const (
 	ansiQuotes         Mode = 1 << 2
 	noBackslashEscapes Mode = 1 << 20
 	strictTables       Mode = 1<<21 | 1<<22
+
+	// MariaDB is no sql_mode, but says whose dialect the statement is in.
+	MariaDB Mode = 1 << 63
 )
 
 // Strict reports whether the server refuses a value that it would otherwise clip.
@@ -76,9 +79,9 @@ func scan(sql string, mode Mode) (token, int) {
 	switch c := sql[0]; {
 	case c <= ' ' || c == ';':
 		return token{}, 1
-	case strings.HasPrefix(sql, "/*!"):
+	case strings.HasPrefix(sql, "/*!"), strings.HasPrefix(sql, "/*M!") && mode&MariaDB != 0:
 		// The server logs a versioned comment in this form only if it ran it.
-		return token{}, len(sql) - len(strings.TrimLeft(sql[3:], "0123456789"))
+		return token{}, len(sql) - len(strings.TrimLeft(sql[3:], "!0123456789"))
 	case strings.HasPrefix(sql, "*/"):
 		return token{}, 2
 	case strings.HasPrefix(sql, "/*"):
@@ -156,6 +159,9 @@ func (ts *tokens) accept(keywords ...string) bool {
 	return true
 }
 
+// has is accept that passes over nothing.
+func (ts tokens) has(keywords ...string) bool { return ts.accept(keywords...) }
+
 // skip passes over any run of the keywords.
 func (ts *tokens) skip(keywords ...string) {
 	for ts.peek().isAny(keywords...) {
@@ -173,6 +179,11 @@ func (ts tokens) list() (items []tokens) {
 		items, ts = append(items, ts[:comma]), ts[comma+1:]
 	}
 	return items
+}
+
+// mentions is contains that looks inside groups too.
+func (ts tokens) mentions(keyword string) bool {
+	return slices.ContainsFunc(ts, func(t token) bool { return t.is(keyword) || t.inside.mentions(keyword) })
 }
 
 func (ts tokens) contains(keyword string) bool {

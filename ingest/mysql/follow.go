@@ -1,0 +1,211 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// Here the source starts and stops following tables.
+
+func (r *reader) listExisting() error {
+	ids, err := r.server.tableIDs()
+	r.existing = map[schema.ID]bool{}
+	for _, id := range ids {
+		r.existing[id] = true
+	}
+	return err
+}
+
+// track returns the record of a table, which it makes if the table is new.
+func (r *reader) track(id schema.ID) *table {
+	if r.remember = true; r.byID[id] == nil {
+		r.byID[id] = &table{ID: id}
+		r.memory.Tables = append(r.memory.Tables, r.byID[id])
+		r.landings = nil
+	}
+	return r.byID[id]
+}
+
+// followed returns a table if its rows are captured.
+func (r *reader) followed(id schema.ID) *table {
+	if t := r.byID[id]; t != nil && t.Definition != nil {
+		return t
+	}
+	return nil
+}
+
+// admit starts to follow a table. If the sink knows it under a former definition, the difference goes out as
+// changes, and the caller has it copied.
+func (r *reader) admit(id schema.ID, definition *ddl.Table) (*table, error) {
+	t := r.track(id)
+	if err := r.server.checkLogged(id); err != nil {
+		return nil, err
+	}
+	t.Awaited, t.Landed, t.Vacated, t.SkipAlters = false, true, false, 0
+	if former := t.Former; former != nil {
+		origins := make([]string, len(definition.Columns))
+		for i, column := range definition.Columns {
+			if was := former.Index(column.Name); was >= 0 {
+				origins[i] = former.Columns[was].Name
+			}
+		}
+		return t, r.reshape(t, keepWidened(former, definition, origins), origins, true)
+	}
+	if err := r.define(t, definition); err != nil {
+		return nil, err
+	}
+	return t, r.emit(schema.Change{Kind: schema.CreateTable, After: t.schema})
+}
+
+// release stops following a table.
+func (r *reader) release(t *table) {
+	if t.Definition != nil {
+		t.Former = t.Definition
+		for _, column := range t.Definition.Columns {
+			t.retire(column.Name)
+		}
+		r.unholdPrepared(t.ID)
+	}
+	t.Definition, t.Awaited, t.Ticket, r.remember = nil, false, 0, true
+}
+
+// await passes over a table's rows until the server has been asked for its definition. A copy follows.
+func (r *reader) await(t *table, cause string) error {
+	if err := r.sparePinned(t.ID); err != nil {
+		return err
+	}
+	r.release(t)
+	t.Awaited, t.Cause, r.workAdded = true, cause, true
+	return nil
+}
+
+// admitListed follows tables from the current position on, which must be where they were listed.
+func (r *reader) admitListed(listings map[schema.ID]*listing, withCopy bool) error {
+	ids := slices.SortedFunc(maps.Keys(listings), compareIDs)
+	landed := map[schema.ID]bool{}
+	for _, id := range ids {
+		landed[id] = r.track(id).Landed
+	}
+	for _, id := range ids {
+		listed := listings[id]
+		t, err := r.admit(id, &listed.Table)
+		if err != nil {
+			return err
+		}
+		t.Rows, t.RowSize, t.SkipAlters = listed.rows, listed.rowSize, listed.laterAlters
+	}
+	for _, id := range ids {
+		var err error
+		if t := r.byID[id]; landed[id] && !r.landing(t).Log {
+			err = r.copyAgain(t, true, t.Cause)
+		} else if withCopy {
+			err = r.enqueueCopy(t)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return r.commit()
+}
+
+// unfollowed returns the tables that match but are not followed.
+func (r *reader) unfollowed() (ids []schema.ID) {
+	for id := range r.existing {
+		if t := r.byID[id]; (t == nil || t.Definition == nil && !t.Awaited) && r.matches(id) {
+			ids = append(ids, id)
+		}
+	}
+	slices.SortFunc(ids, compareIDs)
+	return ids
+}
+
+// lookForNewTables copies the tables that match but are not followed, or names them.
+func (r *reader) lookForNewTables() {
+	for _, id := range r.unfollowed() {
+		if r.copyNew {
+			r.track(id).Awaited = true
+		} else {
+			r.warnOfUnfollowed(id)
+		}
+	}
+}
+
+func (r *reader) warnOfUnfollowed(id schema.ID) {
+	r.warnOnce("a new table matches but is not followed; jetcdc resync copies and follows it, as do the newly-added-table options", id)
+}
+
+// admitAwaited takes the definitions of awaited tables from the server, and copies them.
+func (r *reader) admitAwaited(ctx context.Context) error {
+	awaited := map[schema.ID]bool{}
+	for _, t := range r.memory.Tables {
+		if t.Awaited {
+			awaited[t.ID] = true
+		}
+	}
+	if len(awaited) == 0 {
+		return nil
+	}
+	at, listings, err := r.listAt(ctx, func(id schema.ID) bool { return awaited[id] })
+	if err != nil {
+		return err
+	}
+	if err := r.replayTo(ctx, at); err != nil {
+		return err
+	}
+	for id := range awaited {
+		if t := r.byID[id]; !t.Awaited {
+			delete(listings, id)
+		} else if listings[id] == nil {
+			r.release(t)
+		}
+	}
+	return r.placed(r.admitListed(listings, true))
+}
+
+func (r *reader) landing(t *table) ingest.Landing { return r.landingOf(t.schema) }
+
+func (r *reader) landingOf(layout *schema.Table) ingest.Landing {
+	landing, known := r.landings[layout]
+	if !known {
+		all := make([]schema.ID, len(r.memory.Tables))
+		for i, other := range r.memory.Tables {
+			all[i] = other.ID
+		}
+		if r.landings == nil {
+			r.landings = map[*schema.Table]ingest.Landing{}
+		}
+		landing = r.out.Landing(layout, all)
+		r.landings[layout] = landing
+	}
+	return landing
+}
+
+// emit puts out a schema change or a mark.
+func (r *reader) emit(change schema.Change) error {
+	if err := r.sparePinned(change.After.ID); err != nil {
+		return err
+	}
+	return r.out.Change(change)
+}
+
+func (r *reader) mark(kind schema.ChangeKind, t *table) error {
+	return r.emit(schema.Change{Kind: kind, Before: t.schema, After: t.schema})
+}
+
+func (r *reader) explainNoMatch() error {
+	var names []string
+	for id := range r.existing {
+		if !isSystemDatabase(id.Schema) {
+			names = append(names, id.String())
+		}
+	}
+	slices.Sort(names)
+	return fmt.Errorf(`the selector %s, less tables.exclude, matches none of the %d tables that the user %q can see; write database.table, or database.\.* for all of a database%s`,
+		schema.Quote(r.included.String()), len(names), r.user, schema.Suggest(r.included.String(), names))
+}

@@ -1,0 +1,123 @@
+package mysql
+
+import (
+	"encoding/hex"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+)
+
+// gtid names a transaction on every server that has it. An anonymous transaction has the number 0.
+type gtid struct {
+	source [16]byte
+	tag    mysql.Tag
+	number int64
+}
+
+// name is for comparing, and is empty for an anonymous transaction.
+func (g gtid) name() string {
+	if g.number == 0 {
+		return ""
+	}
+	text := append(hex.AppendEncode(make([]byte, 0, 64), g.source[:]), ':')
+	if tag := g.tag.String(); tag != "" {
+		text = append(append(text, tag...), ':')
+	}
+	return string(strconv.AppendInt(text, g.number, 10))
+}
+
+// gtidSet holds MySQL's GTIDs, or MariaDB's in the form that mariaDBGTID gives them.
+type gtidSet struct{ mysql.MysqlGTIDSet }
+
+func newGTIDSet() gtidSet { return gtidSet{mysql.NewMysqlGTIDSet()} }
+
+func parseGTIDSet(text string) (gtidSet, error) {
+	set := newGTIDSet()
+	return set, set.Update(strings.Join(strings.Fields(text), ""))
+}
+
+func (s gtidSet) has(g gtid) bool {
+	return s.MysqlGTIDSet[g.source][g.tag].Contain(mysql.IntervalSlice{{Start: g.number, Stop: g.number + 1}})
+}
+
+func (s gtidSet) covers(other gtidSet) bool { return s.Contain(&other.MysqlGTIDSet) }
+
+func (s gtidSet) addRange(g gtid, first int64) {
+	if s.MysqlGTIDSet[g.source] == nil {
+		s.MysqlGTIDSet[g.source] = map[mysql.Tag]mysql.IntervalSlice{}
+	}
+	tags := s.MysqlGTIDSet[g.source]
+	ranges := tags[g.tag]
+	if last := len(ranges) - 1; last >= 0 && ranges[last].Stop == g.number && first >= ranges[last].Start {
+		ranges[last].Stop++
+		return
+	}
+	tags[g.tag] = append(ranges, mysql.Interval{Start: first, Stop: g.number + 1}).Normalize()
+}
+
+// add takes a transaction. On MariaDB it stands for all that its server has logged before it.
+func (s gtidSet) add(g gtid, mariaDB bool) {
+	if mariaDB {
+		s.addRange(g, 1)
+	} else {
+		s.addRange(g, g.number)
+	}
+}
+
+func (s gtidSet) addAll(other gtidSet) {
+	for source, tags := range other.MysqlGTIDSet {
+		for tag, ranges := range tags {
+			for _, numbers := range ranges {
+				s.addRange(gtid{source, tag, numbers.Stop - 1}, numbers.Start)
+			}
+		}
+	}
+}
+
+// loggedBefore reads the event that lists all transactions before its file. For any other event, found is false.
+func loggedBefore(next *replication.BinlogEvent) (set gtidSet, found bool, err error) {
+	switch body := next.Event.(type) {
+	case *replication.PreviousGTIDsEvent:
+		set, err = parseGTIDSet(body.GTIDSets)
+		return set, true, err
+	case *replication.MariadbGTIDListEvent:
+		set = newGTIDSet()
+		for _, id := range body.GTIDs {
+			set.add(mariaDBGTID(id), true)
+		}
+		return set, true, nil
+	default:
+		return set, false, nil
+	}
+}
+
+// executedGTIDs returns the transactions that the server has committed.
+func (s *server) executedGTIDs() (gtidSet, error) {
+	variable := "gtid_executed"
+	if s.conn.mariaDB {
+		variable = "gtid_binlog_state"
+	}
+	rows, err := s.conn.query("SELECT @@GLOBAL." + variable)
+	if err != nil {
+		return gtidSet{}, err
+	}
+	if s.conn.mariaDB {
+		return parseMariaDBGTIDs(rows[0][0])
+	}
+	return parseGTIDSet(rows[0][0])
+}
+
+// describeLacking names, in the server's own spelling, the transactions of one set that another lacks.
+func (s *server) describeLacking(wanted, having gtidSet) string {
+	if s.conn.mariaDB {
+		return "up to " + describeMariaDBGTIDs(wanted, having)
+	}
+	rows, err := s.conn.query(fmt.Sprintf("SELECT GTID_SUBTRACT(%s, %s)", quoteText(wanted.String()), quoteText(having.String())))
+	if err != nil {
+		return "some of " + wanted.String()
+	}
+	return strings.ReplaceAll(rows[0][0], "\n", "")
+}

@@ -1,0 +1,143 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// A transaction's rows are held until its end shows that they count. One that outgrows the room for that is passed
+// on as it comes if nothing in it can be taken back; if a savepoint or XA may do so, it is read a second time.
+
+const holdMemory = 4 << 20
+
+type heldRows struct {
+	XID     string    `msgpack:"xid"`
+	Table   schema.ID `msgpack:"table"`
+	Changes []byte    `msgpack:"changes"`
+	Count   int       `msgpack:"count"`
+
+	rowEvent int
+}
+
+// holding is the rows of the transaction being read.
+type holding struct {
+	rows []heldRows
+	// room is where their bytes lie.
+	room []byte
+	// passed counts the row events that have been put out, and passedTables are their tables.
+	passed       int
+	passedTables []*table
+	// dropped says that the later rows are left to a second reading, and certain that this is it.
+	dropped, certain bool
+	// unread are the tables of an XA transaction that are not followed.
+	unread []schema.ID
+}
+
+func (h *holding) reset() {
+	if cap(h.room) > 2*holdMemory {
+		h.rows, h.room = nil, nil
+	}
+	*h = holding{rows: h.rows[:0], room: h.room[:0], passedTables: h.passedTables[:0]}
+}
+
+// makeRoom passes on the rows that are held, or if they may yet be undone, drops them.
+func (r *reader) makeRoom(tx *transaction) error {
+	if r.held.certain || tx.xid == "" && tx.savepoints == nil {
+		return r.passHeld(tx)
+	}
+	r.held.dropped, r.held.rows, r.held.room = true, r.held.rows[:0], r.held.room[:0]
+	return nil
+}
+
+func (r *reader) passHeld(tx *transaction) error {
+	h := &r.held
+	for _, rows := range h.rows {
+		t := r.followed(rows.Table)
+		if t == nil || tx.isUndone(rows.rowEvent) {
+			continue
+		}
+		if err := r.put(t, rows.Changes, rows.Count); err != nil {
+			return err
+		}
+		if !slices.Contains(h.passedTables, t) {
+			h.passedTables = append(h.passedTables, t)
+		}
+	}
+	h.rows, h.room, h.passed = h.rows[:0], h.room[:0], tx.rowEvents
+	return nil
+}
+
+// settle does what the end of a transaction calls for.
+func (r *reader) settle(ctx context.Context, tx *transaction) error {
+	switch h := &r.held; {
+	case tx.decides != "":
+		return r.decideXA(ctx, tx)
+	case tx.prepared:
+		r.holdPrepared(tx)
+		return nil
+	case slices.ContainsFunc(tx.undone, func(s span) bool { return s.from < min(s.to, h.passed) }):
+		if err := r.mendUndone(); err != nil {
+			return err
+		}
+	}
+	if r.held.dropped {
+		return r.readAgain(ctx, *tx, r.held.passed)
+	}
+	return r.passHeld(tx)
+}
+
+// mendUndone copies the tables again whose rows were passed on and then rolled back.
+func (r *reader) mendUndone() error {
+	for _, t := range r.held.passedTables {
+		cause := fmt.Errorf("a large transaction on table %s was logged and then rolled back, as happens if it also made a temporary table", t.ID)
+		if t.Definition == nil {
+			continue
+		}
+		if !r.maySweep(t) {
+			return r.withRemedy(t, cause)
+		}
+		if err := r.copyAgain(t, true, "logged rows were rolled back"); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readAgain puts out the row events of a transaction that has ended, from the given one on.
+func (r *reader) readAgain(ctx context.Context, ended transaction, first int) error {
+	r.held.reset()
+	r.held.certain = true
+	return r.scan(ctx, ended.start, position{File: ended.start.File, Offset: math.MaxUint64}, func(b *binlogStream, next *replication.BinlogEvent) (more bool, err error) {
+		switch body := next.Event.(type) {
+		case *replication.TableMapEvent:
+			err = r.handleTableMap(b, next, body)
+		case *replication.RowsEvent:
+			if i := b.tx.rowEvents - 1; i >= first && !ended.isUndone(i) {
+				err = r.handleRows(b, next.Header, body)
+			}
+		}
+		if b.tx.ended {
+			return false, errors.Join(err, r.passHeld(&b.tx))
+		}
+		return true, err
+	})
+}
+
+// put passes on committed rows. Those of a table that waits for a pinned copy will be in that copy.
+func (r *reader) put(t *table, changes []byte, count int) error {
+	switch t.touched = r.cursor.At; {
+	case r.pinned != nil && r.pinned.table == t:
+		return r.pinned.setAside(changes, count)
+	case r.awaitsPinnedCopy(t):
+		return nil
+	default:
+		return r.out.Rows(t.schema, changes, count)
+	}
+}

@@ -1,0 +1,147 @@
+package mysql
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+	"github.com/klauspost/compress/zstd"
+)
+
+// A compressed transaction is one event of up to 1 GB, which inflates to much more. The library would hold both in
+// memory.
+
+// payloadMemory is how much of such an event is kept in memory.
+const payloadMemory = 8 << 20
+
+// scratchFile is a temporary file without a name, so that no crash leaves it behind. It is made at the first write.
+type scratchFile struct {
+	file *os.File
+	size int64
+}
+
+func (s *scratchFile) Write(data []byte) (n int, err error) {
+	if s.file == nil {
+		if s.file, err = os.CreateTemp("", "jetcdc-"); err == nil {
+			err = os.Remove(s.file.Name())
+		}
+	}
+	if err == nil {
+		n, err = s.file.Write(data)
+	}
+	if s.size += int64(n); err != nil {
+		return n, fmt.Errorf("cannot set rows aside (%w); make room in the temporary folder, or set TMPDIR to another", err)
+	}
+	return n, nil
+}
+
+func (s *scratchFile) reader() io.Reader { return io.NewSectionReader(s.file, 0, s.size) }
+
+func (s *scratchFile) discard() {
+	if s.file != nil {
+		_ = s.file.Close() // its content is of no more use
+	}
+	*s = scratchFile{}
+}
+
+// arrival takes a packet, which is a status byte and an event.
+type arrival struct {
+	bytes    []byte
+	spill    *scratchFile
+	checksum uint32
+	failure  error
+}
+
+func (a *arrival) Write(data []byte) (n int, err error) {
+	if len(a.bytes) > 0 {
+		a.checksum = crc32.Update(a.checksum, crc32.IEEETable, data)
+	} else if len(data) > 0 {
+		a.checksum = crc32.ChecksumIEEE(data[1:])
+	}
+	if len(a.bytes) > payloadMemory && replication.EventType(a.bytes[1+typeAt]) == replication.TRANSACTION_PAYLOAD_EVENT {
+		n, a.failure = a.spill.Write(data)
+		return n, a.failure
+	}
+	a.bytes = append(a.bytes, data...)
+	return len(data), nil
+}
+
+// payload gives the events of a compressed transaction one by one.
+type payload struct {
+	isOpen  bool
+	spill   scratchFile
+	decoder *zstd.Decoder
+	events  io.Reader
+}
+
+// open takes the start of an event's body. The rest is in spill.
+func (p *payload) open(body []byte) (err error) {
+	var size, method uint64
+	number := func() uint64 {
+		value, _, length := mysql.LengthEncodedInt(body)
+		body = body[length:]
+		return value
+	}
+	for field := number(); field != replication.OTW_PAYLOAD_HEADER_END_MARK; field = number() {
+		length := number()
+		value, _, _ := mysql.LengthEncodedInt(body)
+		switch body = body[min(length, uint64(len(body))):]; field {
+		case replication.OTW_PAYLOAD_SIZE_FIELD:
+			size = value
+		case replication.OTW_PAYLOAD_COMPRESSION_TYPE_FIELD:
+			method = value
+		}
+	}
+	p.isOpen, p.events = true, io.LimitReader(io.MultiReader(bytes.NewReader(body), p.spill.reader()), int64(size))
+	if method == replication.NONE {
+		return nil
+	}
+	if p.decoder == nil {
+		if p.decoder, err = zstd.NewReader(nil, zstd.WithDecoderConcurrency(1)); err != nil {
+			return err
+		}
+	}
+	err = p.decoder.Reset(p.events)
+	p.events = p.decoder
+	return err
+}
+
+// next returns nil after the last event. Events in a payload have no checksum, so they get room for one if the
+// parser expects it.
+func (p *payload) next(checksums bool) ([]byte, error) {
+	header := make([]byte, replication.EventHeaderSize)
+	if _, err := io.ReadFull(p.events, header); errors.Is(err, io.EOF) {
+		p.end()
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	size := int(binary.LittleEndian.Uint32(header[sizeAt:]))
+	if size < len(header) {
+		return nil, errDamaged
+	}
+	raw := append(make([]byte, 0, size+replication.BinlogChecksumLength), header...)[:size]
+	_, err := io.ReadFull(p.events, raw[len(header):])
+	if checksums {
+		raw = raw[:size+replication.BinlogChecksumLength]
+		binary.LittleEndian.PutUint32(raw[sizeAt:], uint32(len(raw)))
+	}
+	return raw, err
+}
+
+func (p *payload) end() {
+	p.isOpen = false
+	p.spill.discard()
+}
+
+func (p *payload) close() {
+	if p.end(); p.decoder != nil {
+		p.decoder.Close()
+	}
+}

@@ -1,0 +1,64 @@
+package mysql
+
+import (
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/jetcdc/jetcdc/ingest"
+)
+
+const reportInterval = 500 * time.Millisecond
+
+type reporter struct {
+	last *ingest.Report
+	at   time.Time
+}
+
+func (r *reader) reportIfDue() {
+	if time.Since(r.reporter.at) > reportInterval {
+		r.report()
+	}
+}
+
+// report passes on the state of the tables, if it has changed.
+func (r *reader) report() {
+	report := ingest.Report{Resynced: r.memory.Resynced}
+	for _, t := range r.memory.Tables {
+		if t.Definition == nil && !t.Awaited {
+			continue
+		}
+		line := ingest.TableReport{Table: t.ID, Phase: ingest.Following, ZeroDates: t.zeroDates, Warnings: t.warnings}
+		line.NoResync, line.NoPrune = r.refusals(t)
+		if t.Awaited || t.Ticket >= r.cursor.Ticket {
+			line.Phase, line.Cause, line.Total = ingest.Queued, t.Cause, t.Rows
+		}
+		if t.Ticket == r.cursor.Ticket {
+			line.Phase, line.Copied, line.Total = ingest.Copying, r.cursor.Copy.Rows, max(t.Rows, r.cursor.Copy.Rows)
+		}
+		report.Tables = append(report.Tables, line)
+	}
+	for _, id := range r.unfollowed() {
+		report.Tables = append(report.Tables, ingest.TableReport{Table: id, Phase: ingest.NotFollowed})
+	}
+	if r.reporter.at = time.Now(); !reflect.DeepEqual(r.reporter.last, &report) {
+		r.reporter.last = &report
+		r.out.Report(ingest.Report{Tables: slices.Clone(report.Tables), Resynced: report.Resynced})
+	}
+}
+
+func (r *reader) reportProgress() {
+	progress := ingest.Progress{Rows: r.copied, Total: r.copied, Done: true}
+	for _, t := range r.memory.Tables {
+		if t.Ticket == r.cursor.Ticket {
+			progress.Total += max(0, t.Rows-r.cursor.Copy.Rows)
+		} else if t.Ticket > r.cursor.Ticket {
+			progress.Total += t.Rows
+		}
+		progress.Done = progress.Done && t.Ticket < r.cursor.Ticket
+	}
+	if r.out.Progress(progress); progress.Done {
+		r.copied = 0
+	}
+	r.reportIfDue()
+}

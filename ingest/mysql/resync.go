@@ -1,0 +1,140 @@
+package mysql
+
+import (
+	"fmt"
+	"log/slog"
+	"regexp"
+	"slices"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// A resync copies a table again. It also gets the pipeline past what stopped it at that table: the table's events
+// from there to the end of the binlog are passed over, and the copy makes up for them.
+
+// keepsHistory reports whether the sink table is known to hold rows that its sources have lost.
+func (r *reader) keepsHistory(t *table) bool {
+	if t.Unswept || t.schema == nil {
+		return t.Unswept
+	}
+	landing := r.landing(t)
+	return landing.KeepsHistory || slices.ContainsFunc(landing.Peers, func(peer schema.ID) bool { return r.byID[peer].Unswept })
+}
+
+func (r *reader) isKeylessMerge(t *table) bool {
+	return t.schema != nil && len(r.landing(t).Key) == 0 && len(r.landing(t).Peers) > 0
+}
+
+// maySweep reports whether a copy leaves the sink table equal to its source, whatever was missed before.
+func (r *reader) maySweep(t *table) bool {
+	return (t.Prune || !r.keepsHistory(t)) && !r.isKeylessMerge(t)
+}
+
+// refusals say why a table cannot be copied again, without a prune and with one.
+func (r *reader) refusals(t *table) (noResync, noPrune string) {
+	switch {
+	case r.isKeylessMerge(t):
+		const merged = "it is merged with other tables and has no key, so its own rows cannot be told from theirs; run jetcdc reset"
+		return merged, merged
+	case t.schema != nil && len(r.landing(t).Key) == 0 && r.keepsHistory(t):
+		return "its sink table has no key and keeps history, so a copy would double its rows; --prune gives that history up", ""
+	default:
+		return "", ""
+	}
+}
+
+var plainName = regexp.MustCompile(`^\w+\.\w+$`)
+
+// withRemedy ends an error that stops the pipeline at one table.
+func (r *reader) withRemedy(t *table, cause error) error {
+	selector := "SELECTOR"
+	if plainName.MatchString(t.ID.String()) {
+		selector = t.ID.String()
+	}
+	switch {
+	case r.isKeylessMerge(t):
+		return fmt.Errorf("%w; to go on, run jetcdc reset", cause)
+	case r.keepsHistory(t):
+		return fmt.Errorf("%w; to go on, give up the table's history with jetcdc resync FILE %s --prune", cause, selector)
+	default:
+		return fmt.Errorf("%w; to go on, copy the table again with jetcdc resync FILE %s", cause, selector)
+	}
+}
+
+// stopAt takes what keeps a table's rows from being read exactly. It returns nil if a resync is to mend that.
+func (r *reader) stopAt(t *table, cause error) error {
+	if !t.Forgiven || !r.maySweep(t) {
+		return r.withRemedy(t, cause)
+	}
+	slog.Warn("the resync passes over what cannot be read", "position", r.cursor.At, "cause", cause)
+	return r.await(t, requested)
+}
+
+const requested = "a resync was requested"
+
+// eachRequested visits the tables of the requests that have not been taken.
+func (r *reader) eachRequested(visit func(ingest.Resync, schema.ID) error) error {
+	for _, request := range r.out.Resyncs() {
+		if request.Number <= r.memory.Resynced {
+			continue
+		}
+		selector, err := schema.ParseSelector(request.Selector)
+		if err != nil {
+			return err
+		}
+		ids := r.unfollowed()
+		for _, t := range r.memory.Tables {
+			if t.Definition != nil || t.Awaited {
+				ids = append(ids, t.ID)
+			}
+		}
+		for _, id := range ids {
+			if selector.Match(id) {
+				if err := visit(request, id); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
+}
+
+// forgiveRequested puts nothing out, so it may come before a transaction that was cut.
+func (r *reader) forgiveRequested() error {
+	return r.eachRequested(func(request ingest.Resync, id schema.ID) error {
+		if t := r.byID[id]; t != nil {
+			t.Forgiven, t.Prune, r.remember = true, t.Prune || request.Prune, true
+		}
+		return nil
+	})
+}
+
+func (r *reader) takeRequests() error {
+	requests := r.out.Resyncs()
+	if len(requests) == 0 || requests[len(requests)-1].Number <= r.memory.Resynced {
+		return nil
+	}
+	queued := r.memory.LastTicket
+	err := r.eachRequested(func(_ ingest.Resync, id schema.ID) error {
+		t := r.track(id)
+		refusal, noPrune := r.refusals(t)
+		if t.Prune {
+			refusal = noPrune
+		}
+		switch {
+		case refusal != "":
+			t.warn("the resync was not done: " + refusal)
+		case t.Definition == nil && r.existing[id]:
+			return r.await(t, requested)
+		case t.Definition != nil && t.Ticket <= queued: // else it was queued with a peer
+			return r.copyAgain(t, true, requested)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	r.memory.Resynced, r.remember = requests[len(requests)-1].Number, true
+	return r.commit()
+}

@@ -1,0 +1,123 @@
+package mysql
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// loggedTypes are the codes under which a table map lists each type.
+var loggedTypes = map[string]byte{
+	"tinyint": mysql.MYSQL_TYPE_TINY, "smallint": mysql.MYSQL_TYPE_SHORT, "mediumint": mysql.MYSQL_TYPE_INT24,
+	"int": mysql.MYSQL_TYPE_LONG, "bigint": mysql.MYSQL_TYPE_LONGLONG, "year": mysql.MYSQL_TYPE_YEAR,
+	"float": mysql.MYSQL_TYPE_FLOAT, "double": mysql.MYSQL_TYPE_DOUBLE, "decimal": mysql.MYSQL_TYPE_NEWDECIMAL,
+	"bit": mysql.MYSQL_TYPE_BIT, "date": mysql.MYSQL_TYPE_DATE, "time": mysql.MYSQL_TYPE_TIME2,
+	"datetime": mysql.MYSQL_TYPE_DATETIME2, "timestamp": mysql.MYSQL_TYPE_TIMESTAMP2,
+	"char": mysql.MYSQL_TYPE_STRING, "binary": mysql.MYSQL_TYPE_STRING, "enum": mysql.MYSQL_TYPE_STRING, "set": mysql.MYSQL_TYPE_STRING,
+	"uuid": mysql.MYSQL_TYPE_STRING, "inet4": mysql.MYSQL_TYPE_STRING, "inet6": mysql.MYSQL_TYPE_STRING,
+	"varchar": mysql.MYSQL_TYPE_VARCHAR, "varbinary": mysql.MYSQL_TYPE_VARCHAR,
+	"text": mysql.MYSQL_TYPE_BLOB, "blob": mysql.MYSQL_TYPE_BLOB, "json": mysql.MYSQL_TYPE_JSON,
+	"geometry": mysql.MYSQL_TYPE_GEOMETRY, "vector": mysql.MYSQL_TYPE_VECTOR,
+}
+
+func (r *reader) idOfMap(tableMap *replication.TableMapEvent) schema.ID {
+	return r.idOf(ddl.Name{Database: string(tableMap.Schema), Table: string(tableMap.Table)})
+}
+
+// handleTableMap checks that the rows to come are of the definition that has been tracked.
+func (r *reader) handleTableMap(b *binlogStream, raw *replication.BinlogEvent, tableMap *replication.TableMapEvent) error {
+	id := r.idOfMap(tableMap)
+	t := r.followed(id)
+	if t == nil && b.tx.xid != "" && !slices.Contains(r.held.unread, id) {
+		r.held.unread = append(r.held.unread, id)
+	}
+	// The start is the table's id, which any DDL changes.
+	body := raw.RawData[replication.EventHeaderSize:]
+	if b.checksums {
+		body = body[:len(body)-replication.BinlogChecksumLength]
+	}
+	if t == nil || bytes.Equal(body, t.checkedMap) {
+		return nil
+	}
+	logged, err := r.asLogged(t.Definition, tableMap)
+	if err != nil {
+		return r.stopAt(t, fmt.Errorf("the rows of table %s do not fit its definition (%w), so it was changed without a trace in the binlog", t.ID, err))
+	}
+	if !slices.EqualFunc(logged, t.Definition.Columns, func(a, b ddl.Column) bool { return a.Charset == b.Charset && slices.Equal(a.Labels, b.Labels) }) {
+		corrected := *t.Definition
+		corrected.Columns, r.remember = logged, true
+		if err := r.define(t, &corrected); err != nil {
+			return err
+		}
+	}
+	t.checkedMap = bytes.Clone(body)
+	return nil
+}
+
+// loggedCharsets returns the character sets of the columns, where the map has them.
+func (r *reader) loggedCharsets(tableMap *replication.TableMapEvent) map[int]string {
+	// The server counts a VECTOR among the columns that have one, and the library does not.
+	counted := *tableMap
+	counted.ColumnType = bytes.ReplaceAll(tableMap.ColumnType, []byte{mysql.MYSQL_TYPE_VECTOR}, []byte{mysql.MYSQL_TYPE_BLOB})
+	charsets := map[int]string{}
+	for _, collations := range []map[int]uint64{counted.CollationMap(), tableMap.EnumSetCollationMap()} {
+		for i, collation := range collations {
+			charsets[i] = r.server.charsetOf[collation]
+		}
+	}
+	return charsets
+}
+
+// loggedLabels returns those of the i-th column, which only full metadata has.
+func (r *reader) loggedLabels(tableMap *replication.TableMapEvent, i int, charset string) ([]string, error) {
+	labels := slices.Concat(tableMap.EnumStrValueMap()[i], tableMap.SetStrValueMap()[i])
+	decode, err := r.textDecoder(charset)
+	for j := 0; j < len(labels) && err == nil; j++ {
+		var label schema.Value
+		label, err = decode([]byte(labels[j]))
+		labels[j] = label.Text()
+	}
+	return labels, err
+}
+
+// asLogged compares a definition with a table map, and gives its columns the map's character sets and labels.
+func (r *reader) asLogged(definition *ddl.Table, tableMap *replication.TableMapEvent) ([]ddl.Column, error) {
+	columns := slices.Clone(definition.Columns)
+	expected := len(columns)
+	if definition.Versioned && definition.RowEnd() >= expected {
+		expected += 2
+	}
+	// MariaDB logs a hidden hash for each unique index on long values.
+	hashes := tableMap.ColumnType[min(expected, len(tableMap.ColumnType)):]
+	if int(tableMap.ColumnCount) < expected || len(hashes) > 0 && (!r.conn.mariaDB || len(bytes.Trim(hashes, string(rune(mysql.MYSQL_TYPE_LONGLONG)))) > 0) {
+		return nil, fmt.Errorf("they have %d columns, not %d", tableMap.ColumnCount, expected)
+	}
+	names, unsigned, charsets := tableMap.ColumnNameString(), tableMap.UnsignedMap(), r.loggedCharsets(tableMap)
+	for i := range columns {
+		c := &columns[i]
+		_, isInteger := integerTypes[c.Type]
+		charset, hasCharset := charsets[i]
+		if tableMap.ColumnType[i] != loggedTypes[c.Type] || len(names) > 0 && !strings.EqualFold(names[i], c.Name) ||
+			isInteger && len(unsigned) > 0 && unsigned[i] != c.Unsigned || hasCharset && c.Labels == nil && c.HasCharset() == (charset == "binary") ||
+			tableMap.IsEnumOrSetColumn(i) != (c.Labels != nil) || c.Type == "decimal" && int(tableMap.ColumnMeta[i]) != c.Length<<8|c.Scale {
+			return nil, fmt.Errorf("column %s differs", schema.Quote(c.Name))
+		}
+		if hasCharset && c.HasCharset() {
+			c.Charset = charset
+		}
+		if c.Labels != nil && hasCharset {
+			var err error
+			if c.Labels, err = r.loggedLabels(tableMap, i, charset); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return columns, nil
+}
