@@ -13,6 +13,12 @@ tasks:
     cmds:
       - go test ./...
 
+  test:matrix:
+    desc: Run the tests that need a database on the servers other than MySQL 8.4
+    cmds:
+      - for: [mysql-8.0, mysql-9.6, mariadb-10.11]
+        cmd: JETCDC_TEST_SERVER={{.ITEM}} go test -count=1 -timeout 30m ./ingest/mysql ./bench/e2e
+
   lint:
     desc: Run go vet and golangci-lint
     cmds:
