@@ -36,19 +36,24 @@ type pipeline struct {
 	database, folder, warehouse string
 }
 
-// newPipeline creates the tables, and runs once so that all rows come from the binlog.
-func (b *bench) newPipeline(s *source, database, sinkOptions string, tables ...string) (*pipeline, error) {
-	folder := filepath.Join(b.folder, database)
-	p := &pipeline{source: s, database: database, folder: folder, warehouse: filepath.Join(folder, "warehouse")}
-	file := fmt.Sprintf(`
-source: {type: mysql, hostname: 127.0.0.1, port: %d, username: %s, password: %s, tables: %s.\.*, jdbc.properties.useSSL: false}
-sink: {type: iceberg, catalog.properties.warehouse: warehouse, %s}`, s.server.Port, rig.User, rig.Password, database, sinkOptions)
-	err := errors.Join(os.Mkdir(folder, 0o755), os.WriteFile(filepath.Join(folder, "lake.yaml"), []byte(file), 0o600),
-		s.server.Exec("CREATE DATABASE "+database), p.sql(tables...))
+func (b *bench) describePipeline(s *source, database, sourceOptions, sinkOptions string) (*pipeline, error) {
+	folder, err := os.MkdirTemp(b.folder, database)
 	if err != nil {
 		return nil, err
 	}
-	_, err = p.catchUp()
+	file := fmt.Sprintf(`
+source: {type: mysql, hostname: 127.0.0.1, port: %d, username: %s, password: %s, tables: %s.\.*, jdbc.properties.useSSL: false, %s}
+sink: {type: iceberg, catalog.properties.warehouse: warehouse, %s}`, s.server.Port, rig.User, rig.Password, database, sourceOptions, sinkOptions)
+	return &pipeline{source: s, database: database, folder: folder, warehouse: filepath.Join(folder, "warehouse")},
+		errors.Join(os.WriteFile(filepath.Join(folder, "lake.yaml"), []byte(file), 0o600), s.server.Exec("CREATE DATABASE IF NOT EXISTS "+database))
+}
+
+// newPipeline creates the tables, and runs once so that all rows come from the binlog.
+func (b *bench) newPipeline(s *source, database, sinkOptions string, tables ...string) (*pipeline, error) {
+	p, err := b.describePipeline(s, database, "", sinkOptions)
+	if err == nil {
+		_, err = p.after(tables...)
+	}
 	return p, err
 }
 
