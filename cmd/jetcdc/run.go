@@ -34,6 +34,7 @@ func (a *app) runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			go deploy.LimitMemory(cmd.Context())
 			return pipeline.Run(cmd.Context(), &a.broker, options)
 		},
 	}

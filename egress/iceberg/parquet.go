@@ -76,10 +76,28 @@ func (w *fileWriter) append(row []schema.Value) error {
 			w.unbounded[w.builder.Schema().Field(i).Name] = true
 		}
 	}
-	if w.buffered >= rowGroupSize {
-		return w.flush()
+	if w.buffered < rowGroupSize {
+		return nil
 	}
-	return nil
+	// The next row group will be much like this one, and need not grow by doubling.
+	sizes := make([]int, len(row))
+	for i, column := range w.builder.Fields() {
+		if text, isText := column.(textBuilder); isText {
+			sizes[i] = min(text.DataLen(), rowGroupSize)
+		}
+	}
+	err := w.flush()
+	for i, column := range w.builder.Fields() {
+		if sizes[i] > 0 {
+			column.(textBuilder).ReserveData(sizes[i])
+		}
+	}
+	return err
+}
+
+type textBuilder interface {
+	DataLen() int
+	ReserveData(int)
 }
 
 func sizeOf(v schema.Value) int {

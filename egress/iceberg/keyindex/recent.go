@@ -5,32 +5,36 @@ type recent struct {
 	entries []entry
 	next    []uint32
 	buckets []uint32
+	// seen has eight bits for each entry. It fits the processor's cache, and spares most new keys the walk of a chain.
+	seen []uint8
 }
 
 const (
-	// recentEntrySize is an entry, its link and a bucket.
-	recentEntrySize = entrySize + 4 + 4
+	// recentEntrySize is an entry, its link, half a bucket and its bits.
+	recentEntrySize = entrySize + 4 + 2 + 1
 	leastCapacity   = 16
 )
 
-func (r *recent) size() int64 { return int64(len(r.buckets)) * recentEntrySize }
+func (r *recent) size() int64 { return int64(len(r.seen)) * recentEntrySize }
 
 // growth is the memory that the next entry takes.
 func (r *recent) growth() int64 {
-	if len(r.entries) < len(r.buckets) {
+	if len(r.entries) < len(r.seen) {
 		return 0
 	}
 	return max(r.size(), leastCapacity*recentEntrySize)
 }
 
 func (r *recent) add(e entry) {
-	if len(r.entries) == len(r.buckets) {
-		earlier, capacity := r.entries, max(2*len(r.buckets), leastCapacity)
-		*r = recent{entries: make([]entry, 0, capacity), next: make([]uint32, 0, capacity), buckets: make([]uint32, capacity)}
+	if len(r.entries) == len(r.seen) {
+		earlier, capacity := r.entries, max(2*len(r.seen), leastCapacity)
+		*r = recent{entries: make([]entry, 0, capacity), next: make([]uint32, 0, capacity), buckets: make([]uint32, capacity/2), seen: make([]uint8, capacity)}
 		for _, e := range earlier {
 			r.add(e)
 		}
 	}
+	bits, bit := r.bitOf(e.key)
+	*bits |= bit
 	bucket := r.bucket(e.key)
 	r.entries, r.next = append(r.entries, e), append(r.next, *bucket)
 	*bucket = uint32(len(r.entries))
@@ -38,9 +42,16 @@ func (r *recent) add(e entry) {
 
 func (r *recent) bucket(key Key) *uint32 { return &r.buckets[key.Lo&uint64(len(r.buckets)-1)] }
 
+func (r *recent) bitOf(key Key) (*uint8, uint8) {
+	return &r.seen[key.Hi&uint64(len(r.seen)-1)], 1 << (key.Hi >> 61)
+}
+
 // find unlinks what is gone, so that a key with many versions stays quick.
 func (r *recent) find(key Key, visit func(Location) Verdict) (stopped bool) {
 	if len(r.buckets) == 0 {
+		return false
+	}
+	if bits, bit := r.bitOf(key); *bits&bit == 0 {
 		return false
 	}
 	for link := r.bucket(key); *link != 0; {

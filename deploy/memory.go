@@ -1,0 +1,31 @@
+package deploy
+
+import (
+	"context"
+	"os"
+	"runtime/debug"
+	"runtime/metrics"
+	"time"
+)
+
+// usualMemory is what the Go runtime keeps to while little is live. The program's own code comes on top.
+const usualMemory = 420 << 20
+
+// LimitMemory makes the process collect garbage sooner than Go would, until ctx ends. That also empties the embedded
+// server's cache, which would else grow with the heap and the heap with it. The limit rises with what is live, so
+// that huge rows cost memory rather than all the CPU. GOMEMLIMIT takes its place.
+func LimitMemory(ctx context.Context) {
+	if os.Getenv("GOMEMLIMIT") != "" {
+		return
+	}
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	for ticks := time.Tick(250 * time.Millisecond); ; {
+		metrics.Read(live)
+		debug.SetMemoryLimit(max(usualMemory, int64(live[0].Value.Uint64())*4/3))
+		select {
+		case <-ticks:
+		case <-ctx.Done():
+			return
+		}
+	}
+}
