@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
@@ -41,4 +42,28 @@ func (p *Pipeline) Resync(ctx context.Context, broker *Broker, tables *schema.Se
 		return run.RequestResync(ctx, ingest.Resync{Selector: tables.String(), Prune: prune}, status.Report.Resynced)
 	})
 	return matched, err
+}
+
+// pruneRequested is for history that only the sink knows of, such as the rows of an adopted table.
+func (p *Pipeline) pruneRequested(ctx context.Context, run *stream.Run, sink schema.ID) (bool, error) {
+	requests, err := run.Resyncs(ctx)
+	if err != nil {
+		return false, err
+	}
+	status, err := run.CaptureStatus(ctx)
+	if err != nil {
+		return false, err
+	}
+	for _, request := range requests {
+		tables, err := schema.ParseSelector(request.Selector)
+		if err != nil {
+			return false, err
+		}
+		for _, t := range status.Report.Tables {
+			if sinks, _ := p.router.Sinks(t.Table); request.Prune && tables.Match(t.Table) && slices.Contains(sinks, sink) {
+				return true, nil
+			}
+		}
+	}
+	return false, nil
 }

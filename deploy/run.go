@@ -77,7 +77,7 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 			return nil, err
 		}
 		here.sink = &sink.Stage{
-			Sink: connector, Pipeline: p.name, Stdout: options.Stdout,
+			Sink: connector, Pipeline: p.name, Stdout: options.Stdout, PruneRequested: p.pruneRequested,
 			TolerateMisfits: p.policy.Tolerant(), TolerateRefusals: p.policy.Behaviour == evolve.TryEvolve,
 		}
 		here.services[Sink], here.identity.Sink = here.sink.Serve, connector.Identity()

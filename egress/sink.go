@@ -15,6 +15,9 @@ import (
 // ErrUnsupported marks a schema change that the sink cannot make and has left undone. TRY_EVOLVE goes on after it.
 var ErrUnsupported = errors.New("the sink cannot apply the change")
 
+// ErrNeedsPrune marks a control event that the table takes only with Prune, and has left undone.
+var ErrNeedsPrune = errors.New("give its history up with jetcdc resync FILE SELECTOR --prune, or drop the table and run jetcdc reset")
+
 // ErrConflict marks a commit that lost against another writer. The stage then opens the sink again.
 var ErrConflict = errors.New("another writer has changed the table")
 

@@ -19,7 +19,7 @@ import (
 // sweptTagLife is how long the snapshot before a sweep can be gone back to.
 const sweptTagLife = 7 * 24 * time.Hour
 
-var errWouldDouble = errors.New("the table has no key and holds rows that its source has lost, so another copy would double the rest; drop it and run jetcdc reset")
+var errWouldDouble = errors.New("the table has no key and holds rows that its source has lost, so another copy would double the rest")
 
 // followCopy takes the control events that are no schema changes. One that changes nothing needs no commit.
 func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control egress.Control) error {
@@ -47,7 +47,7 @@ func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control eg
 		case !keepsHistory:
 			return t.commit(ctx, commit{mark: mark, set: iceberg.Properties{sweepKey: lastSequence}, unset: []string{inheritedKey}})
 		case len(control.After.PrimaryKey) == 0 && !control.After.IsLog():
-			return errWouldDouble
+			return fmt.Errorf("%w; %w", errWouldDouble, egress.ErrNeedsPrune)
 		}
 		t.warnOfHistory()
 		return nil
@@ -119,7 +119,7 @@ func (t *lakeTable) endCopy(ctx context.Context, mark egress.Mark, control egres
 		return err
 	case len(stale) == 0:
 	case keepsHistory && len(control.After.PrimaryKey) == 0:
-		return errWouldDouble
+		return fmt.Errorf("%w; drop it and run jetcdc reset", errWouldDouble)
 	case keepsHistory:
 		t.warnOfHistory()
 	default:

@@ -27,8 +27,8 @@ func (t *lakeTable) changeKey(ctx context.Context, mark egress.Mark, control egr
 	case control.Prune:
 		step.set[pruneKey] = "true"
 	default:
-		return fmt.Errorf("the key changes from %s to %s, but the table keeps history, which the new key does not tell apart; give that up with jetcdc resync FILE SELECTOR --prune, or drop the table and run jetcdc reset",
-			properties[keyKey], keyText(control.After))
+		return fmt.Errorf("the key changes from %s to %s, but the table keeps history, which the new key does not tell apart; %w",
+			properties[keyKey], keyText(control.After), egress.ErrNeedsPrune)
 	}
 	return t.commit(ctx, step)
 }

@@ -173,6 +173,15 @@ func (l *lane) apply(ctx, jobCtx context.Context, mark egress.Mark, wire event.C
 	}
 	control := egress.Control{Change: change, Sweep: wire.Sweep, Prune: wire.Prune}
 	job, err := l.writer.Apply(ctx, mark, control)
+	if errors.Is(err, egress.ErrNeedsPrune) {
+		requested, failure := l.stage.PruneRequested(ctx, l.run, wire.Table)
+		if failure != nil {
+			return failure
+		}
+		if control.Prune = requested; requested {
+			job, err = l.writer.Apply(ctx, mark, control)
+		}
+	}
 	if job != nil {
 		l.behind[wire.Table], l.working[wire.Table] = true, true
 		go func() { l.finished <- jobResult{control, mark, job(jobCtx)} }()

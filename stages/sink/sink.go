@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 
 	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/stages/stream"
 )
 
@@ -19,6 +20,9 @@ type Stage struct {
 	Stdout   io.Writer
 	// Folder is egress.Session's.
 	Folder string
+	// PruneRequested reports whether the user has asked to prune a sink table. Such a request reaches the stream only
+	// behind the event that the sink has stopped at.
+	PruneRequested func(ctx context.Context, run *stream.Run, table schema.ID) (bool, error)
 	// TolerateMisfits makes a value that does not fit its column NULL. Else it stops the pipeline.
 	TolerateMisfits bool
 	// TolerateRefusals goes on after a schema change that the sink cannot make.
