@@ -139,12 +139,32 @@ func TestAPurgedBinlog(t *testing.T) {
 	}
 }
 
+func (tr *trial) startRelay() *rig.Relay {
+	relay, err := rig.StartRelay(tr.server.Port)
+	tr.must(err)
+	tr.Cleanup(relay.Stop)
+	return relay
+}
+
+// The address leads elsewhere while the first connections live on, as it does after a change of DNS.
+func TestAnAddressThatMovesIsNoticed(t *testing.T) {
+	t.Parallel()
+	tr := newTrialWithServer(t, "--server-id=7")
+	relay := tr.startRelay()
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	tr.must(shared.Exec("CREATE DATABASE "+tr.database, "USE "+tr.database, "CREATE TABLE t (id INT PRIMARY KEY, c INT)", "INSERT INTO t VALUES (2, 2)"))
+	tr.pipeline(settings{source: []string{fmt.Sprint("port: ", relay.Port)}})
+	p := tr.run().awaitCaughtUp()
+	relay.Target.Store(int64(shared.Port))
+	tr.sql("ALTER TABLE t ADD c INT DEFAULT (1 + 1)")
+	p.awaitLog("now leads to the server").expectExit(1).expectLastLine("jetcdc reset")
+	tr.expectRows("t", "[1,null]")
+}
+
 func TestADeadConnectionIsMended(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	relay, err := rig.StartRelay(tr.server.Port)
-	tr.must(err)
-	defer relay.Stop()
+	relay := tr.startRelay()
 	tr.sql("CREATE TABLE t (id INT, v VARCHAR(20))", "CREATE TABLE slow (id INT PRIMARY KEY)", "INSERT INTO slow "+rig.Sequence(4000)+"SELECT n FROM numbers")
 	tr.pipeline(settings{source: []string{fmt.Sprint("port: ", relay.Port), "heartbeat.interval: 500ms", "connect.timeout: 2s", "scan.snapshot.max-rows-per-second: 2000"}})
 	p := tr.run()

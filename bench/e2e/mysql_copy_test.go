@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
 	"github.com/jetcdc/jetcdc/ingest"
@@ -185,12 +186,16 @@ route: [{source-table: '${db}.s\d', sink-table: "${db}.merged"}]`})
 func TestABusyTableWithoutAKeyAsksForTheLock(t *testing.T) {
 	t.Parallel()
 	onlyOnMySQL(t)
-	tr := newTrialWithServer(t, "--binlog-group-commit-sync-delay=20000")
-	tr.sql("CREATE TABLE bag (a INT)")
-	writes := tr.startLoad(12, func(*rand.Rand) []string { return []string{"INSERT INTO bag VALUES (1)"} })
+	tr := newTrial(t)
+	// Over a slow link, the table changes between any two queries.
+	relay := tr.startRelay()
+	relay.Delay.Store(int64(30 * time.Millisecond))
+	tr.sql("CREATE TABLE bag (a INT)", "CREATE USER "+tr.database, "GRANT SELECT, REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO "+tr.database)
+	tr.pipeline(settings{source: []string{fmt.Sprint("port: ", relay.Port), "username: ${db}", "password: ''"}})
+	writes := tr.startLoad(2, func(*rand.Rand) []string { return []string{"INSERT INTO bag VALUES (1)"} })
 	writes.await(50)
 	tr.expectStop("never stops changing", "GRANT LOCK TABLES")
-	tr.sql("GRANT LOCK TABLES ON *.* TO " + rig.User)
+	tr.sql("GRANT LOCK TABLES ON *.* TO " + tr.database)
 	tr.catchUp()
 	writes.stop()
 	tr.catchUp()

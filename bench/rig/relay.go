@@ -5,11 +5,14 @@ import (
 	"strconv"
 	"sync"
 	"sync/atomic"
+	"time"
 )
 
 // Relay passes TCP connections on to a loopback port, as a gateway does.
 type Relay struct {
 	Port int
+	// Target is the port that new connections go to, and Delay the nanoseconds for which each packet waits.
+	Target, Delay atomic.Int64
 
 	listener net.Listener
 	// era grows with each Freeze. A connection is served only in the era in which it came.
@@ -22,6 +25,7 @@ type Relay struct {
 // StartRelay listens on a new loopback port.
 func StartRelay(target int) (r *Relay, err error) {
 	r = new(Relay)
+	r.Target.Store(int64(target))
 	if r.Port, err = FreePort(); err != nil {
 		return nil, err
 	}
@@ -30,7 +34,7 @@ func StartRelay(target int) (r *Relay, err error) {
 	}
 	go func() {
 		for client, err := r.listener.Accept(); err == nil; client, err = r.listener.Accept() {
-			r.serve(client, target)
+			r.serve(client, int(r.Target.Load()))
 		}
 	}()
 	return r, nil
@@ -57,7 +61,7 @@ func (r *Relay) serve(client net.Conn, target int) {
 func (r *Relay) forward(from, to net.Conn, era int64) {
 	for buffer := make([]byte, 32<<10); ; {
 		n, err := from.Read(buffer)
-		if r.era.Load() != era {
+		if time.Sleep(time.Duration(r.Delay.Load())); r.era.Load() != era {
 			return
 		}
 		if _, writeErr := to.Write(buffer[:n]); err != nil || writeErr != nil {

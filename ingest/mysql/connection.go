@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -90,7 +91,11 @@ func (s *Source) connect(ctx context.Context) (*connection, error) {
 	case err == nil:
 		s.reached = true
 		conn.socket.silence, conn.socket.isBusy = 3*s.heartbeat, func() bool { return s.isBusy(ctx, conn.GetConnectionID()) }
-		return conn, conn.prepareSession()
+		if err := cmp.Or(conn.prepareSession(), s.checkSameServer(conn)); err != nil {
+			conn.close()
+			return nil, err
+		}
+		return conn, nil
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
 	case isError(err, mysql.ER_ACCESS_DENIED_ERROR):
@@ -143,14 +148,26 @@ func (c *connection) prepareSession() error {
 	if c.mariaDB = strings.Contains(version, "MariaDB"); c.mariaDB {
 		settings, oldest = mariaDBSettings, 1011
 	}
-	err := fmt.Errorf("the server is version %s, and jetcdc needs MySQL 8.0 or MariaDB 10.11, or later", version)
-	if 100*major+minor >= oldest {
-		err = c.exec(sessionSettings + settings)
+	if 100*major+minor < oldest {
+		return fmt.Errorf("the server is version %s, and jetcdc needs MySQL 8.0 or MariaDB 10.11, or later", version)
 	}
+	return c.exec(sessionSettings + settings)
+}
+
+// checkSameServer keeps all connections of a Read on one server, though its address may lead to another by now.
+func (s *Source) checkSameServer(c *connection) error {
+	query := "SELECT @@server_uuid"
+	if c.mariaDB {
+		query = "SELECT CONCAT('with server_id ', @@server_id)"
+	}
+	rows, err := c.query(query)
 	if err != nil {
-		c.close()
+		return err
 	}
-	return err
+	if s.serverUUID = cmp.Or(s.serverUUID, rows[0][0]); s.serverUUID != rows[0][0] {
+		return fmt.Errorf("%w: %s has led to the server %s and now leads to the server %s; it must lead to one at a time", ingest.ErrInterrupted, s.address(), s.serverUUID, rows[0][0])
+	}
+	return nil
 }
 
 func (c *connection) dialect() ddl.Mode {

@@ -112,7 +112,7 @@ func (r *reader) findPlace(ctx context.Context, from ingest.Checkpoint) error {
 	if err != nil {
 		return err
 	}
-	was, moved := r.cursor.At, r.memory.ServerUUID != r.server.uuid
+	was, moved := r.cursor.At, r.memory.ServerUUID != r.serverUUID
 	purged := fmt.Sprintf("the binlog from %s to the start of %s was purged before it was read", was, files[0])
 	const keepLonger = "raise binlog_expire_logs_seconds, and run jetcdc reset to copy everything again"
 	switch usable := r.knowsGTIDs && r.server.hasGTIDs && (!from.InTransaction || from.Transaction != ""); {
@@ -120,7 +120,7 @@ func (r *reader) findPlace(ctx context.Context, from ingest.Checkpoint) error {
 		return nil
 	case moved && !usable:
 		return fmt.Errorf("the pipeline's position %s is on the MySQL server %s, but %s is the server %s, and only gtid_mode=ON on both carries a position over; connect to the first, or run jetcdc reset to copy everything from this one",
-			was, r.memory.ServerUUID, r.address(), r.server.uuid)
+			was, r.memory.ServerUUID, r.address(), r.serverUUID)
 	case !usable:
 		return fmt.Errorf("%s; %s", purged, keepLonger)
 	}
@@ -134,7 +134,7 @@ func (r *reader) findPlace(ctx context.Context, from ingest.Checkpoint) error {
 		return err
 	} else if lacking != "" {
 		return fmt.Errorf("the server %s at %s lacks transactions that the pipeline has passed on (%s); run again once it has replicated them, or if they are lost or it is no replica of the server %s, run jetcdc reset",
-			r.server.uuid, r.address(), lacking, r.memory.ServerUUID)
+			r.serverUUID, r.address(), lacking, r.memory.ServerUUID)
 	}
 	switch gap, err := r.seekGTIDs(ctx, files); {
 	case err != nil:
@@ -144,8 +144,8 @@ func (r *reader) findPlace(ctx context.Context, from ingest.Checkpoint) error {
 	case gap != "":
 		return fmt.Errorf("%s, with the transactions %s; %s", purged, gap, keepLonger)
 	}
-	slog.Info("the position is carried over by GTID", "from", was, "to", r.cursor.At, "server", r.server.uuid)
-	r.memory.ServerUUID, r.remember = r.server.uuid, true
+	slog.Info("the position is carried over by GTID", "from", was, "to", r.cursor.At, "server", r.serverUUID)
+	r.memory.ServerUUID, r.remember = r.serverUUID, true
 	r.cursor.Moved = r.cursor.Moved || moved
 	return nil
 }

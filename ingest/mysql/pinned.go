@@ -23,9 +23,9 @@ import (
 // meanwhile, and the table's own changes wait in a file for the copy's end.
 
 const (
-	// triesWithoutLock is how often a quiet moment is waited for before the table is locked.
-	triesWithoutLock = 20
-	pinPatience      = 30 * time.Second
+	// A quiet moment is waited for this long before the table is locked, and this long in all.
+	patienceWithoutLock = 500 * time.Millisecond
+	pinPatience         = 15 * time.Second
 )
 
 // pinnedCopy is the one under way, and its table's changes since the view.
@@ -162,11 +162,12 @@ func (r *reader) putAside(pinned *pinnedCopy) error {
 // pin opens a view and reads the binlog up to it. The view is exact if nothing touched the table between a
 // visible position before it and the end of the binlog after it.
 func (r *reader) pin(ctx context.Context, view *connection, t *table) error {
+	const fewestTries = 10
 	mayLock := true
-	for tries, started := 0, time.Now(); time.Since(started) < pinPatience; tries++ {
+	for tries, started := 0, time.Now(); tries < fewestTries || time.Since(started) < pinPatience; tries++ {
 		locked := false
-		if tries >= triesWithoutLock && mayLock {
-			err := cmp.Or(r.conn.exec("SET lock_wait_timeout = 2"), r.conn.exec("LOCK TABLES "+quoteID(t.ID)+" READ"))
+		if tries >= fewestTries/2 && time.Since(started) > patienceWithoutLock && mayLock {
+			err := cmp.Or(r.conn.exec("SET lock_wait_timeout = 2"), r.conn.exec("LOCK TABLES "+quoteID(t.ID)+" READ"), r.conn.exec("SET lock_wait_timeout = DEFAULT"))
 			if mayLock, locked = !isError(err, mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR), err == nil; mayLock && !locked {
 				return err
 			}
@@ -174,7 +175,7 @@ func (r *reader) pin(ctx context.Context, view *connection, t *table) error {
 		read := r.cursor.At
 		before, after, err := r.openView(ctx, view)
 		if locked {
-			err = cmp.Or(err, r.conn.exec("UNLOCK TABLES"), r.conn.exec("SET lock_wait_timeout = DEFAULT"))
+			err = cmp.Or(err, r.conn.exec("UNLOCK TABLES"))
 		}
 		if err == nil {
 			err = r.replayTo(ctx, after)

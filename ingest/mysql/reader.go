@@ -58,6 +58,7 @@ type reader struct {
 
 // Read implements ingest.Source.
 func (s *Source) Read(ctx context.Context, from ingest.Checkpoint, out ingest.Output) error {
+	s.serverUUID = ""
 	conn, err := s.connect(ctx)
 	if err != nil {
 		return err

@@ -16,7 +16,6 @@ import (
 // server is what the source needs to know of the server's settings.
 type server struct {
 	conn           *connection
-	uuid           string
 	ordersCommits  bool
 	foldsNames     bool
 	fullMetadata   bool
@@ -31,9 +30,9 @@ type server struct {
 }
 
 func inspectServer(conn *connection) (*server, error) {
-	rows, err := conn.query(`SHOW GLOBAL VARIABLES WHERE Variable_name IN ('server_uuid', 'log_bin', 'binlog_format', 'binlog_row_image',
+	rows, err := conn.query(`SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'binlog_row_image',
 		'binlog_row_metadata', 'binlog_row_value_options', 'binlog_order_commits', 'lower_case_table_names', 'log_slave_updates', 'log_replica_updates',
-		'server_id', 'gtid_mode', 'innodb_native_foreign_keys')`)
+		'gtid_mode', 'innodb_native_foreign_keys')`)
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +46,7 @@ func inspectServer(conn *connection) (*server, error) {
 	setGlobally := "run SET PERSIST"
 	collations := "SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATIONS"
 	if conn.mariaDB {
-		settings["server_uuid"], settings["gtid_mode"], setGlobally = "with server_id "+settings["server_id"], "ON", "configure"
+		settings["gtid_mode"], setGlobally = "ON", "configure"
 		collations = "SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATION_CHARACTER_SET_APPLICABILITY"
 	}
 	for _, needed := range [][2]string{{"binlog_format", "ROW"}, {"binlog_row_image", "FULL"}, {"binlog_row_value_options", ""}} {
@@ -61,7 +60,7 @@ func inspectServer(conn *connection) (*server, error) {
 		}
 	}
 	s := &server{
-		conn: conn, uuid: settings["server_uuid"], ordersCommits: settings["binlog_order_commits"] == "ON",
+		conn: conn, ordersCommits: settings["binlog_order_commits"] == "ON",
 		foldsNames: settings["lower_case_table_names"] != "0", fullMetadata: settings["binlog_row_metadata"] == "FULL",
 		statusQuery: "SHOW BINARY LOG STATUS", charsetOf: map[uint64]string{},
 		hasGTIDs: settings["gtid_mode"] == "ON", logsCascades: settings["innodb_native_foreign_keys"] == "OFF",

@@ -55,6 +55,8 @@ type Source struct {
 
 	// reached says that the server has answered once, so a failure to connect is an outage and not a mistake.
 	reached bool
+	// serverUUID is that of the server which the current Read has reached.
+	serverUUID string
 	// charsets are those that have been asked for.
 	charsets map[string]textDecoder
 }

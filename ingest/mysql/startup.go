@@ -16,7 +16,7 @@ import (
 // start begins where scan.startup.mode says, with every table that matches.
 func (r *reader) start(ctx context.Context) (err error) {
 	r.cursor, r.remember = cursor{Ticket: 1}, true
-	r.memory = memory{ServerUUID: r.server.uuid, Types: r.types, Selection: r.selection()}
+	r.memory = memory{ServerUUID: r.serverUUID, Types: r.types, Selection: r.selection()}
 	inThePast := r.startup == earliestOffset || r.startup == specificOffset || r.startup == atTimestamp
 	if inThePast {
 		if err := r.seekStart(ctx); err != nil {

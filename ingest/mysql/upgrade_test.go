@@ -60,7 +60,14 @@ func TestACheckpointOfVersionOneResumes(t *testing.T) {
 		}
 	}
 	run("XA START 'a'", "INSERT INTO old.t VALUES (1)", "XA END 'a'", "XA PREPARE 'a'")
+	source, out := new(Source), new(transcript)
+	_, err = option.Apply(source.Options(), []option.Entry{
+		{Key: "hostname", Value: "127.0.0.1"}, {Key: "port", Value: fmt.Sprint(testServer.Port)}, {Key: "username", Value: rig.User},
+		{Key: "password", Value: rig.Password}, {Key: "tables", Value: "old.t"}, {Key: "scan.startup.mode", Value: "snapshot"},
+	})
+	check(t, errors.Join(err, source.Validate()))
 	s := inspect(t)
+	check(t, source.checkSameServer(s.conn))
 	at, err := s.position()
 	check(t, err)
 	run("XA COMMIT 'a'", "INSERT INTO old.t VALUES (0)")
@@ -74,7 +81,7 @@ func TestACheckpointOfVersionOneResumes(t *testing.T) {
 	})
 	check(t, err)
 	from.Memory, err = event.Marshal(1, &fields{
-		"server-uuid": s.uuid, "types": fields{"comments": false, "booleans": true, "compact-json": false}, "last-ticket": 1, "selection": "old.t\n<nil>\nfalse",
+		"server-uuid": source.serverUUID, "types": fields{"comments": false, "booleans": true, "compact-json": false}, "last-ticket": 1, "selection": "old.t\n<nil>\nfalse",
 		"held": []fields{{"xid": xid, "table": id, "changes": held, "count": 1}},
 		"tables": []fields{{"id": id, "landed": true, "ticket": 1, "definition": fields{
 			"columns": []fields{{"name": "id", "type": "int", "not-null": true}}, "key": []string{"id"}, "charset": "utf8mb4",
@@ -82,13 +89,6 @@ func TestACheckpointOfVersionOneResumes(t *testing.T) {
 	})
 	check(t, err)
 
-	source, out := new(Source), new(transcript)
-	_, err = option.Apply(source.Options(), []option.Entry{
-		{Key: "hostname", Value: "127.0.0.1"}, {Key: "port", Value: fmt.Sprint(testServer.Port)}, {Key: "username", Value: rig.User},
-		{Key: "password", Value: rig.Password}, {Key: "tables", Value: "old.t"}, {Key: "scan.startup.mode", Value: "snapshot"},
-	})
-	check(t, err)
-	check(t, source.Validate())
 	check(t, source.Read(t.Context(), from, out))
 	if want := []string{"insert 1", "insert 0", "insert 3", "insert 4", "copy.end"}; !slices.Equal(out.lines, want) {
 		t.Errorf("got %q, want %q", out.lines, want)

@@ -74,11 +74,12 @@ func (s *Statement) Altered(before *Table) (*Alteration, error) {
 	// A new default character set holds for the columns of the same statement, wherever it stands.
 	var columnClauses []tokens
 	for _, clause := range s.body.list() {
-		if clause.accept("DROP", "SYSTEM", "VERSIONING") {
-			table.Versioned = false
-		} else if clause.peek().isAny("ADD", "DROP", "MODIFY", "CHANGE", "RENAME", "ALTER") && !clause.has("ADD", "SYSTEM", "VERSIONING") {
+		switch {
+		case clause.has("ADD", "SYSTEM", "VERSIONING"), clause.has("DROP", "SYSTEM", "VERSIONING"):
+			table.Versioned = clause.has("ADD")
+		case clause.peek().isAny("ADD", "DROP", "MODIFY", "CHANGE", "RENAME", "ALTER"):
 			columnClauses = append(columnClauses, clause)
-		} else {
+		default:
 			a.alterTable(clause)
 		}
 	}
