@@ -21,7 +21,7 @@ func LimitMemory(ctx context.Context) {
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
 	for ticks := time.Tick(250 * time.Millisecond); ; {
 		metrics.Read(live)
-		debug.SetMemoryLimit(max(usualMemory, int64(live[0].Value.Uint64())*4/3))
+		debug.SetMemoryLimit(max(usualMemory, int64(live[0].Value.Uint64())*7/6))
 		select {
 		case <-ticks:
 		case <-ctx.Done():

@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
 )
@@ -62,4 +64,26 @@ func TestASinkThatWasPausedAndReplacedAddsNothing(t *testing.T) {
 	paused.awaitMirrored("t")
 	paused.stop()
 	others.stop()
+}
+
+func (l lakehouse) testUpkeep() {
+	l.useCatalog(l.restCatalog(), "table.properties.history.expire.max-snapshot-age-ms: 1")
+	l.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t "+rig.Sequence(3000)+" SELECT n, 0 FROM numbers")
+	l.catchUp()
+	l.sql("UPDATE t SET v = 1 WHERE id % 2 = 0")
+	p := l.run()
+	for deadline := time.Now().Add(patience); ; time.Sleep(100 * time.Millisecond) {
+		// A read fails if its snapshot expires under it.
+		table, err := l.in(l.reading)("t")
+		if err == nil && slices.Contains(table.Rows, "[2,1]") && table.PositionDeletes == 0 && table.Snapshots == 1 {
+			break
+		}
+		if time.Now().After(deadline) {
+			l.Fatalf("the table was not compacted and expired; the last read gave %v", err)
+		}
+	}
+	if log := p.stop().stderr.String(); strings.Contains(log, "WARN") {
+		l.Errorf("upkeep has failed:\n%s", log)
+	}
+	l.expectMirroredIn(l.in(l.reading), "t")
 }

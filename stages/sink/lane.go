@@ -20,6 +20,14 @@ const pollInterval = 100 * time.Millisecond
 // idleInterval is how often a lane with nothing to commit sees to upkeep.
 const idleInterval = time.Second
 
+// In a transaction beyond largeTransaction bytes, a lane that has caught up falls back by fallBack. The NATS server
+// keeps a block of a stream in memory for ten seconds if it is read while it is written and not purged, and nothing
+// can be purged before the commit.
+const (
+	largeTransaction = 64 << 20
+	fallBack         = 2 * time.Second
+)
+
 // lane writes EVOLVED to a sink.
 //
 //   - The cursor is saved after the commit, so a crash between the two repeats batches, which tables pass over.
@@ -43,6 +51,10 @@ type lane struct {
 	// Since uncommittedSince, which is zero after a commit, uncommittedBytes have been read.
 	uncommittedSince time.Time
 	uncommittedBytes int64
+	// transactionBytes have been read since the last boundary.
+	transactionBytes int64
+	// lagged says that the lane has been behind the stream's head since it last paused.
+	lagged bool
 
 	behind   map[schema.ID]bool
 	working  map[schema.ID]bool
@@ -60,7 +72,7 @@ type jobResult struct {
 func newLane(stage *Stage, run *stream.Run, cursor stream.Cursor, reader *stream.Reader) *lane {
 	stage.written.Store(cursor.Link.Number)
 	return &lane{
-		stage: stage, run: run, reader: reader, saved: cursor.Link, complete: cursor, atBoundary: true,
+		stage: stage, run: run, reader: reader, saved: cursor.Link, complete: cursor, atBoundary: true, lagged: true,
 		rows: newRowWriter(run.Registry, stage.TolerateMisfits), holds: newHolds(cursor.Holds),
 		behind: map[schema.ID]bool{}, working: map[schema.ID]bool{}, finished: make(chan jobResult),
 	}
@@ -82,6 +94,7 @@ func (l *lane) serve(ctx context.Context) error {
 			if err := l.write(work, jobCtx, message); err != nil {
 				return err
 			}
+			l.fallBackIfLarge(ctx)
 		}
 		if err == nil && ctx.Err() == nil {
 			err = l.collectJobs()
@@ -103,6 +116,21 @@ func (l *lane) serve(ctx context.Context) error {
 		if l.mustReread && l.uncommittedSince.IsZero() {
 			l.reread(ctx)
 		}
+	}
+}
+
+func (l *lane) fallBackIfLarge(ctx context.Context) {
+	if l.atBoundary {
+		l.transactionBytes, l.lagged = 0, true
+	}
+	// Batches that were fetched before a pause still seem to be at the head after it.
+	atHead := l.reader.AtHead()
+	if l.lagged = l.lagged || !atHead; l.transactionBytes > largeTransaction && atHead && l.lagged {
+		select {
+		case <-time.After(fallBack):
+		case <-ctx.Done():
+		}
+		l.lagged = false
 	}
 }
 
@@ -129,6 +157,7 @@ func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error
 	mark := egress.Mark{Batch: message.Number, BatchID: message.ID, Position: batch.Position}
 	for _, run := range batch.Runs {
 		l.uncommittedBytes += int64(len(run.Changes))
+		l.transactionBytes += int64(len(run.Changes))
 		if l.behind[run.Table] {
 			continue
 		}

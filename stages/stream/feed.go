@@ -28,6 +28,8 @@ type feed struct {
 	fetched  <-chan jetstream.Msg
 	// received says that the fetch under way has delivered something.
 	received bool
+	// waiting is how many messages followed the last one when it was delivered.
+	waiting uint64
 }
 
 // read returns the next message, or nil when timeout fires.
@@ -55,6 +57,9 @@ func (f *feed) read(ctx context.Context, timeout <-chan time.Time) (*envelope, e
 				return nil, err
 			}
 			if f.received = true; e.sequence == f.next {
+				if metadata, err := message.Metadata(); err == nil {
+					f.waiting = metadata.NumPending
+				}
 				f.next++
 				return e, nil
 			}

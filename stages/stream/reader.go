@@ -50,6 +50,12 @@ func (r *Reader) Verify(ctx context.Context, number uint64, id string) error {
 	return err
 }
 
+// AtHead reports whether the last batch was so new when it was read that it may lie in the server's last block.
+func (r *Reader) AtHead() bool {
+	const fullBatchesInABlock = 16
+	return r.feed.waiting < fullBatchesInABlock+fetchSize
+}
+
 // Crowded reports whether the stream is so full that its writer may be waiting for a Release.
 func (r *Reader) Crowded() bool { return r.janitor.crowded.Load() }
 
