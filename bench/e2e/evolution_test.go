@@ -127,7 +127,7 @@ func TestEachBehaviourWithEachChange(t *testing.T) {
 func TestRewritesSurviveKills(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	tr.sql("CREATE TABLE big (id INT PRIMARY KEY, v INT, pad TEXT)", "INSERT INTO big "+rig.Sequence(60_000)+"SELECT n, n, MD5(n) FROM numbers",
+	tr.sql("CREATE TABLE big (id INT PRIMARY KEY, v INT, pad TEXT)", "INSERT INTO big "+rig.Sequence(60_000)+"SELECT n, n, SHA2(n, 224) FROM numbers",
 		"CREATE TABLE small (id INT PRIMARY KEY AUTO_INCREMENT)")
 	tr.catchUp()
 	writes := tr.startLoad(1, func(random *rand.Rand) []string {

@@ -29,7 +29,7 @@ func TestTransactionsOfEveryKind(t *testing.T) {
 	const asLog = `transform: [{source-table: "${db}.t", converter-after-transform: SOFT_DELETE, primary-keys: ""}]`
 	insert := func(id int) string { return fmt.Sprintf("INSERT INTO t VALUES (%d, 1, 'small')", id) }
 	large := func(first int) string {
-		return fmt.Sprintf("INSERT INTO t %s SELECT %d + n, 0, REPEAT(MD5(n), 300) FROM numbers", rig.Sequence(600), first)
+		return fmt.Sprintf("INSERT INTO t %s SELECT %d + n, 0, REPEAT(SHA2(n, 256), 150) FROM numbers", rig.Sequence(600), first)
 	}
 	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, b BOOLEAN, v TEXT)", "CREATE TABLE plain (id INT PRIMARY KEY AUTO_INCREMENT) ENGINE = MyISAM")
 	tr.prepareXA("early", insert(1))
@@ -331,7 +331,7 @@ func TestASwitchToAReplica(t *testing.T) {
 	awaitReplica()
 	// The primary dies while a large transaction is half read. The replica has logged another before it.
 	replica.sql("CREATE TABLE other (id INT)")
-	tr.sql("INSERT INTO t " + rig.Sequence(3000) + "SELECT 100 + n, REPEAT(MD5(n), 200), n FROM numbers ORDER BY n")
+	tr.sql("INSERT INTO t " + rig.Sequence(3000) + "SELECT 100 + n, REPEAT(SHA2(n, 256), 100), n FROM numbers ORDER BY n")
 	tr.pipeline(options)
 	capture := tr.start("run", "pipeline.yaml", "--stage", "capture")
 	tr.start("tap", "pipeline.yaml", "capture", "--from-start").awaitOutput(" a=600 ").kill()
