@@ -110,6 +110,7 @@ func (p *Pipeline) landings() func(table *schema.Table, all []schema.ID) ingest.
 		landing := ingest.Landing{Key: out.PrimaryKey, Log: out.IsLog(), KeepsHistory: out.KeepsHistory, Decisive: decisive}
 		for _, sink := range sinksOf[table.ID] {
 			landing.Peers = append(landing.Peers, sourcesOf[sink]...)
+			landing.TruncatesSome = landing.TruncatesSome || p.policy.Truncates() && len(sourcesOf[sink]) == 1
 		}
 		landing.Peers = slices.DeleteFunc(landing.Peers, func(id schema.ID) bool { return id == table.ID })
 		landing.Truncates = p.policy.Truncates() && len(landing.Peers) == 0

@@ -80,8 +80,9 @@ type Landing struct {
 	Log bool
 	// KeepsHistory says that the rules keep rows which the source loses, so a copy cannot sweep.
 	KeepsHistory bool
-	// Truncates says that rows which the source removes by DDL are to leave the sink too.
-	Truncates bool
+	// Truncates says that rows which the source removes by DDL are to leave the sink too. TruncatesSome says so of at
+	// least one of its sink tables.
+	Truncates, TruncatesSome bool
 	// Peers are the other tables that land in the same sink table. With any, the sink cannot fill a new column
 	// itself, and it sweeps stale rows only if they are all copied together.
 	Peers []schema.ID

@@ -33,6 +33,8 @@ type Change struct {
 	Recopied bool
 	// Prune says that the user has given up the history that the sink table keeps.
 	Prune bool
+	// MustSweep, on the start of a copy, says that the copy makes up for deletes that were passed over.
+	MustSweep bool
 }
 
 // Added returns the columns that only After has.

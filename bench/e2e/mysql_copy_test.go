@@ -19,7 +19,7 @@ func TestTwentySnapshotsUnderWrites(t *testing.T) {
 	modes := map[string][]string{"with GTIDs": withGTIDs()}
 	delay := "--binlog-commit-wait-count=4"
 	if !onMariaDB() {
-		modes["without"], delay = nil, "--binlog-group-commit-sync-delay=30000"
+		modes["without"], delay = nil, "--binlog-group-commit-sync-delay=150000"
 	}
 	for name, flags := range modes {
 		t.Run(name, func(t *testing.T) {
@@ -170,8 +170,8 @@ route: [{source-table: '${db}.s\d', sink-table: "${db}.merged"}]`})
 	tr.expectRows("log", `[2,2,"+I"]`)
 	tr.expectRows("merged", `[1,9,"s1"]`, `[2,9,"s1"]`)
 	tr.expectMirrored("emptied")
-	if tags := tr.lake("soft").Tags; len(tags) != 1 {
-		t.Errorf("the snapshot before the prune has the tags %v", tags)
+	if tags := tr.lake("soft").Tags; len(tags) != 2 {
+		t.Errorf("the snapshots before the two copies have the tags %v", tags)
 	}
 
 	// Soft deletes are history again, and a key that changes under them waits for another prune.
@@ -200,4 +200,37 @@ func TestABusyTableWithoutAKeyAsksForTheLock(t *testing.T) {
 	writes.stop()
 	tr.catchUp()
 	tr.expectMirrored("bag")
+}
+
+func TestAPassingWideValueEndsNoCopyForGood(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.sql("CREATE TABLE bag (id INT, state BOOLEAN)", "INSERT INTO bag "+rig.Sequence(3000)+"SELECT n, 0 FROM numbers")
+	tr.pipeline(settings{source: []string{"scan.snapshot.max-rows-per-second: 1000"}})
+	writes := tr.startLoad(1, func(*rand.Rand) []string {
+		return []string{"DO SLEEP(0.3)", "UPDATE bag SET state = 2 WHERE id = 1", "UPDATE bag SET state = 1 WHERE id = 1"}
+	})
+	p := tr.run().awaitCaughtUp()
+	writes.stop()
+	p.awaitMirrored("bag")
+}
+
+// A replica owns a GTID like this for as long as it applies a transaction.
+func TestAGTIDThatIsOwnedButNotLoggedHoldsNothingUp(t *testing.T) {
+	t.Parallel()
+	onlyOnMySQL(t)
+	tr := newTrialWithServer(t, withGTIDs()...)
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE bag (a INT)", "INSERT INTO t VALUES (1)", "INSERT INTO bag VALUES (1)")
+	applier, err := tr.server.Connect()
+	tr.must(err)
+	defer func() { _ = applier.Close() }()
+	_, err = applier.Execute("SET gtid_next = 'aaaaaaaa-aaaa-aaaa-aaaa-aaaaaaaaaaaa:1'")
+	tr.must(err)
+	tr.catchUp()
+	tr.expectMirrored("t", "bag")
+
+	// A dump brings GTIDs that no binlog file lists.
+	read := tr.gtids()
+	tr.sql("SET GLOBAL gtid_purged = '+bbbbbbbb-aaaa-aaaa-aaaa-aaaaaaaaaaaa:1-100'")
+	tr.startingAt("specific-offset", "scan.startup.specific-offset.gtid-set: "+read).expectStop("has purged", "bbbbbbbb-aaaa-aaaa-aaaa-aaaaaaaaaaaa:1-100")
 }

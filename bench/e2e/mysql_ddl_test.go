@@ -2,10 +2,13 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/jetcdc/jetcdc/bench/rig"
 )
 
 // expectMirroredInAnyOrder allows for columns that have moved in the source, which stay where they are in the sink.
@@ -65,7 +68,7 @@ func TestEveryStatementLeavesTheSinkEqual(t *testing.T) {
 		// A row of defaults is refused where a column has none.
 		_ = tr.server.Exec("SET sql_mode = ''", "INSERT INTO "+name[0]+" VALUES ()")
 	}
-	if log := tr.catchUp().stderr.String(); strings.Contains(log, "cannot be followed") || strings.Contains(log, "without a trace") {
+	if log := tr.catchUp().stderr.String(); strings.Contains(log, "will be asked") || strings.Contains(log, "without a trace") {
 		t.Errorf("a statement was not understood:\n%s", log)
 	}
 	for _, name := range names {
@@ -148,4 +151,79 @@ route: [{source-table: '${db}.s\d', sink-table: "${db}.merged"}]`})
 	tr.sql("DELETE FROM rekeyed WHERE uid = 1", "DELETE FROM unkeyed LIMIT 1", "UPDATE keyed SET a = 3 WHERE a = 1")
 	tr.catchUp()
 	tr.expectMirrored("rekeyed", "unkeyed", "keyed")
+}
+
+// Each case has a table @, with statements before the first copy and after it.
+func TestOddTablesAndStatements(t *testing.T) {
+	t.Parallel()
+	type script struct{ before, after []string }
+	withTime := []string{"CREATE TABLE @ (id INT PRIMARY KEY, ts TIMESTAMP NULL)", "INSERT INTO @ VALUES (1, NULL)"}
+	inLatin := []string{"CREATE TABLE @ (id INT PRIMARY KEY, v VARCHAR(200)) CHARSET latin1", "INSERT INTO @ VALUES (1, REPEAT('é', 200))"}
+	plain := []string{"CREATE TABLE @ (id INT PRIMARY KEY, a INT, b INT)", "INSERT INTO @ VALUES (1, 1, 2)"}
+	cases := map[string]script{
+		"null_becomes_now":      {withTime, []string{"ALTER TABLE @ MODIFY ts TIMESTAMP NOT NULL DEFAULT CURRENT_TIMESTAMP, ALGORITHM = COPY"}},
+		"implicitly_not_null":   {withTime, []string{"SET explicit_defaults_for_timestamp = 0, sql_mode = ''", "ALTER TABLE @ MODIFY ts TIMESTAMP"}},
+		"to_the_default_set":    {inLatin, []string{"ALTER TABLE @ CONVERT TO CHARACTER SET DEFAULT", "INSERT INTO @ VALUES (2, 'é')"}},
+		"added_while_converted": {inLatin, []string{"ALTER TABLE @ ADD w VARCHAR(9) CHARSET latin1, CONVERT TO CHARACTER SET utf8mb4", "INSERT INTO @ VALUES (2, 'é', 'é')"}},
+		"clipped_by_bytes":      {append(inLatin, "ALTER TABLE @ CONVERT TO CHARACTER SET utf8mb4"), []string{"SET sql_mode = ''", "ALTER TABLE @ MODIFY v TINYTEXT"}},
+		"hidden_by_a_temporary": {plain, []string{"SET binlog_format = STATEMENT", "CREATE TEMPORARY TABLE @ (x INT)", "TRUNCATE @", "DROP TEMPORARY TABLE @"}},
+		"read_by_a_statement":   {plain, []string{"SET binlog_format = STATEMENT", "UPDATE report SET n = (SELECT COUNT(*) FROM @)"}},
+		"dropped_unlogged": {plain, []string{"SET sql_log_bin = 0", "DROP TABLE @", "SET sql_log_bin = 1",
+			"CREATE TABLE @ (id INT PRIMARY KEY, b INT, a INT)", "INSERT INTO @ VALUES (2, 20, 10)"}},
+		"empty_label":   {[]string{"CREATE TABLE @ (id INT PRIMARY KEY, s SET('', 'a', 'b'))"}, []string{"INSERT INTO @ VALUES (1, 3), (2, 7)"}},
+		"foreign_label": {plain, []string{"SET sql_mode = ''", "ALTER TABLE @ ADD e ENUM('é', '中') CHARSET latin1", "INSERT INTO @ (id, e) VALUES (2, 1), (3, 2)"}},
+		"prefix_key": {[]string{"CREATE TABLE @ (u TEXT COLLATE utf8mb4_unicode_ci, PRIMARY KEY (u(700)))",
+			"INSERT INTO @ " + rig.Sequence(40) + "SELECT CONCAT(REPEAT('x', 600), SHA2(n, 256)) FROM numbers"}, nil},
+		"mixed_key": {[]string{"CREATE TABLE @ (a INT, b INT, j JSON, PRIMARY KEY (a, b DESC))",
+			"INSERT INTO @ " + rig.Sequence(7) + "SELECT n % 3, n, JSON_ARRAY(REPEAT('x', 600000)) FROM numbers"}, []string{"DELETE FROM @ WHERE b = 2"}},
+	}
+	var flags []string
+	if onMariaDB() {
+		cases["old_temporals"] = script{[]string{"CREATE TABLE @ (id INT PRIMARY KEY, d DATETIME, t TIME, s TIMESTAMP NULL)"}, []string{"INSERT INTO @ VALUES (1, '2024-01-02 03:04:05', '06:07:08', NOW())"}}
+		flags = []string{"--mysql56-temporal-format=OFF"}
+	}
+	tr := newTrialWithServer(t, flags...)
+	play := func(name string, statements []string) {
+		tr.sql(strings.Split(strings.ReplaceAll(strings.Join(append(statements, "COMMIT"), ";"), "@", name), ";")...)
+	}
+	tr.sql("CREATE TABLE report (n INT)", "INSERT INTO report VALUES (0)")
+	for name, c := range cases {
+		play(name, c.before)
+	}
+	tr.pipeline(settings{source: []string{"tables.exclude: ${db}.report", "scan.incremental.snapshot.chunk.size: 3"}, rest: evolving()})
+	tr.catchUp()
+	for name, c := range cases {
+		play(name, c.after)
+	}
+	tr.catchUp()
+	tr.expectMirroredInAnyOrder(slices.Collect(maps.Keys(cases))...)
+
+	if onMariaDB() {
+		tr.sql("CREATE OR REPLACE DATABASE " + tr.database)
+		tr.catchUp()
+		if !tr.lake("empty_label").Missing {
+			t.Error("a table has outlived its database")
+		}
+	}
+}
+
+func TestRulesMeetOddValuesAndDDL(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.sql("SET sql_mode = ''", "CREATE TABLE flags (id INT PRIMARY KEY, a BOOLEAN, b BOOLEAN)", "INSERT INTO flags VALUES (1, 1, 1), (2, 0, 1)",
+		"CREATE TABLE days (id INT PRIMARY KEY, d DATE NOT NULL)", "INSERT INTO days VALUES (1, '2024-01-01'), (2, '0000-00-00')",
+		"CREATE TABLE s0 (id INT PRIMARY KEY) PARTITION BY RANGE (id) (PARTITION p0 VALUES LESS THAN (5), PARTITION p1 VALUES LESS THAN MAXVALUE)",
+		"CREATE TABLE s1 (id INT PRIMARY KEY)", "INSERT INTO s0 VALUES (1), (9)")
+	tr.pipeline(settings{rest: evolving() + `
+transform:
+  - {source-table: "${db}.flags", projection: id, filter: a = true AND b}
+  - {source-table: "${db}.days", primary-keys: "id, d"}
+route: [{source-table: '${db}.s\d', sink-table: "${db}.merged"}, {source-table: "${db}.s0", sink-table: "${db}.s0"}]`})
+	tr.catchUp()
+	tr.sql("INSERT INTO flags VALUES (3, 2, 1), (4, 1, 2), (5, 1, 0)", "ALTER TABLE s0 DROP PARTITION p0")
+	tr.catchUp()
+	tr.expectRows("flags", "[1]", "[4]")
+	tr.expectRows("days", `[1,"2024-01-01"]`, `[2,"0000-00-00"]`)
+	tr.expectRows("s0", "[9]")
+	tr.expectRows("merged", "[1]", "[9]")
 }

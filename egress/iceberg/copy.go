@@ -16,7 +16,7 @@ import (
 	"github.com/jetcdc/jetcdc/schema/event"
 )
 
-// sweptTagLife is how long the snapshot before a sweep can be gone back to.
+// sweptTagLife is how long the snapshot before a copy can be gone back to.
 const sweptTagLife = 7 * 24 * time.Hour
 
 var errWouldDouble = errors.New("the table has no key and holds rows that its source has lost, so another copy would double the rest")
@@ -32,25 +32,7 @@ func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control eg
 		}
 		return t.commit(ctx, commit{mark: mark, set: iceberg.Properties{historyKey: "true"}})
 	case event.CopyBegin:
-		files, err := t.contents()
-		switch {
-		case err != nil || !control.Sweep:
-			return err
-		case control.Prune || t.head.has(pruneKey):
-			begin := commit{mark: mark, set: iceberg.Properties{sweepKey: lastSequence, pruneKey: "true"}, unset: []string{inheritedKey}}
-			if !control.After.KeepsHistory {
-				begin.unset = append(begin.unset, historyKey)
-			}
-			return t.commit(ctx, begin)
-		case len(files.data) == 0:
-			return nil
-		case !keepsHistory:
-			return t.commit(ctx, commit{mark: mark, set: iceberg.Properties{sweepKey: lastSequence}, unset: []string{inheritedKey}})
-		case len(control.After.PrimaryKey) == 0 && !control.After.IsLog():
-			return fmt.Errorf("%w; %w", errWouldDouble, egress.ErrNeedsPrune)
-		}
-		t.warnOfHistory()
-		return nil
+		return t.beginCopy(ctx, mark, control, keepsHistory)
 	case event.CopyAttempt:
 		return t.commit(ctx, commit{mark: mark, set: iceberg.Properties{attemptKey: lastSequence}})
 	case event.CopyAbort:
@@ -64,6 +46,38 @@ func (t *lakeTable) followCopy(ctx context.Context, mark egress.Mark, control eg
 	default:
 		return fmt.Errorf("unknown event: %w", event.ErrNewerFormat)
 	}
+}
+
+// beginCopy tags what the table holds, since the copy replaces every row, and notes which files a sweep may take.
+func (t *lakeTable) beginCopy(ctx context.Context, mark egress.Mark, control egress.Control, keepsHistory bool) error {
+	files, err := t.contents()
+	if err != nil || !control.Sweep {
+		return err
+	}
+	begin := commit{mark: mark, set: iceberg.Properties{sweepKey: strconv.FormatInt(t.head.lastSequence, 10)}, unset: []string{inheritedKey}}
+	switch {
+	case control.Prune || t.head.has(pruneKey):
+		if begin.set[pruneKey] = "true"; !control.After.KeepsHistory {
+			begin.unset = append(begin.unset, historyKey)
+		}
+	case len(files.data) == 0:
+		return nil
+	case !keepsHistory:
+	case len(control.After.PrimaryKey) == 0 && !control.After.IsLog():
+		return fmt.Errorf("%w; %w", errWouldDouble, egress.ErrNeedsPrune)
+	case control.MustSweep:
+		return fmt.Errorf("deletes were passed over, and the table keeps history, so this copy would leave their rows; %w", egress.ErrNeedsPrune)
+	default:
+		t.warnOfHistory()
+		begin = commit{mark: mark}
+	}
+	if before := t.head.snapshot; len(files.data) > 0 {
+		// A tag's age is its snapshot's.
+		life := time.Since(time.UnixMilli(before.TimestampMs)) + sweptTagLife
+		tag := fmt.Sprintf("jetcdc-before-sweep-%d", before.SequenceNumber)
+		begin.extra = []table.Update{table.NewSetSnapshotRefUpdate(tag, before.SnapshotID, table.TagRef, life.Milliseconds(), -1, -1)}
+	}
+	return t.commit(ctx, begin)
 }
 
 // Sequence numbers before and after those of all files.
@@ -123,10 +137,7 @@ func (t *lakeTable) endCopy(ctx context.Context, mark egress.Mark, control egres
 	case keepsHistory:
 		t.warnOfHistory()
 	default:
-		before := t.head.snapshot
-		tag := fmt.Sprintf("jetcdc-before-sweep-%d", before.SequenceNumber)
 		end.removed = stale
-		end.extra = []table.Update{table.NewSetSnapshotRefUpdate(tag, before.SnapshotID, table.TagRef, sweptTagLife.Milliseconds(), -1, -1)}
 	}
 	if !keepsHistory {
 		end.schema = t.keyedSchema(control.After, true)
@@ -135,5 +146,5 @@ func (t *lakeTable) endCopy(ctx context.Context, mark egress.Mark, control egres
 }
 
 func (t *lakeTable) warnOfHistory() {
-	slog.Warn("the table keeps history, so this copy leaves rows that the source no longer has", "table", t.id)
+	slog.Warn("the table keeps history, so this copy leaves rows that the source no longer has; jetcdc resync --prune removes them", "table", t.id)
 }

@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
@@ -53,17 +54,16 @@ func (r *reader) altered(s *loggedStatement, before *ddl.Table) (*ddl.Alteration
 		return nil, errors.New("it names a type that is unknown")
 	}
 	altered.Table = keepWidened(before, altered.Table, altered.Origins)
-	return altered, nil
+	return altered, r.server.fitLabels(altered.Table)
 }
 
 func (r *reader) alterFollowed(s *loggedStatement, t *table) error {
 	altered, err := r.altered(s, t.Definition)
-	if err != nil && r.maySweep(t) {
-		slog.Warn("an ALTER TABLE cannot be followed, so the server will be asked for the definition", "table", t.ID, "cause", err)
-		return r.await(t, "an ALTER TABLE could not be followed")
+	if errors.Is(err, ingest.ErrInterrupted) {
+		return err
 	}
 	if err != nil {
-		return r.withRemedy(t, fmt.Errorf("cannot follow an ALTER TABLE of %s: %w", t.ID, err))
+		return r.relearn(t, fmt.Errorf("cannot follow an ALTER TABLE of %s: %w", t.ID, err))
 	}
 	before, landing := t.schema, r.landing(t)
 	t.touched = r.cursor.At
@@ -80,7 +80,8 @@ func (r *reader) alterFollowed(s *loggedStatement, t *table) error {
 		return err
 	}
 	if altered.RemovesRows && !landing.Truncates {
-		if err := r.markLoss(event.KeepHistory, t); err != nil {
+		t.Unswept = true
+		if err := r.emit(schema.Change{Kind: event.KeepHistory, Before: t.schema, After: t.schema, Recopied: landing.TruncatesSome}); err != nil {
 			return err
 		}
 	}
@@ -152,6 +153,9 @@ func (r *reader) widen(t *table, narrow *narrowError) error {
 	wide.Columns = slices.Clone(wide.Columns)
 	wide.Columns[narrow.column].Widened = true
 	name := wide.Columns[narrow.column].Name
+	if r.pinned != nil && r.pinned.table == t {
+		r.owedWidenings = map[schema.ID]string{t.ID: name} // the value may be gone when the copy starts over
+	}
 	decisive := slices.Contains(r.landing(t).Decisive, name)
 	if err := r.reshape(t, &wide, t.schema.Names(), decisive); err != nil {
 		return err
@@ -178,12 +182,12 @@ func keepWidened(before, after *ddl.Table, origins []string) *ddl.Table {
 // judge decides whether the sink can repeat what an ALTER TABLE has done to the rows, or the table is copied again.
 func (r *reader) judge(t *table, altered *ddl.Alteration, strict bool) (recopy, rowsMayLeave bool) {
 	landing := r.landing(t)
-	rowsMayLeave = altered.ReplacesRows || altered.RemovesRows && landing.Truncates
+	rowsMayLeave = altered.ReplacesRows || altered.RemovesRows && landing.TruncatesSome
 	for i := range altered.Table.Columns {
 		column, origin := &altered.Table.Columns[i], altered.Origins[i]
 		if origin == "" {
 			recopy = !r.settleDefault(column, len(landing.Peers) > 0) || recopy
-		} else if was := t.Definition.Index(origin); slices.Contains(altered.Redefined, column.Name) {
+		} else if was := t.Definition.Index(origin); slices.Contains(altered.Redefined, column.Name) || column.NotNull != t.Definition.Columns[was].NotNull {
 			kept := r.types.keepsValues(t.Definition.Columns[was], *column, strict)
 			now, _ := r.types.typeOf(*column) // define reports a type that is not supported
 			readsAnew := !kept || !now.Alike(t.schema.Columns[was].Type)

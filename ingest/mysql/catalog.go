@@ -147,7 +147,7 @@ func (r *reader) listAt(ctx context.Context, wanted func(schema.ID) bool) (at po
 		if unrevealed = r.server.revealLabels(listings); unrevealed != nil && !errors.Is(unrevealed, errDefinitionMoved) {
 			return at, nil, unrevealed
 		}
-		if at, err = r.server.visiblePosition(ctx); err != nil {
+		if at, err = r.visiblePosition(ctx, commitPatience); err != nil {
 			return at, nil, err
 		}
 	}

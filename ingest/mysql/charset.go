@@ -94,9 +94,14 @@ type codePage struct {
 	isGB18030  bool
 }
 
+// hasCharset also says that the name is safe in a query.
+func (s *server) hasCharset(name string) bool {
+	return slices.Contains(slices.Collect(maps.Values(s.charsetOf)), name)
+}
+
 // codePage asks the server for the character of every sequence that might be one.
 func (s *server) codePage(charset string) (*codePage, error) {
-	if !slices.Contains(slices.Collect(maps.Values(s.charsetOf)), charset) {
+	if !s.hasCharset(charset) {
 		return nil, fmt.Errorf("the server has no character set %q", charset)
 	}
 	const digit = "(SELECT 0 AS n UNION SELECT 1 UNION SELECT 2 UNION SELECT 3 UNION SELECT 4 UNION SELECT 5 UNION SELECT 6 UNION SELECT 7 " +

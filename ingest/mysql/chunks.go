@@ -42,7 +42,7 @@ type chunk struct {
 // copyChunks copies the tables with a key that are next in the queue. With an error it returns the table that failed.
 func (r *reader) copyChunks(ctx context.Context, t *table) (*table, error) {
 	// The binlog has been read to a place at or before this one.
-	if _, err := r.server.visiblePosition(ctx); err != nil {
+	if _, err := r.visiblePosition(ctx, roundPatience); err != nil {
 		return t, err
 	}
 	r.cursor.Ahead = cmp.Or(r.cursor.Ahead, t.Ticket)
@@ -60,6 +60,13 @@ func (r *reader) copyChunks(ctx context.Context, t *table) (*table, error) {
 	}()
 	for after, started := r.cursor.Copy.After, time.Now(); ; {
 		for t != nil && len(reading) < r.parallelism && time.Since(started) < roundLength {
+			if ordered, err := r.isOrdered(t); err != nil {
+				return t, err
+			} else if !ordered && len(reading) > 0 {
+				break
+			} else if !ordered {
+				return t, r.copyUnordered(ctx, r.nextToCopy())
+			}
 			conn, err := r.takeReader(ctx)
 			if isError(err, mysql.ER_USER_LIMIT_REACHED, mysql.ER_TOO_MANY_USER_CONNECTIONS) && len(reading) > 0 {
 				r.parallelism = len(reading)
@@ -85,6 +92,39 @@ func (r *reader) copyChunks(ctx context.Context, t *table) (*table, error) {
 			return first.table, err
 		}
 	}
+}
+
+// isOrdered reports whether the table's index gives its rows in the order of the key, either way. It does not if it
+// holds only a prefix or mixes directions. The server would then sort the whole table for each chunk, and by the
+// start of long values only.
+func (r *reader) isOrdered(t *table) (bool, error) {
+	if r.ends[t.Ticket] != nil {
+		return true, nil
+	}
+	rows, err := r.conn.query("SELECT COUNT(SUB_PART) = 0 AND COUNT(DISTINCT COLLATION) < 2 FROM information_schema.STATISTICS WHERE INDEX_NAME = 'PRIMARY' AND " + whereTable(t.ID))
+	return err == nil && rows[0][0] == "1", err
+}
+
+// copyUnordered reads such a table as one chunk, which is put out as it comes and starts over after a crash.
+func (r *reader) copyUnordered(ctx context.Context, t *table) error {
+	conn, err := r.takeReader(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.close()
+	if err := cmp.Or(conn.exec("START TRANSACTION READ ONLY"), holdDefinition(conn, t)); err != nil {
+		return err
+	}
+	slog.Info("copying in one chunk, since the key has a prefix or mixes directions", "table", t.ID, "estimated-rows", t.Rows)
+	r.cursor.Copy = copyState{}
+	_, err = scan(conn, t, "", r.throttle.Burst(), func(next piece) (bool, error) {
+		next.lastKey = nil
+		return true, r.putPiece(ctx, t, next)
+	})
+	if err != nil {
+		return err
+	}
+	return r.leaveQueue(t)
 }
 
 func (r *reader) takeReader(ctx context.Context) (*connection, error) {
@@ -174,7 +214,7 @@ func (r *reader) putChunk(ctx context.Context, c *chunk) error {
 	case !c.whole:
 		return nil
 	case c.last:
-		return r.endCopy(t)
+		return r.leaveQueue(t)
 	default:
 		r.cursor.Copy.After = c.upTo
 		return nil

@@ -11,6 +11,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"golang.org/x/time/rate"
 
+	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 )
@@ -19,6 +20,9 @@ import (
 
 // roundLength is how long a copy goes on before the binlog has its turn.
 const roundLength = time.Second
+
+// roundPatience is how long a copy waits for a position to be visible before the binlog has its turn.
+const roundPatience = 3 * time.Second
 
 // copyState is how far the copy of one table has come.
 type copyState struct {
@@ -42,29 +46,34 @@ func (s *Source) newThrottle() *rate.Limiter {
 // enqueueCopy puts a table at the end of the queue. A copy of it that is under way starts again.
 func (r *reader) enqueueCopy(t *table) error {
 	r.memory.LastTicket++
-	t.Ticket, t.Unswept, r.remember, r.workAdded = r.memory.LastTicket, t.Unswept && !t.Prune, true, true
-	return r.emit(schema.Change{Kind: event.CopyBegin, Before: t.schema, After: t.schema, Prune: t.Prune})
+	t.Ticket, t.Owed, t.Unswept = r.memory.LastTicket, false, t.Unswept && !t.Prune
+	r.remember, r.workAdded = true, true
+	return r.emit(schema.Change{Kind: event.CopyBegin, Before: t.schema, After: t.schema, Prune: t.Prune, MustSweep: t.Missed})
 }
 
 // copyAgain mends a table whose rows have changed without being logged. If some may have to leave the sink, the
 // tables that are merged with it are copied too, since only then are stale rows swept.
 func (r *reader) copyAgain(t *table, rowsMayLeave bool, cause string) error {
 	landing := r.landing(t)
-	if landing.Log && !t.Prune {
+	switch first := t.Owed || t.Ticket >= r.cursor.Ticket; {
+	case landing.Log && !t.Prune && !t.Owed:
+		if !first {
+			t.warn("the sink table is a log, which lacks the changes that MySQL did not log: " + cause)
+		}
 		return nil
-	}
-	if len(landing.Key) == 0 && !r.maySweep(t) && t.Ticket < r.cursor.Ticket {
+	case first || r.maySweep(t):
+	case len(landing.Key) == 0:
 		return r.withRemedy(t, fmt.Errorf("table %s must be copied again (%s), which would double rows in its sink table, since that has no key and holds other rows too", t.ID, cause))
+	case rowsMayLeave && cause != requested:
+		t.warn("the sink table keeps history, so it also keeps rows that left the source unlogged, until jetcdc resync --prune: " + cause)
 	}
 	slog.Info("the table is copied again", "table", t.ID, "cause", cause)
 	for _, id := range landing.Peers {
 		if peer := r.followed(id); peer != nil && (rowsMayLeave || t.Prune) {
-			peer.Cause, peer.Prune = "it is merged with "+t.ID.String(), peer.Prune || t.Prune
+			peer.Cause, peer.Prune, peer.Missed = "it is merged with "+t.ID.String(), peer.Prune || t.Prune, peer.Missed || t.Missed
 			if err := r.enqueueCopy(peer); err != nil {
 				return err
 			}
-		} else if t.Prune {
-			r.byID[id].Unswept = false
 		}
 	}
 	t.Cause = cause
@@ -85,6 +94,8 @@ func (r *reader) mendCopies() error {
 		var err error
 		switch {
 		case t.Definition == nil:
+		case r.owedWidenings[t.ID] != "" && t.schema.Index(r.owedWidenings[t.ID]) >= 0:
+			err = r.widen(t, &narrowError{column: t.schema.Index(r.owedWidenings[t.ID])})
 		case r.cursor.Moved && r.isAhead(t) && !r.needsPinnedCopy(t):
 			err = r.copyAgain(t, true, "its last chunks came from another server")
 		case r.cursor.Unsettled != nil && *r.cursor.Unsettled == t.ID:
@@ -94,7 +105,7 @@ func (r *reader) mendCopies() error {
 			return err
 		}
 	}
-	r.cursor.Moved, r.cursor.Unsettled = false, nil
+	r.cursor.Moved, r.cursor.Unsettled, r.owedWidenings = false, nil, nil
 	return nil
 }
 
@@ -128,10 +139,12 @@ func (r *reader) copyRound(ctx context.Context) (err error) {
 	default:
 		t, err = r.copyChunks(ctx, t)
 	}
-	if err == nil {
-		return nil
+	if errors.Is(err, errNotVisible) {
+		r.warnOnce("the copy waits for a transaction that takes long to commit", t.ID)
+	} else if err != nil {
+		return r.explainFailedCopy(ctx, t, err)
 	}
-	return r.explainFailedCopy(ctx, t, err)
+	return nil
 }
 
 // explainFailedCopy returns nil if the copy can go on: with a wider column, or once DDL that came first has been read.
@@ -139,6 +152,9 @@ func (r *reader) explainFailedCopy(ctx context.Context, t *table, failure error)
 	var narrow *narrowError
 	if !errors.As(failure, &narrow) && !errors.Is(failure, errDefinitionMoved) &&
 		!isError(failure, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR, mysql.ER_BAD_FIELD_ERROR, mysql.ER_TABLE_DEF_CHANGED, mysql.ER_KEY_DOES_NOT_EXITS) {
+		if errors.As(failure, new(*mysql.MyError)) && !errors.Is(failure, ingest.ErrInterrupted) {
+			return fmt.Errorf("cannot copy table %s: %w", t.ID, failure)
+		}
 		return failure
 	}
 	definition := t.Definition
@@ -155,7 +171,7 @@ func (r *reader) explainFailedCopy(ctx context.Context, t *table, failure error)
 		err = r.widen(t, narrow)
 	case r.maySweep(t):
 		slog.Warn("a table was changed without a trace in the binlog", "table", t.ID, "cause", failure)
-		err = r.await(t, "it was changed without a trace in the binlog")
+		err = r.passOver(t, "it was changed without a trace in the binlog")
 	default:
 		err = r.withRemedy(t, fmt.Errorf("cannot copy table %s (%w), and the binlog does not tell why", t.ID, failure))
 	}
@@ -174,6 +190,14 @@ func checkDefinition(conn *connection, t *table) error {
 	return err
 }
 
+// holdDefinition takes that lock by reading a row, and checks the definition.
+func holdDefinition(conn *connection, t *table) error {
+	if err := conn.exec("SELECT 1 FROM " + quoteID(t.ID) + " LIMIT 1"); err != nil {
+		return err
+	}
+	return checkDefinition(conn, t)
+}
+
 func (r *reader) putPiece(ctx context.Context, t *table, next piece) error {
 	if err := r.throttle.WaitN(ctx, next.count); err != nil {
 		return err
@@ -190,15 +214,18 @@ func (r *reader) putPiece(ctx context.Context, t *table, next piece) error {
 	return r.commit()
 }
 
-func (r *reader) endCopy(t *table) error {
-	if err := r.mark(event.CopyEnd, t); err != nil {
-		return err
-	}
+// leaveQueue follows a table's last row. Its copy ends once the binlog has been read past that.
+func (r *reader) leaveQueue(t *table) error {
 	slog.Info("copied", "table", t.ID, "rows", r.cursor.Copy.Rows)
 	t.Rows = r.cursor.Copy.Rows
-	t.Prune, r.remember = false, r.remember || t.Prune
 	r.cursor.Ticket, r.cursor.Copy = t.Ticket+1, copyState{}
 	delete(r.ends, t.Ticket)
 	r.reportProgress()
 	return r.commit()
+}
+
+// endCopy lets the sink sweep, so it must not come before a truncate that the chunks have seen.
+func (r *reader) endCopy(t *table) error {
+	t.Prune, t.Missed, r.remember = false, false, r.remember || t.Prune || t.Missed
+	return r.mark(event.CopyEnd, t)
 }

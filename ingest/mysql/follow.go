@@ -49,12 +49,7 @@ func (r *reader) admit(id schema.ID, definition *ddl.Table) (*table, error) {
 	}
 	t.Awaited, t.Landed, t.Vacated, t.SkipAlters = false, true, false, 0
 	if former := t.Former; former != nil {
-		origins := make([]string, len(definition.Columns))
-		for i, column := range definition.Columns {
-			if was := former.Index(column.Name); was >= 0 {
-				origins[i] = former.Columns[was].Name
-			}
-		}
+		origins := namesakes(former, definition)
 		return t, r.reshape(t, keepWidened(former, definition, origins), origins, true)
 	}
 	if err := r.define(t, definition); err != nil {
@@ -63,10 +58,21 @@ func (r *reader) admit(id schema.ID, definition *ddl.Table) (*table, error) {
 	return t, r.emit(schema.Change{Kind: schema.CreateTable, After: t.schema})
 }
 
+// namesakes gives for each column the former one of its name, or "".
+func namesakes(former, definition *ddl.Table) []string {
+	origins := make([]string, len(definition.Columns))
+	for i, column := range definition.Columns {
+		if was := former.Index(column.Name); was >= 0 {
+			origins[i] = former.Columns[was].Name
+		}
+	}
+	return origins
+}
+
 // release stops following a table.
 func (r *reader) release(t *table) {
 	if t.Definition != nil {
-		t.Former = t.Definition
+		t.Former, t.Owed = t.Definition, t.Ticket >= r.cursor.Ticket
 		for _, column := range t.Definition.Columns {
 			t.retire(column.Name)
 		}
@@ -83,6 +89,12 @@ func (r *reader) await(t *table, cause string) error {
 	r.release(t)
 	t.Awaited, t.Cause, r.workAdded = true, cause, true
 	return nil
+}
+
+// passOver is await for a table whose changes were being followed, so that only a sweep makes up for its deletes.
+func (r *reader) passOver(t *table, cause string) error {
+	t.Missed = true
+	return r.await(t, cause)
 }
 
 // admitListed follows tables from the current position on, which must be where they were listed.

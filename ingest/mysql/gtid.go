@@ -96,10 +96,13 @@ func loggedBefore(next *replication.BinlogEvent) (set gtidSet, found bool, err e
 
 // executedGTIDs returns the transactions that the server has committed.
 func (s *server) executedGTIDs() (gtidSet, error) {
-	variable := "gtid_executed"
 	if s.conn.mariaDB {
-		variable = "gtid_binlog_state"
+		return s.gtidVariable("gtid_binlog_state")
 	}
+	return s.gtidVariable("gtid_executed")
+}
+
+func (s *server) gtidVariable(variable string) (gtidSet, error) {
 	rows, err := s.conn.query("SELECT @@GLOBAL." + variable)
 	if err != nil {
 		return gtidSet{}, err

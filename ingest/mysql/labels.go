@@ -26,6 +26,26 @@ func mayHideLabels(c ddl.Column) bool {
 	return strings.Contains(strings.Join(c.Labels, ""), "?") && slices.Contains([]string{"utf8mb4", "utf16", "utf16le", "utf32", "gb18030"}, c.Charset)
 }
 
+// fitLabels gives parsed labels the ? that the server stores for what their character set lacks.
+func (s *server) fitLabels(definition *ddl.Table) error {
+	for i := range definition.Columns {
+		c := &definition.Columns[i]
+		if c.Charset == "utf8mb4" || c.Charset == "binary" || isASCII([]byte(strings.Join(c.Labels, ""))) || !s.hasCharset(c.Charset) {
+			continue
+		}
+		var converted []string
+		for _, label := range c.Labels {
+			converted = append(converted, fmt.Sprintf("CONVERT(CONVERT(_utf8mb4 x'%x' USING %s) USING utf8mb4)", label, c.Charset))
+		}
+		rows, err := s.conn.query("SELECT " + strings.Join(converted, ", "))
+		if err != nil {
+			return err
+		}
+		c.Labels = rows[0]
+	}
+	return nil
+}
+
 // trueLabels has the server turn each number into a value of the column's own type, which reads no row.
 func (s *server) trueLabels(id schema.ID, c ddl.Column) (labels []string, err error) {
 	const shown = "CONVERT(v USING utf8mb4)"

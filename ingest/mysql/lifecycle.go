@@ -42,11 +42,12 @@ func (r *reader) created(s *loggedStatement, id schema.ID) (*ddl.Table, error) {
 	if (s.withRows || definition.Index("my_row_id") == 0) && slices.ContainsFunc(definition.Columns, mayHideLabels) && !r.server.fullMetadata {
 		return nil, nil
 	}
-	return definition, nil
+	return definition, r.server.fitLabels(definition)
 }
 
 func (r *reader) create(s *loggedStatement, id schema.ID) error {
-	if s.OrReplace {
+	// A table that is created while it is followed was dropped without a trace.
+	if s.OrReplace || !s.IfNotExists && r.followed(id) != nil {
 		if err := r.drop(id); err != nil {
 			return err
 		}
@@ -74,16 +75,26 @@ func (r *reader) create(s *loggedStatement, id schema.ID) error {
 		return r.await(r.track(id), "its definition is not in the binlog")
 	case t != nil && t.Vacated:
 		// For this name, the rename has turned out to be a drop.
-		if err := r.define(t, definition); err != nil {
-			return err
+		if t.schema == nil { // a checkpoint of version 1 has no former definition
+			if t.schema, err = r.types.schemaOf(id, definition); err != nil {
+				return err
+			}
 		}
-		if err := r.markLoss(schema.DropTable, t); err != nil {
+		if err := r.markDrop(t); err != nil {
 			return err
 		}
 	}
-	r.track(id).Former = nil
-	_, err = r.admit(id, definition)
-	return err
+	// A sink table that has outlived the drop takes another key only with a copy.
+	t = r.track(id)
+	if t.Former == nil || len(r.landing(t).Peers) > 0 || !r.changesSinkKey(t.schema, definition, namesakes(t.Former, definition)) {
+		t.Former = nil
+		_, err = r.admit(id, definition)
+		return err
+	}
+	if _, err = r.admit(id, definition); err != nil {
+		return err
+	}
+	return r.copyAgain(t, true, "it was made anew with another key")
 }
 
 // rename leaves the old name's sink table as it is. A table that takes a wanted name comes with rows, so it is copied.
@@ -99,7 +110,6 @@ func (r *reader) rename(from, to schema.ID) error {
 	definition := r.takeShadow(from)
 	if t := r.byID[from]; t != nil {
 		if definition = t.Definition; definition != nil {
-			t.Unswept = r.keepsHistory(t)
 			if _, isShadow := r.shadowed(to); !isShadow {
 				slog.Warn("a table was renamed; its sink table stays until another table takes its name", "table", from, "to", to)
 			}
@@ -118,9 +128,10 @@ func (r *reader) rename(from, to schema.ID) error {
 	}
 	t := r.track(to)
 	if definition == nil || !r.types.canMap(definition) {
-		if t.Landed && t.Unswept && !t.Prune {
+		if t.Landed && !t.Prune && (t.Unswept || t.schema != nil && r.landing(t).KeepsHistory) {
 			return r.withRemedy(t, fmt.Errorf("a table of unknown definition takes the name %s, whose sink table keeps history and so would miss its deletes", t.ID))
 		}
+		t.Missed = t.Landed
 		return r.await(t, cause)
 	}
 	landed := t.Landed
@@ -146,7 +157,7 @@ func (t *table) isInSink() bool {
 	return t != nil && (t.Definition != nil || t.Awaited && t.Former != nil)
 }
 
-func (r *reader) drop(id schema.ID) (err error) {
+func (r *reader) drop(id schema.ID) error {
 	r.takeShadow(id)
 	delete(r.existing, id)
 	t := r.byID[id]
@@ -157,10 +168,16 @@ func (r *reader) drop(id schema.ID) (err error) {
 		r.release(t)
 		return nil
 	}
-	err = r.markLoss(schema.DropTable, t)
 	r.release(t)
-	t.Former = nil
-	return err
+	return r.markDrop(t)
+}
+
+// markDrop forgets a table's former definition if the sink table goes with it.
+func (r *reader) markDrop(t *table) error {
+	if t.Owed, t.Missed = false, false; r.landing(t).Truncates {
+		t.Former = nil
+	}
+	return r.markLoss(schema.DropTable, t)
 }
 
 func (r *reader) sameDatabase(a, b string) bool {

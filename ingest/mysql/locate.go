@@ -90,6 +90,16 @@ func (r *reader) awaitGTIDs(ctx context.Context, wanted gtidSet) (lacking string
 
 // seekGTIDs moves the cursor before the first transaction that r.gtids lacks. If that is gone, it names the gap.
 func (r *reader) seekGTIDs(ctx context.Context, files []string) (gap string, err error) {
+	// No file lists the transactions that a dump has brought.
+	if !r.conn.mariaDB {
+		purged, err := r.server.gtidVariable("gtid_purged")
+		if err != nil {
+			return "", err
+		}
+		if !r.gtids.covers(purged) {
+			return r.server.describeLacking(purged, r.gtids), nil
+		}
+	}
 	i, err := r.lastFile(ctx, files, func(head fileHead) bool { return r.gtids.covers(head.before) })
 	if err != nil {
 		return "", err
@@ -174,7 +184,7 @@ func (r *reader) learnGTIDs(ctx context.Context) error {
 	if r.knowsGTIDs || !r.server.hasGTIDs {
 		return nil
 	}
-	if _, err := r.server.visiblePosition(ctx); err != nil {
+	if _, err := r.visiblePosition(ctx, commitPatience); err != nil {
 		return err
 	}
 	executed, err := r.server.executedGTIDs()

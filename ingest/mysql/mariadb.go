@@ -16,8 +16,6 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
-
-	"github.com/jetcdc/jetcdc/ingest"
 )
 
 // Here is what MariaDB's binlog and replication do otherwise than MySQL's.
@@ -169,7 +167,7 @@ func (c *connection) viewPosition() (at position, err error) {
 
 // awaitVisibleOnMariaDB returns once every query sees all transactions before a position. That status does not wait
 // for an XA COMMIT, so those that have just been read are waited for by name.
-func (s *server) awaitVisibleOnMariaDB(ctx context.Context, at position) error {
+func (s *server) awaitVisibleOnMariaDB(ctx context.Context, at position, patience time.Duration) error {
 	for started := time.Now(); ctx.Err() == nil; time.Sleep(min(time.Since(started)/4, 50*time.Millisecond)) {
 		visible, err := s.conn.viewPosition()
 		if err == nil && len(s.committingXA) > 0 {
@@ -178,8 +176,8 @@ func (s *server) awaitVisibleOnMariaDB(ctx context.Context, at position) error {
 		if err != nil || !visible.before(at) && len(s.committingXA) == 0 {
 			return err
 		}
-		if time.Since(started) > commitPatience {
-			return fmt.Errorf("%w: a transaction before %s has been committing for %s", ingest.ErrInterrupted, at, commitPatience)
+		if time.Since(started) > patience {
+			return errNotVisible
 		}
 	}
 	return ctx.Err()

@@ -76,11 +76,7 @@ func (r *reader) copyPinned(ctx context.Context, t *table) error {
 	if err := r.pin(ctx, view, t); err != nil || t.Ticket != ticket || t.Definition != definition {
 		return err
 	}
-	// Reading takes the metadata lock, so the definition holds from here on.
-	if err := view.exec("SELECT 1 FROM " + quoteID(t.ID) + " LIMIT 1"); err != nil {
-		return err
-	}
-	if err := checkDefinition(view, t); err != nil {
+	if err := holdDefinition(view, t); err != nil {
 		return err
 	}
 
@@ -120,17 +116,17 @@ func (r *reader) readPinned(ctx context.Context, view *connection, pinned *pinne
 // row among the stale ones. A log has no deletes, and cannot be copied again, so its changes go with the attempt.
 func (r *reader) endPinned(pinned *pinnedCopy) error {
 	t := pinned.table
-	if pinned.aside.size == 0 {
-		return r.endCopy(t)
-	}
 	if r.landing(t).Log {
 		if err := r.putAside(pinned); err != nil {
 			return err
 		}
-		return r.endCopy(t)
+	} else if pinned.aside.size > 0 {
+		r.cursor.Unsettled = &t.ID
 	}
-	r.cursor.Unsettled = &t.ID
 	if err := r.endCopy(t); err != nil {
+		return err
+	}
+	if err := r.leaveQueue(t); err != nil || r.cursor.Unsettled == nil {
 		return err
 	}
 	if err := r.putAside(pinned); err != nil {
@@ -175,7 +171,7 @@ func (r *reader) pin(ctx context.Context, view *connection, t *table) error {
 		read := r.cursor.At
 		before, after, err := r.openView(ctx, view)
 		if locked {
-			err = cmp.Or(err, r.conn.exec("UNLOCK TABLES"))
+			err = cmp.Or(r.conn.exec("UNLOCK TABLES"), err)
 		}
 		if err == nil {
 			err = r.replayTo(ctx, after)
@@ -195,7 +191,7 @@ func (r *reader) pin(ctx context.Context, view *connection, t *table) error {
 }
 
 func (r *reader) openView(ctx context.Context, view *connection) (before, after position, err error) {
-	if before, err = r.server.visiblePosition(ctx); err == nil {
+	if before, err = r.visiblePosition(ctx, roundPatience); err == nil {
 		err = view.exec("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
 	}
 	switch {

@@ -174,13 +174,19 @@ func inTurn(ctx context.Context, steps ...func(context.Context) error) error {
 	return nil
 }
 
-// catchUp reads the binlog past every chunk so far, and past all that a resync was asked to mend.
+// catchUp reads the binlog past every chunk so far, which ends the copies that have had their last, and past all
+// that a resync was asked to mend.
 func (r *reader) catchUp(ctx context.Context) error {
 	if err := r.replayToEnd(ctx); err != nil {
 		return err
 	}
 	for _, t := range r.memory.Tables {
 		t.Forgiven, r.remember = false, r.remember || t.Forgiven
+		if r.isAhead(t) && t.Ticket < r.cursor.Ticket {
+			if err := r.endCopy(t); err != nil {
+				return err
+			}
+		}
 	}
 	if r.cursor.Ahead == 0 && !r.remember {
 		return nil

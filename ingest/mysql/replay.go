@@ -178,7 +178,7 @@ func (r *reader) handle(b *binlogStream, next *replication.BinlogEvent) error {
 		return r.handleRows(b, next.Header, body)
 	case *replication.QueryEvent:
 		if b.tx.role == statement {
-			return r.handleQuery(body, b.tx.explicit)
+			return r.handleQuery(next.Header, body, b.tx.explicit)
 		}
 	case *replication.ExecuteLoadQueryEvent:
 		for _, t := range r.memory.Tables {

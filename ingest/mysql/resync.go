@@ -19,7 +19,10 @@ func (r *reader) keepsHistory(t *table) bool {
 		return t.Unswept
 	}
 	landing := r.landing(t)
-	return landing.KeepsHistory || slices.ContainsFunc(landing.Peers, func(peer schema.ID) bool { return r.byID[peer].Unswept })
+	return landing.KeepsHistory || slices.ContainsFunc(landing.Peers, func(id schema.ID) bool {
+		peer := r.byID[id]
+		return peer.Unswept || peer.Landed && peer.Definition == nil && !peer.Awaited
+	})
 }
 
 func (r *reader) isKeylessMerge(t *table) bool {
@@ -68,7 +71,16 @@ func (r *reader) stopAt(t *table, cause error) error {
 		return r.withRemedy(t, cause)
 	}
 	slog.Warn("the resync passes over what cannot be read", "position", r.cursor.At, "cause", cause)
-	return r.await(t, requested)
+	return r.passOver(t, requested)
+}
+
+// relearn takes what leaves a table's definition or rows unknown. It stops only where no copy can mend that.
+func (r *reader) relearn(t *table, cause error) error {
+	if !r.maySweep(t) {
+		return r.withRemedy(t, cause)
+	}
+	slog.Warn("the server will be asked for the table's definition and rows", "position", r.cursor.At, "cause", cause)
+	return r.passOver(t, "a statement could not be followed")
 }
 
 const requested = "a resync was requested"

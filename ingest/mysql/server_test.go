@@ -43,14 +43,14 @@ func check(t *testing.T, err error) {
 	}
 }
 
-func inspect(t *testing.T) *server {
-	source := &Source{host: "127.0.0.1", port: testServer.Port, user: rig.User, password: rig.Password, tls: tlsOptions{mode: tlsPreferred}, connectTimeout: time.Minute}
+func inspect(t *testing.T) (*Source, *server) {
+	source := &Source{host: "127.0.0.1", port: testServer.Port, user: rig.User, password: rig.Password, tls: tlsOptions{mode: tlsPreferred}, connectTimeout: time.Minute, heartbeat: time.Minute}
 	conn, err := source.connect(t.Context())
 	check(t, err)
 	t.Cleanup(conn.close)
 	inspected, err := inspectServer(conn)
 	check(t, err)
-	return inspected
+	return source, inspected
 }
 
 // loggedRows counts the transactions in the binlog between two places in one file. Each has inserted one row.
@@ -82,7 +82,7 @@ func TestAVisiblePositionHidesNoTransaction(t *testing.T) {
 			}
 			check(t, testServer.Exec("TRUNCATE visible.t", "SET GLOBAL binlog_group_commit_sync_delay = 20000"))
 			defer func() { check(t, testServer.Exec("SET GLOBAL binlog_group_commit_sync_delay = 0")) }()
-			s := inspect(t)
+			source, s := inspect(t)
 			start, err := s.position()
 			check(t, err)
 
@@ -114,7 +114,7 @@ func TestAVisiblePositionHidesNoTransaction(t *testing.T) {
 				if hidden(s.position()) {
 					plainHides++
 				}
-				if hidden(s.visiblePosition(t.Context())) {
+				if hidden((&reader{Source: source, server: s}).visiblePosition(t.Context(), time.Minute)) {
 					t.Fatal("a query missed a transaction before a visible position")
 				}
 			}
@@ -127,7 +127,7 @@ func TestAVisiblePositionHidesNoTransaction(t *testing.T) {
 
 // Each statement runs on fresh tables. What the parser makes of it must be what the server made of it.
 func TestDefinitionsAgreeWithTheServer(t *testing.T) {
-	s := inspect(t)
+	_, s := inspect(t)
 	file, least := "testdata/statements.txt", 50
 	if s.conn.mariaDB {
 		file, least = "testdata/statements-mariadb.txt", 20

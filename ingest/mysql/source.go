@@ -57,6 +57,8 @@ type Source struct {
 	reached bool
 	// serverUUID is that of the server which the current Read has reached.
 	serverUUID string
+	// owedWidenings are the columns whose widening has made a pinned copy start over.
+	owedWidenings map[schema.ID]string
 	// charsets are those that have been asked for.
 	charsets map[string]textDecoder
 }

@@ -74,12 +74,18 @@ func (r *reader) idOf(name ddl.Name) schema.ID {
 	return schema.ID{Schema: strings.ToLower(id.Schema), Name: strings.ToLower(id.Name)}
 }
 
-func (r *reader) handleQuery(query *replication.QueryEvent, withRows bool) error {
+func (r *reader) handleQuery(header *replication.EventHeader, query *replication.QueryEvent, withRows bool) error {
 	s, err := r.parse(query)
 	if err != nil {
 		return err
 	}
 	s.withRows = withRows
+	// A session that logs statements logs those on its temporary tables too, which may hide a table of their name.
+	if header.Flags&replication.LOG_EVENT_THREAD_SPECIFIC_F != 0 && (s.Kind == ddl.TruncateTable || s.Kind == ddl.AlterTable) {
+		if t := r.followed(r.idOf(s.Names[0])); t != nil {
+			return r.relearn(t, fmt.Errorf("a statement on table %s may mean a temporary table of that name; keep binlog_format at ROW", t.ID))
+		}
+	}
 	if err := r.handleStatement(s); err != nil || s.Kind != ddl.CreateTable && s.Kind != ddl.AlterTable {
 		return err
 	}
@@ -107,6 +113,9 @@ func (r *reader) handleStatement(s *loggedStatement) (err error) {
 		case ddl.AlterTable:
 			err = r.alter(s, id)
 		case ddl.CreateDatabase, ddl.AlterDatabase:
+			if s.OrReplace {
+				err = r.dropDatabase(s.Names[i].Database)
+			}
 			r.defineDatabase(s)
 		case ddl.DropDatabase:
 			err = r.dropDatabase(s.Names[i].Database)

@@ -26,6 +26,9 @@ type table struct {
 	Unswept bool `msgpack:"unswept,omitempty"`
 	// Ticket is the table's place in the queue of copies. It is still to be copied if cursor.Ticket is not past it.
 	Ticket int `msgpack:"ticket,omitempty"`
+	// Owed says that the table has left the queue without its copy, and Missed that changes were passed over.
+	Owed   bool `msgpack:"owed,omitempty"`
+	Missed bool `msgpack:"missed,omitempty"`
 	// Cause is why it is copied, if not for the first time.
 	Cause string `msgpack:"cause,omitempty"`
 	// Forgiven says that a resync is to mend what cannot be read, and Prune that it may remove history.
@@ -42,6 +45,8 @@ type table struct {
 	// schema is that of Definition, or else of Former.
 	schema   *schema.Table
 	decoders []decoder
+	// sinkKey finds a row in the sink.
+	sinkKey []string
 	// checkedMap is the last table map that was found to fit the definition.
 	checkedMap []byte
 	// touched is where the last transaction that changed the table began.
@@ -69,6 +74,7 @@ func (r *reader) define(t *table, definition *ddl.Table) error {
 		decoders = append(decoders, r.types.decoderOf(column, layout.Columns[i].Type, text))
 	}
 	t.Definition, t.Former, t.schema, t.decoders, t.checkedMap = definition, nil, layout, decoders, nil
+	t.sinkKey = r.landing(t).Key
 	return nil
 }
 
@@ -87,7 +93,7 @@ func (t *table) decode(i int, raw cell, zeroDates *int64) (schema.Value, error) 
 		return value, nil
 	}
 	switch name := t.schema.Columns[i].Name; {
-	case errors.Is(err, errNoSuchDate) && !t.schema.IsKey(name):
+	case errors.Is(err, errNoSuchDate) && !t.schema.IsKey(name) && !slices.Contains(t.sinkKey, name):
 		*zeroDates++
 		return schema.Null, nil
 	case errors.Is(err, errNoSuchDate), errors.Is(err, errNoTimeOfDay):

@@ -27,6 +27,9 @@ var loggedTypes = map[string]byte{
 	"geometry": mysql.MYSQL_TYPE_GEOMETRY, "vector": mysql.MYSQL_TYPE_VECTOR,
 }
 
+// oldTemporalTypes are still logged for tables that MariaDB has not rebuilt since 10.1.
+var oldTemporalTypes = map[byte]string{mysql.MYSQL_TYPE_TIME: "time", mysql.MYSQL_TYPE_DATETIME: "datetime", mysql.MYSQL_TYPE_TIMESTAMP: "timestamp"}
+
 func (r *reader) idOfMap(tableMap *replication.TableMapEvent) schema.ID {
 	return r.idOf(ddl.Name{Database: string(tableMap.Schema), Table: string(tableMap.Table)})
 }
@@ -48,7 +51,7 @@ func (r *reader) handleTableMap(b *binlogStream, raw *replication.BinlogEvent, t
 	}
 	logged, err := r.asLogged(t.Definition, tableMap)
 	if err != nil {
-		return r.stopAt(t, fmt.Errorf("the rows of table %s do not fit its definition (%w), so it was changed without a trace in the binlog", t.ID, err))
+		return r.stopAt(t, fmt.Errorf("the rows of table %s do not fit its definition (%w), as after DDL that left no trace in the binlog", t.ID, err))
 	}
 	if !slices.EqualFunc(logged, t.Definition.Columns, func(a, b ddl.Column) bool { return a.Charset == b.Charset && slices.Equal(a.Labels, b.Labels) }) {
 		corrected := *t.Definition
@@ -104,7 +107,11 @@ func (r *reader) asLogged(definition *ddl.Table, tableMap *replication.TableMapE
 		c := &columns[i]
 		_, isInteger := integerTypes[c.Type]
 		charset, hasCharset := charsets[i]
-		if tableMap.ColumnType[i] != loggedTypes[c.Type] || len(names) > 0 && !strings.EqualFold(names[i], c.Name) ||
+		isOld := oldTemporalTypes[tableMap.ColumnType[i]] == c.Type
+		if isOld && c.Length > 0 {
+			return nil, fmt.Errorf("column %s has the format of MariaDB 5.3, whose size is not logged; ALTER TABLE … FORCE renews it", schema.Quote(c.Name))
+		}
+		if tableMap.ColumnType[i] != loggedTypes[c.Type] && !isOld || len(names) > 0 && !strings.EqualFold(names[i], c.Name) ||
 			isInteger && len(unsigned) > 0 && unsigned[i] != c.Unsigned || hasCharset && c.Labels == nil && c.HasCharset() == (charset == "binary") ||
 			tableMap.IsEnumOrSetColumn(i) != (c.Labels != nil) || c.Type == "decimal" && int(tableMap.ColumnMeta[i]) != c.Length<<8|c.Scale {
 			return nil, fmt.Errorf("column %s differs", schema.Quote(c.Name))

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
 	"github.com/jetcdc/jetcdc/schema"
@@ -149,6 +150,10 @@ func (o typeOptions) keepsValues(old, now ddl.Column, strict bool) bool {
 	switch {
 	case now.Generated, now.AutoIncrement && !old.AutoIncrement, now.NotNull && !old.NotNull && !strict:
 		return false
+	case now.Type == "timestamp" && !old.NotNull && !now.SaysNull:
+		return false // in any mode, NULL may become the time of the statement
+	case now.Type == "text" && old.Type != "text" && old.HasCharset() && !strict && now.Length < utf8.UTFMax*old.Length:
+		return false // its length is in bytes
 	case old.Widened && !wasInteger && now.Type != old.Type:
 		return false
 	case now.HasCharset() && old.HasCharset() && now.Charset != old.Charset && (now.Charset != "utf8mb4" || !strict):

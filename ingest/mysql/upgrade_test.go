@@ -66,7 +66,7 @@ func TestACheckpointOfVersionOneResumes(t *testing.T) {
 		{Key: "password", Value: rig.Password}, {Key: "tables", Value: "old.t"}, {Key: "scan.startup.mode", Value: "snapshot"},
 	})
 	check(t, errors.Join(err, source.Validate()))
-	s := inspect(t)
+	_, s := inspect(t)
 	check(t, source.checkSameServer(s.conn))
 	at, err := s.position()
 	check(t, err)

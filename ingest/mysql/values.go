@@ -9,7 +9,6 @@ import (
 	"math"
 	"net/netip"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/shopspring/decimal"
@@ -208,13 +207,17 @@ func labelDecoder(c ddl.Column, decodeText textDecoder) decoder {
 		case c.Type == "enum" && bits <= uint64(len(c.Labels)):
 			return schema.TextValue(c.Labels[bits-1]), nil
 		case c.Type == "set" && bits>>len(c.Labels) == 0:
-			var members []string
+			var members []byte
 			for i, label := range c.Labels {
-				if bits&(1<<i) != 0 {
-					members = append(members, label)
+				if bits&(1<<i) == 0 {
+					continue
 				}
+				if len(members) > 0 { // as in the server, no comma follows an empty first label
+					members = append(members, ',')
+				}
+				members = append(members, label...)
 			}
-			return schema.TextValue(strings.Join(members, ",")), nil
+			return schema.BytesValue(members), nil
 		default:
 			return schema.Null, fmt.Errorf("the value %d has no label, so the column was changed without a trace in the binlog", bits)
 		}

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"math"
@@ -11,41 +12,51 @@ import (
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/jetcdc/jetcdc/ingest"
 )
 
+// commitPatience is how long a position is waited for where nothing else can be done meanwhile.
 const commitPatience = time.Minute
+
+var errNotVisible = fmt.Errorf("%w: a transaction takes long to commit, so no copy can be sure to see it", ingest.ErrInterrupted)
 
 // visiblePosition returns the end of the binlog, once every query sees all transactions before it.
 //
 // A transaction is in the binlog before it is committed in the engine. For all that time it owns a GTID or, with
 // GTIDs off, counts as an ongoing anonymous transaction, and any user may look at both.
-func (s *server) visiblePosition(ctx context.Context) (position, error) {
+func (r *reader) visiblePosition(ctx context.Context, patience time.Duration) (position, error) {
+	const usualCommit = 250 * time.Millisecond
+	s := r.server
 	at, err := s.position()
 	if err != nil {
 		return at, err
 	}
 	if s.conn.mariaDB {
-		return at, s.awaitVisibleOnMariaDB(ctx, at)
+		return at, s.awaitVisibleOnMariaDB(ctx, at, patience)
 	}
 	owned, err := s.ownedGTIDs()
 	later := laterTransactions{server: s, counted: at}
-	anonymous := true
+	anonymous, sifted := true, false
 	for started := time.Now(); err == nil; {
 		if anonymous {
 			anonymous, err = later.anyAnonymousBefore()
 		}
 		if len(owned) > 0 && err == nil {
-			var still []string
+			var still []gtid
 			still, err = s.ownedGTIDs()
-			owned = slices.DeleteFunc(owned, func(gtid string) bool { return !slices.Contains(still, gtid) })
+			owned = slices.DeleteFunc(owned, func(g gtid) bool { return !slices.Contains(still, g) })
+		}
+		if len(owned) > 0 && err == nil && !sifted && time.Since(started) > usualCommit {
+			owned, err = r.onlyLogged(ctx, owned, at)
+			sifted = true
 		}
 		switch {
 		case err != nil, !anonymous && len(owned) == 0:
 			return at, err
-		case time.Since(started) > commitPatience:
-			return at, fmt.Errorf("%w: a transaction before %s has been committing for %s", ingest.ErrInterrupted, at, commitPatience)
+		case time.Since(started) > patience:
+			return at, errNotVisible
 		}
 		time.Sleep(min(time.Since(started)/4, 50*time.Millisecond))
 		err = ctx.Err()
@@ -53,19 +64,43 @@ func (s *server) visiblePosition(ctx context.Context) (position, error) {
 	return at, err
 }
 
-// ownedGTIDs returns entries of the form uuid:number.
-func (s *server) ownedGTIDs() (owned []string, err error) {
+// onlyLogged keeps the transactions that are logged before a position. A replica owns a GTID for all the time that
+// it applies the transaction, which may be hours. Those of earlier files have all committed.
+func (r *reader) onlyLogged(ctx context.Context, owned []gtid, at position) ([]gtid, error) {
+	from, logged := startOf(at.File), newGTIDSet()
+	if r.knowsGTIDs && r.cursor.At.File == at.File {
+		from = r.cursor.At
+		logged.addAll(r.gtids)
+	}
+	err := r.scan(ctx, from, at, func(b *binlogStream, _ *replication.BinlogEvent) (bool, error) {
+		if b.tx.role == opening && slices.Contains(owned, b.tx.gtid) {
+			logged.add(b.tx.gtid, false)
+		}
+		return true, nil
+	})
+	return slices.DeleteFunc(owned, func(g gtid) bool { return !logged.has(g) }), err
+}
+
+// ownedGTIDs reads a list of the form uuid:number#thread:tag:number#thread,uuid…
+func (s *server) ownedGTIDs() (owned []gtid, err error) {
 	rows, err := s.conn.query("SELECT @@GLOBAL.gtid_owned")
 	if err != nil {
 		return nil, err
 	}
 	for set := range strings.SplitSeq(rows[0][0], ",") {
-		var prefix string
-		for part := range strings.SplitSeq(strings.TrimSpace(set), ":") {
-			if number, _, isOwned := strings.Cut(part, "#"); isOwned {
-				owned = append(owned, prefix+number)
+		var g gtid
+		source, parts, _ := strings.Cut(strings.TrimSpace(set), ":")
+		if _, err = hex.Decode(g.source[:], []byte(strings.ReplaceAll(source, "-", ""))); err != nil {
+			return nil, err
+		}
+		for part := range strings.SplitSeq(parts, ":") {
+			number, _, isOwned := strings.Cut(part, "#")
+			if !isOwned {
+				g.tag = mysql.NewTag(part)
+			} else if g.number, err = strconv.ParseInt(number, 10, 64); err != nil {
+				return nil, err
 			} else {
-				prefix += part + ":"
+				owned = append(owned, g)
 			}
 		}
 	}

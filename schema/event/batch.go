@@ -58,7 +58,8 @@ const (
 	CopyAbort schema.ChangeKind = "copy.abort"
 	// CopyEnd follows the last row of a copy.
 	CopyEnd schema.ChangeKind = "copy.end"
-	// KeepHistory tells the sink that a table now holds rows that its source has lost.
+	// KeepHistory tells the sink that a table now holds rows that its source has lost. With Recopied, a copy
+	// takes them from the tables that have no other source.
 	KeepHistory schema.ChangeKind = "keep.history"
 	// ChangeKey gives a table another primary key, or none. A copy that sweeps follows, so the rows that the table
 	// has need not be unique or complete under the new key.
@@ -78,6 +79,8 @@ type Control struct {
 	Sweep bool `msgpack:"sweep,omitempty"`
 	// Prune, on CopyBegin, says that the sink table is to give up the history that it keeps.
 	Prune bool `msgpack:"prune,omitempty"`
+	// MustSweep is schema.Change's.
+	MustSweep bool `msgpack:"must-sweep,omitempty"`
 }
 
 // Fault is an error on its way to schema-evolve.

@@ -58,6 +58,8 @@ func (ts *targets) handle(source, sink schema.ID, change schema.Change) error {
 		return fmt.Errorf("its sink table %s was never created; run jetcdc reset", sink)
 	case change.Kind == event.ChangeKey:
 		return ts.changeKey(t, change)
+	case change.Kind == event.KeepHistory && change.Recopied && !t.isMerge():
+		return nil
 	case !change.Kind.IsSchemaChange():
 		ts.handleCopy(t, source, change)
 		return nil
@@ -166,6 +168,6 @@ func (ts *targets) handleCopy(t *target, source schema.ID, change schema.Change)
 		t.copying = slices.DeleteFunc(t.copying, func(other schema.ID) bool { return other == source })
 		ts.changed, sweep = true, len(t.copying) == 0
 	}
-	marked := schema.Change{Kind: kind, Before: t.table, After: t.table, Prune: change.Prune}
-	ts.steps = append(ts.steps, step{marked, sweep && (kind == event.CopyBegin || kind == event.CopyEnd)})
+	change.Before, change.After = t.table, t.table
+	ts.steps = append(ts.steps, step{change, sweep && (kind == event.CopyBegin || kind == event.CopyEnd)})
 }

@@ -217,7 +217,7 @@ func (c *compiler) compileFilter() (err error) {
 		if c.filter, err = c.formulaOf(c.rule.filter, "", slices.Concat(c.metadata, projected, c.source)); err != nil {
 			return err
 		}
-		if c.filter.Type.Kind != schema.Boolean {
+		if kind := c.filter.Type.Kind; kind != schema.Boolean && kind != schema.TinyInt {
 			return fmt.Errorf("the filter is of type %s; write a condition, which is BOOLEAN", c.filter.Type)
 		}
 		read = c.rule.filter.Columns()

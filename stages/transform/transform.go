@@ -176,7 +176,7 @@ func (w *worker) transformControls(ctx context.Context, batch *event.Batch) erro
 			return err
 		}
 		for _, passed := range changes {
-			passed.Recopied, passed.Prune = change.Recopied, change.Prune
+			passed.Recopied, passed.Prune, passed.MustSweep = change.Recopied, change.Prune, change.MustSweep
 			next, err := w.schemas.Control(ctx, passed)
 			if err != nil {
 				return err

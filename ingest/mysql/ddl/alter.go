@@ -1,6 +1,7 @@
 package ddl
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -24,6 +25,7 @@ type Alteration struct {
 	newKey []string
 	// keyIfNone says that it counts only for a table without one.
 	keyIfNone bool
+	converts  bool
 }
 
 type placement struct {
@@ -71,6 +73,9 @@ func (s *Statement) Altered(before *Table) (*Alteration, error) {
 	for _, column := range before.Columns {
 		a.Origins = append(a.Origins, column.Name)
 	}
+	if slices.ContainsFunc(s.body.list(), takesDefaultCharset) {
+		return nil, errors.New("it takes the character set of the database")
+	}
 	// A new default character set holds for the columns of the same statement, wherever it stands.
 	var columnClauses []tokens
 	for _, clause := range s.body.list() {
@@ -91,10 +96,24 @@ func (s *Statement) Altered(before *Table) (*Alteration, error) {
 			return nil, err
 		}
 	}
+	if a.converts && s.Mode&MariaDB != 0 && len(s.body.list()) > 1 {
+		return nil, errors.New("it converts the character set along with other changes, whose order no row event confirms")
+	}
 	if a.keyIfNone && len(keptKey) > 0 {
 		a.newKey = nil
 	}
 	return a, a.finish(keptKey)
+}
+
+func takesDefaultCharset(clause tokens) bool {
+	for ; len(clause) > 0; clause.next() {
+		if rest := clause; rest.accept("CHARSET") || rest.accept("CHARACTER", "SET") {
+			if rest.accept("="); rest.has("DEFAULT") {
+				return true
+			}
+		}
+	}
+	return false
 }
 
 func dropsKey(clause tokens) bool {
@@ -113,6 +132,7 @@ func (a *Alteration) alterTable(clause tokens) {
 	case clause.peek().isAny("EXCHANGE", "IMPORT"), clause.accept("CONVERT", "TABLE"):
 		a.ReplacesRows = true
 	case clause.accept("CONVERT", "TO"):
+		a.converts = true
 		a.parseOptions(clause)
 		for i := range a.Table.Columns {
 			if column := &a.Table.Columns[i]; column.HasCharset() {

@@ -27,6 +27,8 @@ type Column struct {
 	// Default is the text of a plain literal. Computed says that there is a default, but of another kind.
 	Default  *string `msgpack:"default,omitempty"`
 	Computed bool    `msgpack:"computed,omitempty"`
+	// SaysNull is set by an explicit NULL. Without one, a session's settings decide for a TIMESTAMP.
+	SaysNull bool `msgpack:"-"`
 	// RowEnd marks the end of a row's life in a system-versioned table.
 	RowEnd bool `msgpack:"row-end,omitempty"`
 	// Widened is no part of the statement. It says that the column has held a value that its usual mapping cannot.
@@ -73,13 +75,11 @@ func parseColumn(ts tokens, mode Mode, charset string) (definition, error) {
 	if err := d.parseParameters(&ts); err != nil {
 		return d, fmt.Errorf("column %q: %w", d.Name, err)
 	}
-	nullable := false
 	for len(ts) > 0 && !ts.peek().is("PARTITION") {
-		nullable = ts.peek().is("NULL") || nullable
 		d.parseAttribute(&ts)
 	}
 	// Where explicit_defaults_for_timestamp is off, such a column gets a default that the statement does not show.
-	d.Computed = d.Computed || d.Type == "timestamp" && !nullable && d.Default == nil
+	d.Computed = d.Computed || d.Type == "timestamp" && !d.SaysNull && d.Default == nil
 	d.settleCharset()
 	return d, nil
 }
@@ -162,7 +162,7 @@ func (d *definition) parseAttribute(ts *tokens) {
 	case ts.accept("NOT", "NULL"):
 		d.NotNull = true
 	case ts.accept("NULL"):
-		d.NotNull = false
+		d.NotNull, d.SaysNull = false, true
 	case ts.accept("SERIAL", "DEFAULT", "VALUE"), ts.accept("AUTO_INCREMENT"):
 		d.NotNull, d.AutoIncrement = true, true
 	case ts.accept("DEFAULT"):

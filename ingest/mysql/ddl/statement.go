@@ -37,7 +37,7 @@ type Statement struct {
 	Names []Name
 	// IfNotExists and IfExists say that a creation or a rename may have done nothing.
 	IfNotExists, IfExists bool
-	// OrReplace says that a CreateTable first drops a table of its name.
+	// OrReplace says that a creation first drops what has its name.
 	OrReplace bool
 
 	Mode     Mode
@@ -88,7 +88,12 @@ func Parse(sql, database string, mode Mode) Statement {
 		ts.skip("LOW_PRIORITY", "DELAYED", "HIGH_PRIORITY", "IGNORE", "INTO")
 		s.Kind, s.Names = ChangeRows, []Name{s.name(ts)}
 	case ts.peek().isAny("UPDATE", "DELETE", "WITH", "LOAD"):
-		s.Kind, s.Names = ChangeRows, s.allNames(*ts)
+		// The tables that it changes come before these words.
+		head := *ts
+		if i := slices.IndexFunc(head, func(t token) bool { return t.isAny("SET", "WHERE") }); i >= 0 {
+			head = head[:i]
+		}
+		s.Kind, s.Names = ChangeRows, s.allNames(head)
 	case ts.peek().isAny("SELECT", "DO"):
 		s.Kind = CallFunction
 	}

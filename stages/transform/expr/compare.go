@@ -25,6 +25,9 @@ func (c *call) comparerOf(a, b schema.Type, i int) (comparer, error) {
 	if _, ok := commonType(a, b); ok {
 		return newComparer(a, b, c.zone), nil
 	}
+	if min(a.Kind, b.Kind) == schema.Boolean && max(a.Kind, b.Kind) == schema.TinyInt {
+		return compareInts, nil // as in MySQL, TRUE is 1
+	}
 	remedy := "CAST one of them"
 	for _, kind := range []schema.Kind{a.Kind, b.Kind} {
 		if momentArg.accepts(kind) {

@@ -113,9 +113,13 @@ const wholeCall = -1
 // expect checks argument i, and gives it a type if it is a bare NULL.
 func (c *call) expect(i int, want class) error {
 	arg := &c.args[i]
-	if arg.typ.Kind == untyped {
+	switch {
+	case arg.typ.Kind == untyped:
 		arg.typ = want.ofNull
-	} else if !want.accepts(arg.typ.Kind) {
+	case arg.typ.Kind == schema.TinyInt && want.name == booleanArg.name:
+		// A BOOLEAN of MySQL's may become a TINYINT under a running rule. As there, all but 0 is true.
+		arg.typ = booleanType
+	case !want.accepts(arg.typ.Kind):
 		return c.errorf(i, "%s needs %s here, not %s", c.node.function.name, want.name, settled(arg.typ))
 	}
 	return nil
