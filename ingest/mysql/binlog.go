@@ -26,7 +26,10 @@ const (
 	typeAt, sizeAt, endAt = 4, 9, 13
 )
 
-var errDamaged = errors.New("an event is damaged")
+var (
+	errDamaged = errors.New("an event is damaged")
+	errEnded   = fmt.Errorf("%w: the server has stopped sending its binlog", ingest.ErrInterrupted)
+)
 
 // binlogStream is a connection on which the server sends its binlog. Events are pulled, so nothing is read ahead
 // and nothing reconnects behind the checkpoint's back, as the library's own syncer would.
@@ -162,7 +165,7 @@ func (b *binlogStream) read() ([]byte, error) {
 	case len(packet) > 0 && packet[0] == mysql.ERR_HEADER:
 		return nil, explainDumpError(b.conn.HandleErrorPacket(packet))
 	case len(packet) <= replication.EventHeaderSize || packet[0] != mysql.OK_HEADER:
-		return nil, fmt.Errorf("%w: the server has stopped sending its binlog", ingest.ErrInterrupted)
+		return nil, errEnded
 	}
 	raw := arrival.bytes[1:]
 	kind := replication.EventType(raw[typeAt])
@@ -193,17 +196,18 @@ func (s *Source) scan(ctx context.Context, from, to position, visit func(*binlog
 	if err != nil {
 		return err
 	}
-	defer b.close()
-	for more := true; more && (b.at.before(to) || b.tx.open); {
-		next, err := b.next()
-		if err != nil {
-			return err
-		}
-		if more, err = visit(b, next); err != nil {
-			return err
+	for more := true; more && err == nil && (b.at.before(to) || b.tx.open); {
+		var next *replication.BinlogEvent
+		if next, err = b.next(); err == nil {
+			more, err = visit(b, next)
 		}
 	}
-	return nil
+	// The server reports a position before it has synced that far, and sends only what it has synced.
+	if b.close(); errors.Is(err, errEnded) && !b.tx.open {
+		time.Sleep(100 * time.Millisecond)
+		return s.scan(ctx, b.at, to, visit)
+	}
+	return err
 }
 
 func explainDumpError(err error) error {

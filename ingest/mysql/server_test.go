@@ -75,12 +75,16 @@ func TestAVisiblePositionHidesNoTransaction(t *testing.T) {
 		check(t, testServer.Exec("DROP DATABASE visible", "SET GLOBAL gtid_mode = ON_PERMISSIVE", "SET GLOBAL gtid_mode = OFF_PERMISSIVE",
 			"SET GLOBAL gtid_mode = OFF", "SET GLOBAL enforce_gtid_consistency = OFF"))
 	}()
-	for _, modes := range [][]string{{"OFF"}, {"OFF_PERMISSIVE", "ON_PERMISSIVE", "ON"}} {
-		t.Run("gtid_mode="+modes[len(modes)-1], func(t *testing.T) {
-			for _, mode := range modes {
+	// The last wait is so long that the source looks for the GTIDs in the binlog.
+	for _, c := range []struct {
+		modes          []string
+		millis, rounds int
+	}{{[]string{"OFF"}, 20, 30}, {[]string{"OFF_PERMISSIVE", "ON_PERMISSIVE", "ON"}, 20, 30}, {[]string{"ON"}, 700, 4}} {
+		t.Run(fmt.Sprintf("gtid_mode %s and %d ms", c.modes[len(c.modes)-1], c.millis), func(t *testing.T) {
+			for _, mode := range c.modes {
 				check(t, testServer.Exec("SET GLOBAL gtid_mode = "+mode))
 			}
-			check(t, testServer.Exec("TRUNCATE visible.t", "SET GLOBAL binlog_group_commit_sync_delay = 20000"))
+			check(t, testServer.Exec("TRUNCATE visible.t", fmt.Sprint("SET GLOBAL binlog_group_commit_sync_delay = ", 1000*c.millis)))
 			defer func() { check(t, testServer.Exec("SET GLOBAL binlog_group_commit_sync_delay = 0")) }()
 			source, s := inspect(t)
 			start, err := s.position()
@@ -110,7 +114,7 @@ func TestAVisiblePositionHidesNoTransaction(t *testing.T) {
 				return seen < loggedRows(t, s, start, at)
 			}
 			plainHides := 0
-			for range 30 {
+			for range c.rounds {
 				if hidden(s.position()) {
 					plainHides++
 				}
