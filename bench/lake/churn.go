@@ -21,6 +21,8 @@ const (
 	churnCommits     = 1000
 	updatesPerCommit = 500
 	reports          = 10
+	// rest is how long the sink waits before it tidies a quiet table.
+	rest = time.Minute
 )
 
 var sysbench = &schema.Table{PrimaryKey: []string{"id"}, Columns: []schema.Column{
@@ -74,27 +76,37 @@ func (b *bench) churn() (err error) {
 			}
 			times[i] = time.Since(started)
 		}
-		// This stands for the pause before the next commit, and keeps upkeep from slowing the scans.
-		if err := c.writer.(egress.Keeper).Upkeep(ctx, true); err != nil {
-			return err
-		}
-		fresh, err := b.reader.Timed(warehouse, "bench.fresh")
-		if err != nil {
-			return err
-		}
-		now, err := b.reader.Timed(warehouse, "bench.t")
-		if err != nil {
-			return err
-		}
 		slices.Sort(times)
-		fmt.Printf("%7d  %10d ms  %10d  %12d  %9d  %9d  %8.2f s  %12.2f\n", report*len(times), times[len(times)/2].Milliseconds(),
-			now.DataFiles, now.PositionDeletes, now.Manifests, now.Snapshots, fresh.Seconds, now.Seconds/fresh.Seconds)
+		if err := b.report(ctx, c, warehouse, fmt.Sprintf("%7d  %10d ms", report*len(times), times[len(times)/2].Milliseconds())); err != nil {
+			return err
+		}
+	}
+	time.Sleep(rest)
+	if err := b.report(ctx, c, warehouse, "a minute later"); err != nil {
+		return err
 	}
 	checksum := int64(0)
 	for _, sum := range c.checksums {
 		checksum += int64(sum)
 	}
 	return b.expect(warehouse, "bench.t", rows, checksum)
+}
+
+// report first lets upkeep end, as the pause before the next commit would. It would else slow the scans.
+func (b *bench) report(ctx context.Context, c *churner, warehouse, title string) error {
+	if err := c.writer.(egress.Keeper).Upkeep(ctx, true); err != nil {
+		return err
+	}
+	fresh, err := b.reader.Timed(warehouse, "bench.fresh")
+	if err != nil {
+		return err
+	}
+	now, err := b.reader.Timed(warehouse, "bench.t")
+	if err == nil {
+		fmt.Printf("%-22s  %10d  %12d  %9d  %9d  %8.2f s  %12.2f\n", title,
+			now.DataFiles, now.PositionDeletes, now.Manifests, now.Snapshots, fresh.Seconds, now.Seconds/fresh.Seconds)
+	}
+	return err
 }
 
 func (c *churner) commit(ctx context.Context, count int, idOf func(i int) int) error {

@@ -56,11 +56,14 @@ func (b *bench) upsertInto(s *source, rows int) (upserting cost, err error) {
 	if err != nil {
 		return cost{}, err
 	}
-	if upserting, err = p.after(keysOf(count, fmt.Sprintf("(n - 1) * %d %% %d", stride, rows), 1)); err != nil {
-		return cost{}, err
+	// The first of these runs takes over the upkeep that the load has left.
+	var restarting cost
+	for range 2 {
+		if restarting, err = p.after(keysOf(1, "0", 1)); err != nil {
+			return cost{}, err
+		}
 	}
-	restarting, err := p.after(keysOf(1, "0", 1))
-	if err != nil {
+	if upserting, err = p.after(keysOf(count, fmt.Sprintf("(n - 1) * %d %% %d", stride, rows), 1)); err != nil {
 		return cost{}, err
 	}
 	if err := os.RemoveAll(local); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
 
@@ -15,9 +16,12 @@ const (
 	// filesToMerge small files of a partition are merged. Those below tinyFile all count as that size.
 	filesToMerge = 6
 	tinyFile     = 256 << 10
-	// A file is rewritten once one in wornShare of its rows are deleted, if they are at least wornRows.
-	wornShare = 10
-	wornRows  = 1000
+	// A file is rewritten once one in wornShare of its rows are deleted, if they are at least wornRows. Any
+	// delete slows some readers by half, so a table that has had no row for restAfter does so at one in restingShare.
+	wornShare    = 10
+	restingShare = 100
+	restAfter    = time.Minute
+	wornRows     = 1000
 	// maxCompactionFiles and the target file size bound one compaction, so that other tables get their turn.
 	maxCompactionFiles = 5000
 )
@@ -29,17 +33,17 @@ type compaction struct {
 	merges []*merge
 }
 
-func (f *dataFile) isWorn() bool {
+func (f *dataFile) isWorn(share int64) bool {
 	deleted := f.deletedCount()
-	return deleted >= wornRows && deleted*wornShare >= f.rows || len(f.deletes) > 2*maxDeleteFiles
+	return deleted >= wornRows && deleted*share >= f.rows || len(f.deletes) > 2*maxDeleteFiles
 }
 
 // plan chooses the groups of files to merge.
-func (h *head) plan(files *contents) (groups [][]*dataFile) {
+func (h *head) plan(files *contents, share int64) (groups [][]*dataFile) {
 	var chosen []*dataFile
 	small := map[string][]*dataFile{}
 	for _, file := range files.data {
-		if file.isWorn() {
+		if file.isWorn(share) {
 			chosen = append(chosen, file)
 		} else if h.liveSize(file) < h.targetFileSize/4 {
 			small[file.partition.key] = append(small[file.partition.key], file)
@@ -54,7 +58,7 @@ func (h *head) plan(files *contents) (groups [][]*dataFile) {
 		if count >= maxCompactionFiles || size >= max(h.targetFileSize, defaultFileSize) {
 			break
 		}
-		if len(group) == 1 && !group[0].isWorn() {
+		if len(group) == 1 && !group[0].isWorn(share) {
 			continue
 		}
 		for _, file := range group {
@@ -94,8 +98,11 @@ func (t *lakeTable) startCompaction(ctx context.Context) error {
 	if err := t.settle(ctx); err != nil {
 		return err
 	}
-	c := &compaction{}
-	for _, group := range t.head.plan(t.files) {
+	c, share := &compaction{}, int64(wornShare)
+	if t.upkeep.resting {
+		share = restingShare
+	}
+	for _, group := range t.head.plan(t.files, share) {
 		c.merges = append(c.merges, newMerge(group, nil))
 	}
 	if len(c.merges) == 0 {

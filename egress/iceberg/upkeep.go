@@ -23,6 +23,9 @@ type upkeep struct {
 	// changed says that the files have changed since a compaction was last planned.
 	changed    bool
 	compaction *compaction
+	// lastRows is when this writer last gave the table rows, if it has, and resting that this is long ago.
+	lastRows time.Time
+	resting  bool
 	// cleaning searches for dead files or deletes them. It owns orphans while it runs.
 	cleaning *task
 	orphans  []string
@@ -113,6 +116,9 @@ func (t *lakeTable) tendFiles(ctx context.Context) error {
 				return err
 			}
 		}
+	}
+	if resting := !u.lastRows.IsZero() && time.Since(u.lastRows) > restAfter; resting != u.resting {
+		u.resting, u.changed = resting, true
 	}
 	if !t.writer.settings.compact || u.compaction != nil || !u.changed || time.Now().Before(u.compactAfter) {
 		return nil

@@ -109,6 +109,23 @@ func TestRowsDeletedDuringACompactionStayDeleted(t *testing.T) {
 	}
 }
 
+func TestATableAtRestLosesItsDeleteFiles(t *testing.T) {
+	const rows = 20 * wornRows
+	f := newFixture(t, "id INT; v INT", `"id"`)
+	for _, count := range []int{rows, wornRows} {
+		for id := range count {
+			f.put(id, count)
+		}
+		f.tend()
+	}
+	busy := f.read()
+	f.lakeTable().upkeep.lastRows = time.Now().Add(-2 * restAfter)
+	f.tend()
+	if resting := f.read(); busy.PositionDeletes != 1 || resting.PositionDeletes != 0 || resting.Count != rows || !slices.Equal(busy.Rows, resting.Rows) {
+		t.Errorf("the table has %d delete files when busy, and at rest %d with %d rows", busy.PositionDeletes, resting.PositionDeletes, resting.Count)
+	}
+}
+
 func TestCompactionCanBeTurnedOff(t *testing.T) {
 	f := newFixture(t, "id INT; v INT", `"id"`, "sink.compaction.enabled", "false")
 	for id := range 10 {

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync/atomic"
+	"time"
 
 	"github.com/apache/iceberg-go/catalog"
 	"golang.org/x/sync/errgroup"
@@ -119,7 +120,7 @@ func (w *writer) Table(ctx context.Context, mark egress.Mark, wanted *schema.Tab
 	if err := t.attempt(ctx, func() error { return t.prepareForRows(ctx, wanted) }); err != nil {
 		return nil, err
 	}
-	w.written[t.id] = t
+	w.written[t.id], t.upkeep.lastRows = t, time.Now()
 	return t, nil
 }
 
