@@ -74,7 +74,10 @@ type indexed struct {
 	leastDeleted int64
 }
 
-const indexVersion = 1
+const (
+	indexVersion = 1
+	worthSaving  = 100_000
+)
 
 // savedIndex goes with an index's entries on disk.
 type savedIndex struct {
@@ -131,6 +134,12 @@ func (t *lakeTable) prepareIndex(ctx context.Context) (err error) {
 	}
 	if took := time.Since(started); took > 5*time.Second {
 		slog.Info("read keys into the index", "table", t.id, "rows", rows, "took", took.Round(time.Millisecond))
+	}
+	// A file whose last entries stay in memory would be read whole again at every start.
+	if rows >= worthSaving && t.index.entries.OnDisk() > 0 {
+		if err := t.index.entries.Flush(); err != nil {
+			return err
+		}
 	}
 	return t.index.save()
 }
