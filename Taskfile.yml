@@ -35,3 +35,9 @@ tasks:
     cmds:
       - go run ./bench/speed {{.CLI_ARGS}}
       - go test ./stages/transform -run '^$' -bench . -cpu 1
+
+  bench:lake:
+    desc: Measure Iceberg tables under many commits, keys, tables and partitions
+    cmds:
+      - for: [churn, upserts, memory]
+        cmd: go run ./bench/lake {{.CLI_ARGS}} {{.ITEM}}
