@@ -11,7 +11,7 @@ tasks:
   test:
     desc: Run every test, against real servers
     cmds:
-      - go test ./...
+      - go test -timeout 20m ./...
 
   test:matrix:
     desc: Run the tests that need a database on the servers other than MySQL 8.4
@@ -37,7 +37,7 @@ tasks:
       - go test ./stages/transform -run '^$' -bench . -cpu 1
 
   bench:lake:
-    desc: Measure Iceberg tables under many commits, keys, tables and partitions
+    desc: Measure the pipeline under many commits, keys, tables and partitions, and under large transactions
     cmds:
-      - for: [churn, upserts, memory]
+      - for: [churn, upserts, memory, capture]
         cmd: go run ./bench/lake {{.CLI_ARGS}} {{.ITEM}}

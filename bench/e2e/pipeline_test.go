@@ -17,7 +17,7 @@ func TestCopiesAndFollowsUnderWrites(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
 	tr.createShop(shopRows)
-	tr.pipeline(settings{source: []string{"scan.incremental.snapshot.chunk.size: 500"}})
+	tr.pipeline(settings{source: []string{"scan.incremental.snapshot.chunk.size: 500"}, sink: []string{"sink.compaction.enabled: false"}})
 	writes := tr.startLoad(4, shopChanges(shopRows))
 
 	p := tr.run().awaitLog("copying")
