@@ -210,3 +210,21 @@ func TestWhereTheStoreIsSought(t *testing.T) {
 		}
 	}
 }
+
+func TestAllSnapshotsAreLoadedWhateverTheServerPrefers(t *testing.T) {
+	server, err := rig.StartRESTCatalog(t.TempDir())
+	must(t, err)
+	t.Cleanup(func() { _ = server.Stop() })
+	server.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Query().Get("snapshots") == "refs" {
+			t.Error("only the snapshots of branches and tags are asked for")
+		}
+		if !strings.HasSuffix(r.URL.Path, "/config") {
+			next.ServeHTTP(w, r)
+			return
+		}
+		_, _ = fmt.Fprint(w, `{"defaults":{"snapshot-loading-mode":"refs"},"overrides":{"snapshot-loading-mode":"refs"}}`)
+	})
+	_, err = openWithTable(t, "uri="+server.URL).LoadTable(t.Context(), tableID)
+	must(t, err)
+}

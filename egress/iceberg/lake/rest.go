@@ -127,6 +127,11 @@ func (t *restTransport) RoundTrip(request *http.Request) (*http.Response, error)
 	case !isJSON:
 		return nil, fmt.Errorf("the answer (%s) is not an Iceberg catalog's; check uri", response.Status)
 	}
+	if !t.opened.Load() {
+		// The library would obey a server that prefers to send only some snapshots, and the files of the others
+		// would then look dead.
+		body = bytes.ReplaceAll(body, []byte(`"snapshot-loading-mode"`), []byte(`"ignored.snapshot-loading-mode"`))
+	}
 	response.Body, response.ContentLength = io.NopCloser(bytes.NewReader(body)), int64(len(body))
 	return response, nil
 }
