@@ -185,6 +185,6 @@ func (m *merge) carryDeletes(doomed doom) {
 			row := late.Next()
 			doomed.add(m.output, offset+row-uint32(input.skipped.Rank(row)))
 		}
-		offset += uint32(input.file.rows) - uint32(input.skipped.GetCardinality())
+		offset += uint32(input.rows) - uint32(input.skipped.GetCardinality())
 	}
 }

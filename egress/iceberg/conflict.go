@@ -138,7 +138,7 @@ func (t *lakeTable) rebase(ctx context.Context) error {
 		if !file.gone {
 			continue
 		}
-		err := t.eachLiveRow(ctx, file.path, file.deleted, t.index.fields, func(row uint32, key []schema.Value) error {
+		err := t.eachLiveRow(ctx, file.path, file.rows, file.deleted, t.index.fields, func(row uint32, key []schema.Value) error {
 			if !file.doomed.Contains(row) {
 				return nil
 			}

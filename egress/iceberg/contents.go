@@ -106,12 +106,12 @@ func (v view) readContents() (_ *contents, err error) {
 	if v.head.snapshot == nil {
 		return c, nil
 	}
-	if c.manifests, err = v.head.snapshot.Manifests(v.storage); err != nil {
+	if c.manifests, err = v.readList(*v.head.snapshot); err != nil {
 		return nil, err
 	}
 	partitions, deletes := map[string]*partition{}, map[string][]*deleteFile{}
 	for _, manifest := range c.manifests {
-		for entry, err := range manifest.Entries(v.storage, true) {
+		for entry, err := range v.liveEntries(manifest) {
 			if err != nil {
 				return nil, err
 			}

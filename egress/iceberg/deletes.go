@@ -31,7 +31,7 @@ func (d doom) add(file *dataFile, row uint32) {
 // eachDeleted visits what position deletes or a deletion vector hold.
 func (v view) eachDeleted(ctx context.Context, deletes *deleteFile, visit func(target string, row uint32)) error {
 	if deletes.vector == nil {
-		return v.readRows(ctx, deletes.path, iceberg.PositionalDeleteSchema.Fields(), 0, func(_ uint32, row []schema.Value) error {
+		return v.readRows(ctx, deletes.path, deletes.rows, iceberg.PositionalDeleteSchema.Fields(), 0, func(_ uint32, row []schema.Value) error {
 			visit(row[0].Text(), uint32(row[1].Int()))
 			return nil
 		})

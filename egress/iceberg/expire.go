@@ -61,23 +61,19 @@ func (t *lakeTable) expire(ctx context.Context) error {
 }
 
 // witnessesOf returns enough of the kept snapshots to show every file of the expired ones that is still needed.
-// A snapshot of jetcdc's has only its parent's files and new ones. So if all expired ones are such, it shares nothing
-// with them that its parent does not, unless they descend from it.
+// A snapshot of jetcdc's has only its parent's files and new ones, so it shares nothing with older snapshots that its
+// parent does not. Parent ids cannot tell what descends from it, since earlier expiries have left gaps.
 func witnessesOf(expired, kept []table.Snapshot) []table.Snapshot {
-	isPlain := func(s table.Snapshot) bool { return s.Summary != nil && s.Summary.Properties[runKey] != "" }
-	isKept, isParent := map[int64]bool{}, map[int64]bool{}
+	newest, isKept := int64(0), map[int64]bool{}
 	for _, snapshot := range expired {
-		if !isPlain(snapshot) {
-			return kept
-		}
-		isParent[valueOr(snapshot.ParentSnapshotID, -1)] = true
+		newest = max(newest, snapshot.SequenceNumber)
 	}
 	for _, snapshot := range kept {
 		isKept[snapshot.SnapshotID] = true
 	}
-	return slices.Clone(slices.DeleteFunc(kept, func(s table.Snapshot) bool {
-		return isPlain(s) && isKept[valueOr(s.ParentSnapshotID, -1)] && !isParent[s.SnapshotID]
-	}))
+	return slices.DeleteFunc(slices.Clone(kept), func(s table.Snapshot) bool {
+		return isJetcdcs(s) && s.SequenceNumber > newest && isKept[valueOr(s.ParentSnapshotID, -1)]
+	})
 }
 
 func (v view) removeExpired(ctx context.Context, expired, witnesses []table.Snapshot) error {
@@ -103,7 +99,8 @@ func (v view) removeExpired(ctx context.Context, expired, witnesses []table.Snap
 	}
 	// A file elsewhere may have been added from another table, which still needs it.
 	return v.removeAll(ctx, slices.DeleteFunc(paths, func(path string) bool {
-		return v.isForeign(path) && !strings.HasPrefix(path, strings.TrimSuffix(v.head.location, "/")+"/")
+		_, _, ours := v.maker(path)
+		return !ours && !strings.HasPrefix(path, strings.TrimSuffix(v.head.location, "/")+"/")
 	}))
 }
 
@@ -117,7 +114,7 @@ func (v view) removeAll(ctx context.Context, paths []string) error {
 func (v view) manifestsOf(ctx context.Context, snapshots []table.Snapshot) (map[string]iceberg.ManifestFile, error) {
 	all := map[string]iceberg.ManifestFile{}
 	for i := 0; i < len(snapshots) && ctx.Err() == nil; i++ {
-		manifests, err := snapshots[i].Manifests(v.storage)
+		manifests, err := v.readList(snapshots[i])
 		if err != nil {
 			return nil, err
 		}
@@ -133,7 +130,7 @@ func (v view) eachLiveFile(ctx context.Context, manifests map[string]iceberg.Man
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		for entry, err := range manifest.Entries(v.storage, true) {
+		for entry, err := range v.liveEntries(manifest) {
 			if err != nil {
 				return err
 			}

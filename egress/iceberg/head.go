@@ -59,13 +59,8 @@ func newHead(metadata table.Metadata, metadataLocation string) (*head, error) {
 	for previous := range metadata.PreviousFiles() {
 		h.previousMetadata = append(h.previousMetadata, previous.MetadataFile)
 	}
-	if last, err := strconv.ParseInt(h.properties[commitKey], 10, 64); err == nil && h.snapshot != nil && h.snapshot.SnapshotID != last {
-		ancestors, _ := table.AncestorsOfChecked(h.snapshot.SnapshotID, metadata.SnapshotByID)
-		if ours := metadata.SnapshotByID(last); ours != nil {
-			// Where expiry has cut the line of ancestors, nothing is known beyond the cut.
-			h.rolledBack = !slices.ContainsFunc(ancestors, func(s table.Snapshot) bool { return s.SnapshotID == last }) &&
-				slices.ContainsFunc(ancestors, func(s table.Snapshot) bool { return s.SequenceNumber < ours.SequenceNumber })
-		}
+	if last, err := strconv.ParseInt(h.properties[commitKey], 10, 64); err == nil {
+		h.rolledBack = h.snapshot == nil || h.snapshot.SnapshotID != last && hasLeft(metadata, last)
 	}
 	h.targetFileSize = int64(max(1, h.properties.GetInt(table.WriteTargetFileSizeBytesKey, defaultFileSize)))
 	h.expiryDue = retentionOf(metadata).due()
@@ -73,6 +68,25 @@ func newHead(metadata table.Metadata, metadataLocation string) (*head, error) {
 	h.locations, err = table.LoadLocationProvider(h.location, h.properties)
 	return h, err
 }
+
+// hasLeft reports whether the current snapshot descends from one before jetcdc's last, and not from that. Where expiry
+// has cut the line of ancestors, nothing is known beyond the cut.
+func hasLeft(metadata table.Metadata, last int64) bool {
+	ours := metadata.SnapshotByID(last)
+	at := metadata.CurrentSnapshot()
+	for range metadata.Snapshots() {
+		switch {
+		case at == nil || at.SnapshotID == last:
+			return false
+		case isJetcdcs(*at) || ours != nil && at.SequenceNumber < ours.SequenceNumber:
+			return true
+		}
+		at = metadata.SnapshotByID(valueOr(at.ParentSnapshotID, -1))
+	}
+	return false
+}
+
+func isJetcdcs(s table.Snapshot) bool { return s.Summary != nil && s.Summary.Properties[runKey] != "" }
 
 func (h *head) has(property string) bool { return h.properties[property] != "" }
 

@@ -180,7 +180,7 @@ func (t *lakeTable) cover(ctx context.Context, file *dataFile) error {
 	x := t.index
 	x.forget(file)
 	x.admit(file)
-	err := t.eachLiveRow(ctx, file.path, file.deleted, x.fields, func(row uint32, key []schema.Value) error { return x.add(x.hash(key), file, row) })
+	err := t.eachLiveRow(ctx, file.path, file.rows, file.deleted, x.fields, func(row uint32, key []schema.Value) error { return x.add(x.hash(key), file, row) })
 	if err != nil {
 		x.forget(file)
 	}

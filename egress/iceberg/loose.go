@@ -86,7 +86,7 @@ func (t *lakeTable) resolveEquality(ctx context.Context, deletes []*deleteFile, 
 		err = errors.Join(err, pool.Remove(name), pool.Close())
 	}()
 	for i, file := range deletes {
-		err := t.readRows(ctx, file.path, fields, 0, func(_ uint32, key []schema.Value) error {
+		err := t.readRows(ctx, file.path, file.rows, fields, 0, func(_ uint32, key []schema.Value) error {
 			return keys.Add(hasher.hash(key), keyindex.Location{File: uint32(i)})
 		})
 		if err != nil {
@@ -100,7 +100,7 @@ func (t *lakeTable) resolveEquality(ctx context.Context, deletes []*deleteFile, 
 		if !slices.ContainsFunc(deletes, func(d *deleteFile) bool { return applies(d, file) }) {
 			continue
 		}
-		err := t.eachLiveRow(ctx, file.path, file.deleted, fields, func(row uint32, key []schema.Value) error {
+		err := t.eachLiveRow(ctx, file.path, file.rows, file.deleted, fields, func(row uint32, key []schema.Value) error {
 			return keys.Find(hasher.hash(key), func(at keyindex.Location) keyindex.Verdict {
 				if !applies(deletes[at.File], file) {
 					return keyindex.Next

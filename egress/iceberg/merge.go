@@ -21,6 +21,7 @@ type merge struct {
 type mergeInput struct {
 	file    *dataFile
 	path    string
+	rows    int64
 	skipped *roaring.Bitmap
 }
 
@@ -28,7 +29,7 @@ type mergeInput struct {
 func newMerge(files []*dataFile, more doom) *merge {
 	m := &merge{part: files[0].partition}
 	for _, file := range files {
-		m.inputs = append(m.inputs, mergeInput{file, file.path, union(file.deleted, more[file])})
+		m.inputs = append(m.inputs, mergeInput{file, file.path, file.rows, union(file.deleted, more[file])})
 	}
 	return m
 }
@@ -41,7 +42,7 @@ func (m *merge) write(ctx context.Context, v view, layout *iceberg.Schema, conve
 	}
 	empty := true
 	for _, input := range m.inputs {
-		err := v.eachLiveRow(ctx, input.path, input.skipped, v.head.schema.Fields(), func(_ uint32, old []schema.Value) error {
+		err := v.eachLiveRow(ctx, input.path, input.rows, input.skipped, v.head.schema.Fields(), func(_ uint32, old []schema.Value) error {
 			row, err := convert(old)
 			if row == nil {
 				return err

@@ -21,8 +21,8 @@ import (
 var errEnough = errors.New("no more rows are wanted")
 
 // eachLiveRow visits the rows of a data file that are not deleted.
-func (v view) eachLiveRow(ctx context.Context, path string, deleted *roaring.Bitmap, fields []iceberg.NestedField, visit func(position uint32, row []schema.Value) error) error {
-	return v.readRows(ctx, path, fields, 0, func(position uint32, row []schema.Value) error {
+func (v view) eachLiveRow(ctx context.Context, path string, rows int64, deleted *roaring.Bitmap, fields []iceberg.NestedField, visit func(position uint32, row []schema.Value) error) error {
+	return v.readRows(ctx, path, rows, fields, 0, func(position uint32, row []schema.Value) error {
 		if holds(deleted, position) {
 			return nil
 		}
@@ -32,7 +32,9 @@ func (v view) eachLiveRow(ctx context.Context, path string, deleted *roaring.Bit
 
 // readRows visits the rows of a Parquet file from a position on, with the values of the given top-level fields.
 // A field that the file lacks reads its initial default. visit may return errEnough.
-func (v view) readRows(ctx context.Context, path string, fields []iceberg.NestedField, from uint32, visit func(position uint32, row []schema.Value) error) (err error) {
+//
+// It fails unless the file yields the rows that are listed for it, since the library can take a fault for its end.
+func (v view) readRows(ctx context.Context, path string, rows int64, fields []iceberg.NestedField, from uint32, visit func(position uint32, row []schema.Value) error) (err error) {
 	defer func() {
 		if errors.Is(err, errEnough) {
 			err = nil
@@ -90,8 +92,18 @@ func (v view) readRows(ctx context.Context, path string, fields []iceberg.Nested
 		if err != nil {
 			return err
 		}
+		if position != end {
+			return damaged(path, "rows", int64(position), int64(end))
+		}
+	}
+	if int64(position) != rows {
+		return damaged(path, "rows", int64(position), rows)
 	}
 	return ctx.Err()
+}
+
+func damaged(path, what string, found, listed int64) error {
+	return fmt.Errorf("%s is damaged: it yields %d %s, where %d are listed; restore it, or drop the table and run jetcdc reset", path, found, what, listed)
 }
 
 // batchRows is how many rows make a few megabytes.

@@ -135,7 +135,7 @@ func (t *lakeTable) keepLastValues(ctx context.Context, row []schema.Value) (fou
 			return false, err
 		}
 	}
-	return true, t.readRows(ctx, stored.path, t.schema.Fields(), position, func(_ uint32, last []schema.Value) error {
+	return true, t.readRows(ctx, stored.path, stored.rows, t.schema.Fields(), position, func(_ uint32, last []schema.Value) error {
 		for i := range row {
 			if row[i].IsNull() {
 				row[i] = last[i]

@@ -142,7 +142,7 @@ func (s *snapshotWriter) rewrite(place shelf, manifests []iceberg.ManifestFile, 
 	out := &manifestWriter{snapshot: s, place: place}
 	found := 0
 	for _, manifest := range manifests {
-		for entry, err := range manifest.Entries(s.storage, true) {
+		for entry, err := range s.liveEntries(manifest) {
 			if err != nil {
 				return err
 			}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/schema"
@@ -296,4 +297,52 @@ func TestASavedIndexSparesReadingTheFilesAndAMissingOneIsRebuilt(t *testing.T) {
 		t.Errorf("the table has %d rows", count)
 	}
 	f.expectFiltered("v = 1", 0, 1, rows-1)
+}
+
+func TestATagKeepsItsFilesAfterItsSuccessorsHaveExpired(t *testing.T) {
+	f := newFixture(t, "id INT; v INT", `"id"`, briefHistory, "1")
+	for id := range 4 {
+		f.put(id, 0)
+		if f.commit(); id < 2 {
+			stranger{f}.update(table.NewSetSnapshotRefUpdate(fmt.Sprint("tag", id), f.lakeTable().head.snapshot.SnapshotID, table.TagRef, 0, 0, 0))
+		}
+	}
+	f.outlive()
+	f.give(`"truncate.table"`)
+	f.outlive()
+	if left := f.unneeded(); len(left) > 0 {
+		t.Errorf("expiry has left %v", left)
+	}
+}
+
+func TestExpiryLeavesAFileThatWasAddedFromElsewhere(t *testing.T) {
+	f := newFixture(t, "id INT; v INT", `"id"`, briefHistory, "1")
+	path, v := filepath.Join(t.TempDir(), uuid.NewString()+".parquet"), f.lakeTable().view
+	out, err := newFileWriter(v.storage, v.describeFile("file://"+path, v.head.schema, &partition{}))
+	f.must(err)
+	f.must(out.append([]schema.Value{schema.IntValue(1), schema.Null}))
+	file, err := out.finish()
+	f.must(err)
+	stranger{f}.transact(func(tx *table.Transaction) { f.must(tx.NewRowDelta(nil).AddRows(file).Commit(f.Context())) })
+	f.give(`"truncate.table"`)
+	f.outlive()
+	if _, err := os.Stat(path); err != nil {
+		t.Error(err)
+	}
+}
+
+func TestARollbackIsNoticedAfterTheLostSnapshotsHaveExpired(t *testing.T) {
+	f := newFixture(t, "id INT; v INT", `"id"`)
+	var snapshots []int64
+	for id := range 2 {
+		f.put(id, 0)
+		f.commit()
+		snapshots = append(snapshots, f.lakeTable().head.snapshot.SnapshotID)
+	}
+	stranger{f}.update(table.NewSetSnapshotRefUpdate(table.MainBranch, snapshots[0], table.BranchRef, 0, 0, 0))
+	stranger{f}.update(table.NewRemoveSnapshotsUpdate(snapshots[1:], false))
+	f.reopen()
+	if err := f.try(`"insert","after":{"id":2,"v":0}`); !errors.Is(err, errRolledBack) {
+		t.Errorf("got %v", err)
+	}
 }
