@@ -46,9 +46,9 @@ func (s *server) tableIDs() ([]schema.ID, error) {
 // list returns the definitions of those of the tables that exist.
 func (s *server) list(ids []schema.ID) (map[schema.ID]*listing, error) {
 	listings := map[schema.ID]*listing{}
-	byDatabase := map[string][]string{}
+	byDatabase, asked := map[string][]string{}, map[schema.ID]bool{}
 	for _, id := range ids {
-		byDatabase[id.Schema] = append(byDatabase[id.Schema], quoteText(id.Name))
+		byDatabase[id.Schema], asked[id] = append(byDatabase[id.Schema], quoteText(id.Name)), true
 	}
 	for database, names := range byDatabase {
 		where := fmt.Sprintf("TABLE_SCHEMA = %s AND TABLE_NAME IN (%s)", quoteText(database), strings.Join(names, ", "))
@@ -70,8 +70,8 @@ func (s *server) list(ids []schema.ID) (map[schema.ID]*listing, error) {
 			found.rows, _ = strconv.ParseInt(row[3], 10, 64)
 			found.rowSize, _ = strconv.ParseInt(row[4], 10, 64)
 			// MariaDB compares these names without regard to case.
-			if slices.Contains(names, quoteText(row[0])) {
-				listings[schema.ID{Schema: database, Name: row[0]}] = found
+			if id := (schema.ID{Schema: database, Name: row[0]}); asked[id] {
+				listings[id] = found
 			}
 		}
 		for _, key := range keys {
@@ -134,7 +134,7 @@ func (r *reader) listAt(ctx context.Context, wanted func(schema.ID) bool) (at po
 			return at, nil, err
 		}
 		for _, id := range ids {
-			r.existing[id] = true
+			r.noteExisting(id)
 		}
 		again, err := r.server.list(slices.DeleteFunc(ids, func(id schema.ID) bool { return !wanted(id) }))
 		if err != nil {

@@ -17,9 +17,16 @@ func (r *reader) listExisting() error {
 	ids, err := r.server.tableIDs()
 	r.existing = map[schema.ID]bool{}
 	for _, id := range ids {
-		r.existing[id] = true
+		r.noteExisting(id)
 	}
 	return err
+}
+
+func (r *reader) noteExisting(id schema.ID) { r.existing[id] = r.selects(id) }
+
+func (r *reader) exists(id schema.ID) bool {
+	_, found := r.existing[id]
+	return found
 }
 
 // track returns the record of a table, which it makes if the table is new.
@@ -128,8 +135,8 @@ func (r *reader) admitListed(listings map[schema.ID]*listing, withCopy bool) err
 
 // unfollowed returns the tables that match but are not followed.
 func (r *reader) unfollowed() (ids []schema.ID) {
-	for id := range r.existing {
-		if t := r.byID[id]; (t == nil || t.Definition == nil && !t.Awaited) && r.matches(id) {
+	for id, selected := range r.existing {
+		if t := r.byID[id]; selected && (t == nil || t.Definition == nil && !t.Awaited) && r.matches(id) {
 			ids = append(ids, id)
 		}
 	}

@@ -47,12 +47,14 @@ func (h *holding) reset() {
 	*h = holding{rows: h.rows[:0], room: h.room[:0], passedTables: h.passedTables[:0]}
 }
 
+func (h *holding) drop() { h.dropped, h.rows, h.room = true, h.rows[:0], h.room[:0] }
+
 // makeRoom passes on the rows that are held, or if they may yet be undone, drops them.
 func (r *reader) makeRoom(tx *transaction) error {
 	if r.held.certain || tx.xid == "" && tx.savepoints == nil {
 		return r.passHeld(tx)
 	}
-	r.held.dropped, r.held.rows, r.held.room = true, r.held.rows[:0], r.held.room[:0]
+	r.held.drop()
 	return nil
 }
 

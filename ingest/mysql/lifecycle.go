@@ -52,7 +52,7 @@ func (r *reader) create(s *loggedStatement, id schema.ID) error {
 			return err
 		}
 	}
-	r.existing[id] = true
+	r.noteExisting(id)
 	t := r.byID[id]
 	if t != nil && (t.Definition != nil || t.Awaited) {
 		return nil
@@ -106,7 +106,7 @@ func (r *reader) rename(from, to schema.ID) error {
 	// A table that is renamed into the selector is no new one, so it needs no option.
 	entersSelector := !r.selects(from) && r.matches(to)
 	delete(r.existing, from)
-	r.existing[to] = true
+	r.noteExisting(to)
 	definition := r.takeShadow(from)
 	if t := r.byID[from]; t != nil {
 		if definition = t.Definition; definition != nil {

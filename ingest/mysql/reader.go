@@ -29,7 +29,7 @@ type reader struct {
 	knowsGTIDs bool
 
 	byID map[schema.ID]*table
-	// existing are the tables that the server had at the start or has made since, followed or not.
+	// existing are the tables that the server had at the start or has made since, and whether each is selected.
 	existing map[schema.ID]bool
 	// landings is a cache that holds while no table is added.
 	landings map[*schema.Table]ingest.Landing

@@ -71,6 +71,10 @@ func (r *reader) stopAt(t *table, cause error) error {
 		return r.withRemedy(t, cause)
 	}
 	slog.Warn("the resync passes over what cannot be read", "position", r.cursor.At, "cause", cause)
+	// An XA transaction may commit after the copy, so it is read again then.
+	if r.binlog.tx.xid != "" && !r.held.certain {
+		r.held.drop()
+	}
 	return r.passOver(t, requested)
 }
 
@@ -137,7 +141,7 @@ func (r *reader) takeRequests() error {
 		switch {
 		case refusal != "":
 			t.warn("the resync was not done: " + refusal)
-		case t.Definition == nil && r.existing[id]:
+		case t.Definition == nil && r.exists(id):
 			return r.await(t, requested)
 		case t.Definition != nil && t.Ticket <= queued: // else it was queued with a peer
 			return r.copyAgain(t, true, requested)

@@ -21,7 +21,7 @@ func (r *reader) shadowed(id schema.ID) (base schema.ID, found bool) {
 	match := shadowName.FindStringSubmatch(id.Name)
 	for more := match != nil; more && !found; match[1], more = strings.CutPrefix(match[1], "_") {
 		base = schema.ID{Schema: id.Schema, Name: match[1]}
-		found = r.existing[base] || r.byID[base] != nil
+		found = r.exists(base) || r.byID[base] != nil
 	}
 	return base, found
 }

@@ -63,7 +63,7 @@ func (r *reader) parse(query *replication.QueryEvent) (*loggedStatement, error) 
 // idOf spells a name as the server files it.
 func (r *reader) idOf(name ddl.Name) schema.ID {
 	id := schema.ID{Schema: name.Database, Name: name.Table}
-	if !r.server.foldsNames || r.byID[id] != nil || r.existing[id] {
+	if !r.server.foldsNames || r.byID[id] != nil || r.exists(id) {
 		return id
 	}
 	for _, t := range r.memory.Tables {
