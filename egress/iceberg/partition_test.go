@@ -109,14 +109,15 @@ func TestAWrongPartitionKeyIsRefused(t *testing.T) {
 func TestAPartitionColumnIsRenamedButNotDropped(t *testing.T) {
 	f := newFixture(t, "id INT; c INT", `"id"`, "partition.key", "t:c")
 	f.give(`"insert","after":{"id":1,"c":1}`, `"rename.column","columns":[{"name":"c","to":"d"}]`, `"insert","after":{"id":2,"d":1}`,
-		`"add.column","columns":[{"name":"c","type":"INT"}]`, `"insert","after":{"id":3,"d":2,"c":1}`)
-	for _, change := range []string{`"alter.column.type","columns":[{"name":"d","type":"STRING"}]`, `"drop.column","columns":[{"name":"d"}]`} {
+		`"insert","after":{"id":3,"d":2}`)
+	for _, change := range []string{`"alter.column.type","columns":[{"name":"d","type":"STRING"}]`,
+		`"add.column","columns":[{"name":"c","type":"INT"}]`, `"drop.column","columns":[{"name":"d"}]`} {
 		if err := f.try(change); !errors.Is(err, egress.ErrUnsupported) {
 			t.Errorf("got %v", err)
 		}
 	}
 	f.expectFiltered("d = 1", 1, 2)
-	f.expectFiltered("c = 1", 3)
+	f.expectFiltered("d = 2", 3)
 }
 
 func TestRowsOfManyPartitionsMakeOneFileEach(t *testing.T) {

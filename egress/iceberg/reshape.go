@@ -160,13 +160,21 @@ func (s *shape) schema(key []string) *iceberg.Schema {
 	return newSchema(0, fields, key)
 }
 
-// keepsPartitions refuses a change that takes away the field which a partition is computed from.
+// keepsPartitions refuses a change that takes away the field which a partition is computed from, or takes its name.
 func (s *shape) keepsPartitions(h *head) error {
 	for _, id := range sourceIDs(h.spec) {
 		if !slices.ContainsFunc(s.columns, func(c shapedColumn) bool { return c.field.ID == id && !c.rewritten }) {
 			name, _ := h.schema.FindColumnName(id)
 			return fmt.Errorf("%w: the table is partitioned by column %s, which therefore cannot be dropped, filled or changed beyond a promotion; take it out of the partitioning with another engine",
 				egress.ErrUnsupported, schema.Quote(name))
+		}
+	}
+	// Iceberg's Java library does not load a table in which another column has a partition's name.
+	for i := range h.spec.NumFields() {
+		partition := h.spec.Field(i)
+		if j := s.find(partition.Name); j >= 0 && s.columns[j].field.ID != partition.SourceID() {
+			return fmt.Errorf("%w: a partition of the table is named %s, so no column can be; rename that partition field with another engine",
+				egress.ErrUnsupported, schema.Quote(partition.Name))
 		}
 	}
 	return nil
