@@ -200,6 +200,10 @@ func TestRandomDDLAndDMLUnderEvolve(t *testing.T) {
 	tr.pipeline(settings{source: []string{"scan.incremental.snapshot.chunk.size: 7"}, rest: "pipeline: {schema.change.behavior: EVOLVE}"})
 	random := rand.New(rand.NewPCG(11, 4))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	wideCharset := "utf16"
+	if onMariaDB() {
+		wideCharset = "gbk" // it garbles an ENUM's labels on the way to utf16
+	}
 	column := func() string { return fmt.Sprint("c", random.IntN(5)) }
 	definition := func() string {
 		return pick("INT", "BIGINT", "SMALLINT UNSIGNED", "VARCHAR(3)", "VARCHAR(30)", "TEXT", "CHAR(5)", "DECIMAL(8,2)", "DECIMAL(5,0)", "DOUBLE", "ENUM('7','1.5','x')", "BOOLEAN") +
@@ -222,7 +226,7 @@ func TestRandomDDLAndDMLUnderEvolve(t *testing.T) {
 					" DROP "+column(), " CHANGE "+column()+" "+column()+" "+definition(), " RENAME COLUMN "+column()+" TO "+column(),
 					" RENAME COLUMN c0 TO c1, RENAME COLUMN c1 TO c0", " DROP c2, ADD c2 "+definition(), " MODIFY id "+pick("INT", "BIGINT", "DECIMAL(12,1)"),
 					" DROP PRIMARY KEY", " ADD PRIMARY KEY (id)", " DROP PRIMARY KEY, ADD PRIMARY KEY ("+column()+", id)",
-					" CONVERT TO CHARACTER SET "+pick("latin1", "utf16", "utf8mb4")))
+					" CONVERT TO CHARACTER SET "+pick("latin1", wideCharset, "utf8mb4")))
 			if random.IntN(100) == 0 {
 				statement = "TRUNCATE " + table
 			}

@@ -170,6 +170,8 @@ func TestOddTablesAndStatements(t *testing.T) {
 		"read_by_a_statement":   {plain, []string{"SET binlog_format = STATEMENT", "UPDATE report SET n = (SELECT COUNT(*) FROM @)"}},
 		"dropped_unlogged": {plain, []string{"SET sql_log_bin = 0", "DROP TABLE @", "SET sql_log_bin = 1",
 			"CREATE TABLE @ (id INT PRIMARY KEY, b INT, a INT)", "INSERT INTO @ VALUES (2, 20, 10)"}},
+		"converted_label": {[]string{"CREATE TABLE @ (id INT PRIMARY KEY, e ENUM('é', 'ü')) CHARSET utf8mb4", "INSERT INTO @ VALUES (1, 1)"},
+			[]string{"SET sql_mode = ''", "ALTER TABLE @ CONVERT TO CHARACTER SET latin1", "INSERT INTO @ VALUES (2, 2)"}},
 		"empty_label":   {[]string{"CREATE TABLE @ (id INT PRIMARY KEY, s SET('', 'a', 'b'))"}, []string{"INSERT INTO @ VALUES (1, 3), (2, 7)"}},
 		"foreign_label": {plain, []string{"SET sql_mode = ''", "ALTER TABLE @ ADD e ENUM('é', '中') CHARSET latin1", "INSERT INTO @ (id, e) VALUES (2, 1), (3, 2)"}},
 		"prefix_key": {[]string{"CREATE TABLE @ (u TEXT COLLATE utf8mb4_unicode_ci, PRIMARY KEY (u(700)))",

@@ -55,7 +55,7 @@ func (r Release) programs() (server, initialiser string, err error) {
 func (r Release) flags() (initialising, serving, common []string) {
 	if r == MariaDB {
 		return []string{"--auth-root-authentication-method=normal", "--skip-test-db"},
-			[]string{"--log-bin=binlog", "--binlog-format=ROW", "--server-id=1"},
+			[]string{"--log-bin=binlog", "--binlog-format=ROW", "--server-id=1", "--max-allowed-packet=64M"},
 			[]string{"--innodb-log-file-size=8M", "--character-set-server=utf8mb4"}
 	}
 	// utf8mb4 is MySQL's own default, which conda-forge's build changes.

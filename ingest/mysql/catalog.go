@@ -162,18 +162,3 @@ func (s *server) databaseCharsets(where string) (map[string]string, error) {
 	}
 	return charsets, err
 }
-
-// warnOfCascades names the foreign keys through which rows change without a trace in the binlog.
-func (r *reader) warnOfCascades() error {
-	if r.server.logsCascades {
-		return nil
-	}
-	rows, err := r.conn.query(`SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS
-		WHERE DELETE_RULE IN ('CASCADE', 'SET NULL') OR UPDATE_RULE IN ('CASCADE', 'SET NULL')`)
-	for _, row := range rows {
-		if t := r.byID[schema.ID{Schema: row[0], Name: row[1]}]; t != nil && (t.Definition != nil || t.Awaited) {
-			t.warn("the server does not log the rows that the foreign key " + row[2] + " cascades to, so the sink misses those changes until a resync")
-		}
-	}
-	return err
-}

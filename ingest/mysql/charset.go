@@ -63,8 +63,15 @@ func utf16Decoder(order binary.ByteOrder) textDecoder {
 			}
 			decoded = utf8.AppendRune(decoded, r)
 		}
-		return schema.BytesValue(decoded), nil
+		return wholeText(decoded, text)
 	}
+}
+
+func wholeText(decoded, rest []byte) (schema.Value, error) {
+	if len(rest) > 0 {
+		return schema.Null, errBadText
+	}
+	return schema.BytesValue(decoded), nil
 }
 
 func decodeUTF32(text []byte) (schema.Value, error) {
@@ -76,7 +83,7 @@ func decodeUTF32(text []byte) (schema.Value, error) {
 		}
 		decoded = utf8.AppendRune(decoded, r)
 	}
-	return schema.BytesValue(decoded), nil
+	return wholeText(decoded, text)
 }
 
 func isASCII(text []byte) bool {

@@ -23,7 +23,7 @@ import (
 // sessionSettings make a query return what the binlog would, whatever the server's defaults, and keep the server
 // waiting while the pipeline is full.
 const sessionSettings = `SET NAMES utf8mb4, character_set_results = NULL, time_zone = '+00:00', sql_mode = 'ALLOW_INVALID_DATES', autocommit = 1,
-	sql_select_limit = 18446744073709551615, sql_big_selects = 1, net_write_timeout = 2147483, wait_timeout = 2147483, `
+	sql_select_limit = 18446744073709551615, sql_big_selects = 1, sql_quote_show_create = 1, net_write_timeout = 2147483, wait_timeout = 2147483, `
 
 const (
 	mySQLSettings = `transaction_isolation = 'REPEATABLE-READ', max_execution_time = 0, information_schema_stats_expiry = 0,

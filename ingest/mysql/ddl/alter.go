@@ -96,8 +96,9 @@ func (s *Statement) Altered(before *Table) (*Alteration, error) {
 			return nil, err
 		}
 	}
-	if a.converts && s.Mode&MariaDB != 0 && len(s.body.list()) > 1 {
-		return nil, errors.New("it converts the character set along with other changes, whose order no row event confirms")
+	// MariaDB converts new columns too, and keeps the bytes of labels. No row event tells what came of that.
+	if a.converts && s.Mode&MariaDB != 0 && (len(s.body.list()) > 1 || slices.ContainsFunc(table.Columns, func(c Column) bool { return c.Labels != nil })) {
+		return nil, errors.New("it converts the character set of labels, or along with other changes")
 	}
 	if a.keyIfNone && len(keptKey) > 0 {
 		a.newKey = nil
