@@ -200,10 +200,6 @@ func TestRandomDDLAndDMLUnderEvolve(t *testing.T) {
 	tr.pipeline(settings{source: []string{"scan.incremental.snapshot.chunk.size: 7"}, rest: "pipeline: {schema.change.behavior: EVOLVE}"})
 	random := rand.New(rand.NewPCG(11, 4))
 	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
-	wideCharset := "utf16"
-	if onMariaDB() {
-		wideCharset = "gbk" // it garbles an ENUM's labels on the way to utf16
-	}
 	column := func() string { return fmt.Sprint("c", random.IntN(5)) }
 	definition := func() string {
 		return pick("INT", "BIGINT", "SMALLINT UNSIGNED", "VARCHAR(3)", "VARCHAR(30)", "TEXT", "CHAR(5)", "DECIMAL(8,2)", "DECIMAL(5,0)", "DOUBLE", "ENUM('7','1.5','x')", "BOOLEAN") +
@@ -226,7 +222,7 @@ func TestRandomDDLAndDMLUnderEvolve(t *testing.T) {
 					" DROP "+column(), " CHANGE "+column()+" "+column()+" "+definition(), " RENAME COLUMN "+column()+" TO "+column(),
 					" RENAME COLUMN c0 TO c1, RENAME COLUMN c1 TO c0", " DROP c2, ADD c2 "+definition(), " MODIFY id "+pick("INT", "BIGINT", "DECIMAL(12,1)"),
 					" DROP PRIMARY KEY", " ADD PRIMARY KEY (id)", " DROP PRIMARY KEY, ADD PRIMARY KEY ("+column()+", id)",
-					" CONVERT TO CHARACTER SET "+pick("latin1", wideCharset, "utf8mb4")))
+					" CONVERT TO CHARACTER SET "+pick("latin1", "gbk", "utf8mb4")))
 			if random.IntN(100) == 0 {
 				statement = "TRUNCATE " + table
 			}
@@ -365,6 +361,10 @@ func TestChosenChangesReachTheValuesSink(t *testing.T) {
 func TestChangesThatReachOldRows(t *testing.T) {
 	t.Parallel()
 	const merge = `route: [{source-table: "${db}.(t|u)", sink-table: "${db}.t"}]` + "\n"
+	firstLabel := "0"
+	if rig.ChosenRelease() == rig.MySQL9 {
+		firstLabel = "1" // it reads the default as a label
+	}
 	for name, c := range map[string]struct {
 		rules               string
 		before, after, want []string
@@ -409,7 +409,7 @@ func TestChangesThatReachOldRows(t *testing.T) {
 		"a default picks a label by its place, and a generated column follows a type": {
 			"", []string{"CREATE TABLE t (id INT PRIMARY KEY, a DECIMAL(5,1), g VARCHAR(9) AS (CONCAT(a)) STORED)", "INSERT INTO t (id, a) VALUES (1, 1)"},
 			[]string{"ALTER TABLE t MODIFY a DECIMAL(6,2)", "", "ALTER TABLE t ADD e ENUM('0','1') NOT NULL DEFAULT 1"},
-			[]string{`[1,"1.00","1.00","0"]`},
+			[]string{`[1,"1.00","1.00","` + firstLabel + `"]`},
 		},
 		"a shard's row is rounded out of the filter": {
 			merge + `transform: [{source-table: "${db}.(t|u)", projection: id, filter: p < 10}]`,

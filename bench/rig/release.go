@@ -58,7 +58,7 @@ func (r Release) flags() (initialising, serving, common []string) {
 			[]string{"--log-bin=binlog", "--binlog-format=ROW", "--server-id=1", "--max-allowed-packet=64M"},
 			[]string{"--innodb-log-file-size=8M", "--character-set-server=utf8mb4"}
 	}
-	// utf8mb4 is MySQL's own default, which conda-forge's build changes.
-	return []string{"--initialize-insecure", "--innodb-redo-log-capacity=8M"}, []string{"--mysqlx=OFF", "--secure-file-priv=NULL"},
+	// utf8mb4 is MySQL's own default, which conda-forge's build changes. GTIDs are off as in 8.4.
+	return []string{"--initialize-insecure", "--innodb-redo-log-capacity=8M"}, []string{"--mysqlx=OFF", "--secure-file-priv=NULL", "--gtid-mode=OFF", "--enforce-gtid-consistency=OFF"},
 		[]string{"--innodb-flush-method=nosync", "--character-set-server=utf8mb4", "--collation-server=utf8mb4_0900_ai_ci"}
 }

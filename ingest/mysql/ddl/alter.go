@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"unicode"
 )
 
 // Alteration is what an ALTER TABLE does.
@@ -96,14 +97,23 @@ func (s *Statement) Altered(before *Table) (*Alteration, error) {
 			return nil, err
 		}
 	}
-	// MariaDB converts new columns too, and keeps the bytes of labels. No row event tells what came of that.
-	if a.converts && s.Mode&MariaDB != 0 && (len(s.body.list()) > 1 || slices.ContainsFunc(table.Columns, func(c Column) bool { return c.Labels != nil })) {
-		return nil, errors.New("it converts the character set of labels, or along with other changes")
+	// MariaDB converts new columns too, and no row event of its tells what came of that.
+	if a.converts && s.Mode&MariaDB != 0 && len(s.body.list()) > 1 {
+		return nil, errors.New("it converts the character set along with other changes")
+	}
+	// A conversion may keep the bytes of labels, and so change their text.
+	if a.converts && slices.ContainsFunc(slices.Concat(before.Columns, table.Columns), hasLabelsBeyondASCII) {
+		return nil, errors.New("it converts the character set of labels")
 	}
 	if a.keyIfNone && len(keptKey) > 0 {
 		a.newKey = nil
 	}
 	return a, a.finish(keptKey)
+}
+
+func hasLabelsBeyondASCII(c Column) bool {
+	return c.Labels != nil && (slices.Contains([]string{"ucs2", "utf16", "utf16le", "utf32", "swe7"}, c.Charset) ||
+		strings.ContainsFunc(strings.Join(c.Labels, ""), func(r rune) bool { return r > unicode.MaxASCII }))
 }
 
 func takesDefaultCharset(clause tokens) bool {
