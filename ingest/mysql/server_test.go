@@ -113,17 +113,15 @@ func TestAVisiblePositionHidesNoTransaction(t *testing.T) {
 				seen, _ := strconv.Atoi(rows[0][0])
 				return seen < loggedRows(t, s, start, at)
 			}
-			plainHides := 0
 			for range c.rounds {
-				if hidden(s.position()) {
-					plainHides++
+				for started := time.Now(); !hidden(s.position()); {
+					if time.Since(started) > time.Minute {
+						t.Fatal("the plain position never hides a transaction, so this test shows nothing")
+					}
 				}
 				if hidden((&reader{Source: source, server: s}).visiblePosition(t.Context(), time.Minute)) {
 					t.Fatal("a query missed a transaction before a visible position")
 				}
-			}
-			if plainHides == 0 {
-				t.Error("the plain position never hid a transaction, so this test shows nothing")
 			}
 		})
 	}
