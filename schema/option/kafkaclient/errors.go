@@ -1,0 +1,119 @@
+package kafkaclient
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"syscall"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+var (
+	errHandshake = errors.New("the TLS handshake failed")
+	errSilent    = errors.New("no answer in time")
+)
+
+// connectError is why Connect failed.
+type connectError struct {
+	address, cause, remedy string
+	passing                bool
+	err                    error
+}
+
+func (e *connectError) Error() string {
+	return fmt.Sprintf("cannot connect to Kafka at %s: %s; %s", e.address, e.cause, e.remedy)
+}
+
+func (e *connectError) Unwrap() error { return e.err }
+
+// Passing reports whether an error may pass by itself, as one of the network or of a busy broker does. One of
+// authorisation, authentication or TLS does not, nor does a cancelled context.
+func Passing(err error) bool {
+	if diagnosed, is := errors.AsType[*connectError](err); is {
+		return diagnosed.passing
+	}
+	if answer, is := errors.AsType[*kerr.Error](err); is {
+		return answer.Retriable || answer == kerr.BrokerNotAvailable || answer == kerr.ConcurrentTransactions
+	}
+	if err == nil || errors.Is(err, context.Canceled) || isBadCertificate(err) || isAlert(err) || isNotTLS(err) {
+		return false
+	}
+	_, ofNetwork := errors.AsType[net.Error](err)
+	return ofNetwork || hungUp(err) || kgo.IsRetryableBrokerErr(err) || errors.Is(err, kgo.ErrRecordTimeout) || errors.Is(err, kgo.ErrRecordRetries)
+}
+
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, syscall.EPIPE)
+}
+
+func isBadCertificate(err error) bool {
+	_, is := errors.AsType[*tls.CertificateVerificationError](err)
+	return is
+}
+
+func isNotTLS(err error) bool {
+	_, is := errors.AsType[tls.RecordHeaderError](err)
+	return is
+}
+
+// isAlert reports whether the broker ended TLS with a reason. crypto/tls exports no type for that.
+func isAlert(err error) bool { return strings.Contains(err.Error(), "remote error: tls:") }
+
+// diagnose names the property behind a failure to connect. failed is the request that got no answer, if any.
+func (p *Properties) diagnose(address string, err error, failed kmsg.Key, ifUnreachable string) error {
+	const checkLogin = "check the username and password in properties.sasl.jaas.config, and properties.sasl.mechanism"
+	s := &p.security
+	setProtocol := func(login, encrypted bool) string {
+		name := map[[2]bool]string{{false, false}: "PLAINTEXT", {false, true}: "SSL", {true, false}: "SASL_PLAINTEXT", {true, true}: "SASL_SSL"}
+		return "set properties.security.protocol to " + name[[2]bool{login, encrypted}]
+	}
+	login, encrypted := s.login != nil, s.tls != nil
+	_, wrongName := errors.AsType[x509.HostnameError](err)
+	e := &connectError{address: address, cause: err.Error(), err: err}
+	switch {
+	case wrongName:
+		e.remedy = "use a name that the certificate has, or set properties.ssl.endpoint.identification.algorithm to ''"
+	case isBadCertificate(err):
+		e.remedy = "check the broker's certificate, and give its authority in properties.ssl.truststore.location"
+	case isAlert(err):
+		e.remedy = "check the client's certificate in properties.ssl.keystore.location, and properties.ssl.enabled.protocols"
+	case errors.Is(err, errHandshake):
+		e.remedy = "if the listener has no TLS, " + setProtocol(login, false)
+		e.passing = !isNotTLS(err) && (p.accepted.Load() || errors.Is(err, errSilent))
+	case errors.Is(err, kerr.SaslAuthenticationFailed):
+		e.remedy = checkLogin
+	case errors.Is(err, kerr.UnsupportedSaslMechanism):
+		e.cause, e.remedy = "the broker does not offer "+s.mechanism, "change properties.sasl.mechanism"
+	case errors.Is(err, kerr.IllegalSaslState):
+		e.cause, e.remedy = "the listener takes no SASL", setProtocol(false, encrypted)
+	case strings.Contains(err.Error(), "tls alert record"):
+		e.cause, e.remedy = "the listener speaks TLS", setProtocol(login, true)
+	case hungUp(err):
+		e.passing = p.accepted.Load()
+		switch {
+		case failed == kmsg.SASLAuthenticate:
+			e.cause, e.remedy = "the broker hung up on the credentials", checkLogin
+		case failed == kmsg.SASLHandshake:
+			e.cause, e.remedy = "the broker hung up on SASL", "if the listener has none, "+setProtocol(false, encrypted)
+		case failed == kmsg.Metadata && !login:
+			e.cause, e.remedy = "the broker hung up on the first request", "if the listener wants SASL, "+setProtocol(true, encrypted)
+		case encrypted:
+			e.cause, e.remedy = "the broker hung up", "if the listener wants a client certificate, give it in properties.ssl.keystore.location"
+		default:
+			e.cause, e.remedy = "the broker hung up", "if the listener has TLS, "+setProtocol(login, true)
+		}
+	case errors.Is(err, context.DeadlineExceeded):
+		e.cause, e.remedy, e.passing = errSilent.Error(), ifUnreachable+", and properties.socket.connection.setup.timeout.ms", true
+	default:
+		e.remedy, e.passing = ifUnreachable, Passing(err)
+	}
+	return e
+}
