@@ -12,6 +12,7 @@ import (
 	"github.com/jetcdc/jetcdc/egress/values"
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/ingest/file"
+	"github.com/jetcdc/jetcdc/ingest/kafka"
 	"github.com/jetcdc/jetcdc/ingest/mysql"
 	"github.com/jetcdc/jetcdc/schema/option"
 	"github.com/jetcdc/jetcdc/stages/pipeline"
@@ -19,6 +20,7 @@ import (
 
 var sources = map[string]func() ingest.Source{
 	"file":  func() ingest.Source { return new(file.Source) },
+	"kafka": func() ingest.Source { return new(kafka.Source) },
 	"mysql": func() ingest.Source { return new(mysql.Source) },
 }
 
@@ -52,7 +54,7 @@ func configure[C interface{ Options() []option.Option }](block *pipeline.Block, 
 }
 
 func configureSource(block *pipeline.Block) (ingest.Source, error) {
-	source, err := configure(block, sources, nil)
+	source, err := configure(block, sources, new(ingest.Tolerance).Options())
 	if checked, checks := source.(ingest.Validator); checks && err == nil {
 		err = inBlock(block, checked.Validate())
 	}

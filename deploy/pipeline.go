@@ -80,6 +80,9 @@ func (p *Pipeline) loadRules() error {
 	if err := p.router.Load(p.file.Routes); err != nil {
 		return err
 	}
+	if err := p.file.Source.Pick(p.policy.Tolerance.Options()); err != nil {
+		return err
+	}
 	if err := p.file.Sink.Pick(p.policy.SinkOptions()); err != nil {
 		return err
 	}

@@ -20,6 +20,8 @@ type printer struct {
 	out    *bufio.Writer
 	tables *schema.Selector
 	json   bool
+	// dirty says that dirty records are printed. Among a stage's events, they could not be replayed.
+	dirty bool
 	// shown says of each table met whether the selector takes it, and introduced whether its creation was printed.
 	shown, introduced map[schema.ID]bool
 	line              []byte
@@ -27,7 +29,7 @@ type printer struct {
 
 func newPrinter(options TapOptions) *printer {
 	return &printer{
-		out: bufio.NewWriter(options.Stdout), tables: options.Tables, json: options.JSON,
+		out: bufio.NewWriter(options.Stdout), tables: options.Tables, json: options.JSON, dirty: options.Dirty,
 		shown: map[schema.ID]bool{}, introduced: map[schema.ID]bool{},
 	}
 }
@@ -42,6 +44,9 @@ func (p *printer) shows(id schema.ID) bool {
 func (p *printer) print(ctx context.Context, schemas *registry.Registry, batch *event.Batch) error {
 	if batch.Fault != nil {
 		slog.Warn("the stage could not transform a batch", "cause", batch.Fault)
+	}
+	for i := range batch.Dirty {
+		p.printDirty(&batch.Dirty[i])
 	}
 	for _, control := range batch.Controls {
 		if !control.Kind.IsSchemaChange() && control.Kind != event.ChangeKey || !p.shows(control.Table) {
@@ -63,6 +68,16 @@ func (p *printer) print(ctx context.Context, schemas *registry.Registry, batch *
 		}
 	}
 	return p.out.Flush() // which reports any failure of the writes before it
+}
+
+func (p *printer) printDirty(record *event.Dirty) {
+	switch {
+	case !p.dirty || !p.shows(record.Table):
+	case p.json:
+		p.end(record.AppendJSON(p.line[:0]))
+	default:
+		p.endText(fmt.Appendf(p.line[:0], "dirty %s (%s): %s ⇐ %s", cmp.Or(record.Table.String(), "?"), record.Origin, record.Cause, record.Value))
+	}
 }
 
 func (p *printer) introduce(table *schema.Table, sinks []schema.ID) {

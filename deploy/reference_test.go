@@ -43,7 +43,7 @@ func TestOptionsPageIsCurrent(t *testing.T) {
 	page.WriteString("# Options\n\nEvery key of a [pipeline file](pipeline-file.md). `go test ./deploy -update` makes this page from their declarations.\n")
 	p := new(Pipeline)
 	describeOptions(page, "pipeline", p.options())
-	describeOptions(page, "Every source", commonOptions(nil))
+	describeOptions(page, "Every source", append(commonOptions(nil), p.policy.Tolerance.Options()...))
 	for _, name := range slices.Sorted(maps.Keys(sources)) {
 		describeOptions(page, "source: "+name, sources[name]().Options())
 	}

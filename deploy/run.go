@@ -45,6 +45,7 @@ type RunOptions struct {
 // process is the stages of a pipeline that run here.
 type process struct {
 	services      map[Stage]func(context.Context, *stream.Run) error
+	capture       *capture.Stage
 	sink          *sink.Stage
 	identity      stream.Identity
 	untilCaughtUp bool
@@ -68,7 +69,10 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 		if err != nil {
 			return nil, err
 		}
-		here.services[Capture] = (&capture.Stage{Source: source, Landing: p.landings(), Progress: options.Progress}).Serve
+		here.capture = &capture.Stage{
+			Source: source, Tolerance: p.policy.Tolerance, Landing: p.landings(), Needs: p.rules.Needs, Zone: p.rules.Zone(), Progress: options.Progress,
+		}
+		here.services[Capture] = here.capture.Serve
 		here.identity.Source, here.untilCaughtUp = source.Identity(), here.untilCaughtUp || source.Ends()
 	}
 	if runs(Sink) {
@@ -101,6 +105,9 @@ func (p *Pipeline) Run(ctx context.Context, broker *Broker, options RunOptions) 
 		}
 		if err != nil {
 			return err
+		}
+		if here.capture != nil {
+			defer here.capture.Acknowledge(context.WithoutCancel(ctx), run)
 		}
 		return here.serve(ctx, run)
 	})

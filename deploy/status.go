@@ -24,9 +24,12 @@ type Status struct {
 	// Committed is the source's position up to which the sink has every table.
 	Committed string `json:"committed"`
 	// Failure is why capture has stopped or is starting again.
-	Failure  string        `json:"failure,omitempty"`
-	FailedAt time.Time     `json:"failed-at,omitzero"`
-	Resyncs  []string      `json:"waiting-resyncs,omitempty"`
+	Failure  string    `json:"failure,omitempty"`
+	FailedAt time.Time `json:"failed-at,omitzero"`
+	Resyncs  []string  `json:"waiting-resyncs,omitempty"`
+	// Skipped counts the dirty records, and Unplaced those of them that name no table.
+	Skipped  int64         `json:"skipped-records"`
+	Unplaced int64         `json:"skipped-without-table,omitempty"`
 	Tables   []TableStatus `json:"tables"`
 }
 
@@ -39,6 +42,9 @@ type TableStatus struct {
 	Total     int64        `json:"estimated-rows,omitempty"`
 	ZeroDates int64        `json:"zero-dates,omitempty"`
 	Warnings  []string     `json:"warnings,omitempty"`
+	// Skipped counts the records that the table has lost since it was last copied.
+	Skipped     int64 `json:"skipped-records,omitempty"`
+	NeedsResync bool  `json:"needs-resync,omitempty"`
 }
 
 // withRun gives work the pipeline's run, whether a process is running it or not.
@@ -84,10 +90,26 @@ func (p *Pipeline) Status(ctx context.Context, broker *Broker) (*Status, error) 
 			}
 		}
 		for _, t := range capture.Report.Tables {
-			status.Tables = append(status.Tables, TableStatus{t.Table.String(), t.Phase, t.Cause, t.Copied, t.Total, t.ZeroDates, t.Warnings})
+			status.Tables = append(status.Tables, TableStatus{
+				Table: t.Table.String(), Phase: t.Phase, Cause: t.Cause, Copied: t.Copied, Total: t.Total, ZeroDates: t.ZeroDates, Warnings: t.Warnings,
+			})
 		}
-		return errors.Join(runningErr, cursorErr, captureErr, requestsErr)
+		tally, tallyErr := run.Tally(ctx)
+		status.addTally(tally)
+		return errors.Join(runningErr, cursorErr, captureErr, requestsErr, tallyErr)
 	})
+}
+
+func (s *Status) addTally(tally stream.Tally) {
+	s.Skipped, s.Unplaced = tally.Skipped, tally.Unplaced
+	for _, loss := range tally.Losses {
+		name := loss.Table.String()
+		i := slices.IndexFunc(s.Tables, func(t TableStatus) bool { return t.Table == name })
+		if i < 0 {
+			i, s.Tables = len(s.Tables), append(s.Tables, TableStatus{Table: name, Phase: ingest.Following})
+		}
+		s.Tables[i].Skipped, s.Tables[i].NeedsResync = loss.Records, true
+	}
 }
 
 // Print writes the status for people to read.
@@ -109,6 +131,9 @@ func (s *Status) Print(out io.Writer) error {
 	if s.Failure != "" {
 		line("unhealthy", s.FailedAt.Format(time.RFC3339)+" "+s.Failure)
 	}
+	if s.Skipped > 0 {
+		line("skipped", fmt.Sprintf("%d dirty records, of which %d name no table", s.Skipped, s.Unplaced))
+	}
 	for _, selector := range s.Resyncs {
 		line("resync waiting", selector)
 	}
@@ -125,6 +150,9 @@ func (t *TableStatus) notes() (notes []string) {
 	}
 	if t.Cause != "" {
 		notes = append(notes, t.Cause)
+	}
+	if t.NeedsResync {
+		notes = append(notes, fmt.Sprintf("needs a resync: %d records were skipped", t.Skipped))
 	}
 	if t.ZeroDates > 0 {
 		notes = append(notes, fmt.Sprintf("%d zero dates read as NULL", t.ZeroDates))

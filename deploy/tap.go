@@ -19,8 +19,9 @@ import (
 
 // TapOptions say what a tap shows.
 type TapOptions struct {
-	// Stage is any but Sink.
+	// Stage is any but Sink. Dirty shows the skipped records instead, from the oldest that is kept.
 	Stage Stage
+	Dirty bool
 	// Tables is nil for all.
 	Tables *schema.Selector
 	JSON   bool
@@ -42,7 +43,7 @@ type tap struct {
 // Tap prints the events that a stage puts out. It holds nothing up.
 func (p *Pipeline) Tap(ctx context.Context, broker *Broker, options TapOptions) error {
 	t := &tap{TapOptions: options, pipeline: p.name, printer: newPrinter(options)}
-	t.FromStart = t.FromStart || t.NoFollow
+	t.FromStart = t.FromStart || t.NoFollow || t.Dirty
 	err := stream.ErrNeverRan
 	if _, missing := os.Stat(broker.DataDir); broker.URL != "" || missing == nil {
 		err = t.read(ctx, broker.visit)
@@ -111,7 +112,11 @@ func (t *tap) follow(ctx context.Context, attached *attachment) error {
 	if err != nil {
 		return err
 	}
-	start, end, err := run.Bounds(ctx, outputs[t.Stage])
+	name := outputs[t.Stage]
+	if t.Dirty {
+		name = stream.Dirty
+	}
+	start, end, err := run.Bounds(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -127,7 +132,7 @@ func (t *tap) follow(ctx context.Context, attached *attachment) error {
 	if !t.NoFollow && attached.embedded == nil {
 		until = 0
 	}
-	return run.Tail(ctx, outputs[t.Stage], &t.at, until, func(message *stream.Message) error {
+	return run.Tail(ctx, name, &t.at, until, func(message *stream.Message) error {
 		return t.printer.print(ctx, run.Registry, message.Batch)
 	})
 }

@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
 	"github.com/jetcdc/jetcdc/schema/option"
 )
 
@@ -33,6 +35,12 @@ type Validator interface {
 	Validate() error
 }
 
+// Acknowledger is a Source that tells its server how far the pipeline is.
+type Acknowledger interface {
+	// Acknowledge is given a Checkpoint's Cursor up to which the sink has committed. It runs beside Read, and after it.
+	Acknowledge(ctx context.Context, cursor []byte) error
+}
+
 // Checkpoint is a place where a source can resume.
 type Checkpoint struct {
 	// Position is the place as people read it.
@@ -50,13 +58,17 @@ type Checkpoint struct {
 
 // Output takes what a source reads. Its methods block while the pipeline is full. One goroutine calls them.
 //
-// What lies between two commits is a transaction. One that is a single call of Rows, or only calls of Change,
-// is passed on whole or not at all; any other must come out the same when it is read again.
+// What lies between two commits is a transaction. One that is a single call of Rows, Records or Dirty, or only calls of
+// Change, is passed on whole or not at all; any other must come out the same when it is read again.
 type Output interface {
 	// Begin names the transaction that follows, for a source that may meet transactions in another order next time.
 	Begin(name string)
 	// Rows takes count changes encoded by event.AppendChange, and copies them.
 	Rows(table *schema.Table, changes []byte, count int) error
+	// Records takes rows that know their origins, and keeps them.
+	Records(runs []Run) error
+	// Dirty takes a record that cannot be read, and keeps it. It fails if the pipeline skips none.
+	Dirty(record event.Dirty) error
 	// Change takes a schema change, or a mark of a copy with the table as After.
 	Change(change schema.Change) error
 	Commit(checkpoint Checkpoint) error
@@ -64,12 +76,38 @@ type Output interface {
 	CaughtUp() error
 	// Landing tells how the rules make a table land, given all the tables that the source has ever captured.
 	Landing(table *schema.Table, all []schema.ID) Landing
+	// Needs tells what the rules ask of a table whose schema the source infers.
+	Needs(table schema.ID) Needs
+	// Zone is the pipeline's.
+	Zone() *time.Location
 	// Progress reports how far the copying of tables has come.
 	Progress(Progress)
 	// Report gives the state of every table, for operators to read.
 	Report(Report)
 	// Resyncs returns the requests that had been made when Read began, oldest first. Some may have been taken already.
 	Resyncs() []Resync
+}
+
+// Run is consecutive changes of one table from one topic or file. Its fields are those of event.Run.
+type Run struct {
+	Table            *schema.Table
+	Count            int
+	Changes, Origins []byte
+	Source           string
+}
+
+// Needs is what a transform rule asks of a table. It is zero for a table without one.
+type Needs struct {
+	// SetsKey says that the rule replaces the source's key. Key are the columns that are then part of it as they are,
+	// and KeyInputs all that it is made of.
+	SetsKey        bool
+	Key, KeyInputs []string
+	// Named are the columns that the rule mentions. AnyCase says that it may spell those of keys in lower case.
+	Named      []string
+	AnyCase    bool
+	SoftDelete bool
+	// Check, if not nil, returns why the rule does not work on a schema.
+	Check func(*schema.Table) error
 }
 
 // Landing is what a source must know of a table's sink in order to copy it exactly.
@@ -97,15 +135,14 @@ type Progress struct {
 	Done        bool
 }
 
-// MetadataOption declares metadata.list, which every source has. Transform reads it too, to learn of op_ts.
-func MetadataOption(opTS *bool) option.Option {
+// MetadataOption declares metadata.list for a source that has only the usual metadata. Transform reads the list itself.
+func MetadataOption() option.Option {
 	const doc = "`op_ts` gives transform rules a column with the time of each change, in milliseconds since 1970, or 0 for a copied row."
 	return option.Func("metadata.list", "", doc, func(text string) error {
 		for _, name := range option.Split(text) {
 			if name != "op_ts" && name != "table_name" && name != "database_name" {
 				return fmt.Errorf("%q is not one of op_ts, table_name, database_name", name)
 			}
-			*opTS = *opTS || name == "op_ts"
 		}
 		return nil
 	})

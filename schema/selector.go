@@ -132,6 +132,12 @@ func splitSelector(text string) [][]string {
 	return append(alternatives, parts)
 }
 
+// CompileRegex returns what tells whether a whole text matches an ordinary regular expression.
+func CompileRegex(expression string) (func(string) bool, error) {
+	whole, err := compileWhole(expression, "")
+	return func(text string) bool { return find(whole, text) != nil }, err
+}
+
 func compileWhole(expression, flags string) (*regexp2.Regexp, error) {
 	if expression == "" {
 		return nil, errors.New("a part is empty")

@@ -62,6 +62,8 @@ type Table struct {
 	Comment       string   `msgpack:"comment,omitempty"`
 	// SoftDelete says that deletes arrive as inserts. Without a key, the table is then an append-only log.
 	SoftDelete bool `msgpack:"soft-delete,omitempty"`
+	// InsertOnly says that the source knows no updates or deletes. Without a key, the table is then a log too.
+	InsertOnly bool `msgpack:"insert-only,omitempty"`
 	// KeepsHistory says that the table holds more than its source on purpose, so no copy may sweep it.
 	KeepsHistory bool `msgpack:"keeps-history,omitempty"`
 }
@@ -99,7 +101,7 @@ func (t *Table) Names() []string {
 func (t *Table) IsKey(name string) bool { return slices.Contains(t.PrimaryKey, name) }
 
 // IsLog reports whether the table only ever gains rows.
-func (t *Table) IsLog() bool { return t.SoftDelete && len(t.PrimaryKey) == 0 }
+func (t *Table) IsLog() bool { return (t.SoftDelete || t.InsertOnly) && len(t.PrimaryKey) == 0 }
 
 // Validate checks that there are columns, that their names are distinct, and that the key is among them.
 func (t *Table) Validate() error {

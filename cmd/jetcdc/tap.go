@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -14,13 +15,19 @@ func (a *app) tapCommand() *cobra.Command {
 	var tables string
 	cmd := &cobra.Command{
 		Use:   "tap FILE STAGE",
-		Short: "Print the events that capture, route, transform or schema-evolve puts out",
+		Short: "Print the events that capture, route, transform or schema-evolve puts out, or with dirty, the skipped records",
 		Example: `  jetcdc tap pipeline.yaml transform --table shop.orders
-  jetcdc tap pipeline.yaml capture --json --no-follow > events.jsonl`,
+  jetcdc tap pipeline.yaml capture --json --no-follow > events.jsonl
+  jetcdc tap pipeline.yaml dirty --no-follow`,
 		Args: takes(2),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
-			if options.Stage, err = parseStage(args[1], deploy.StageNames[:deploy.Sink]); err != nil {
+			// The sink puts out no stream, so the skipped records take its place in the list.
+			stage, err := parseStage(args[1], append(slices.Clone(deploy.StageNames[:deploy.Sink]), "dirty"))
+			if err != nil {
 				return err
+			}
+			if options.Dirty = stage == deploy.Sink; !options.Dirty {
+				options.Stage = stage
 			}
 			if tables != "" {
 				if options.Tables, err = schema.ParseSelector(tables); err != nil {

@@ -18,10 +18,12 @@ func (t *lakeTable) Schema() *schema.Table { return t.layout }
 // Write implements egress.Table. With a key, an insert is an upsert, and a delete of an absent row does nothing.
 func (t *lakeTable) Write(ctx context.Context, change *event.Change) error {
 	keyed := len(t.layout.PrimaryKey) > 0
-	if change.Before != nil && change.Partial && !keyed {
-		return errors.New("an update or delete lacks columns, and without a key that does not tell which row it means; give the table primary-keys in a transform rule")
-	}
 	if change.Before != nil && (!keyed || !t.index.sameKey(change.Before, change.After)) {
+		if change.Partial && !keyed {
+			if err := t.checkIdentifies(change.Before); err != nil {
+				return err
+			}
+		}
 		if err := t.doomRows(t.index.keyOf(change.Before), anyFile); err != nil {
 			return err
 		}
@@ -44,6 +46,22 @@ func (t *lakeTable) Write(ctx context.Context, change *event.Change) error {
 		}
 	}
 	return t.insert(change.After)
+}
+
+// checkIdentifies lets an image that lacks columns stand for a row that has NULL in them, if there is one.
+func (t *lakeTable) checkIdentifies(partial []schema.Value) error {
+	found, hasValue := false, false
+	for i, v := range partial {
+		hasValue = hasValue || !v.IsNull() && !t.layout.Columns[i].Volatile
+	}
+	err := t.index.find(t.index.keyOf(partial), func(*dataFile, uint32) keyindex.Verdict {
+		found = true
+		return keyindex.Stop
+	})
+	if err == nil && (!found || !hasValue) {
+		return errors.New("an update or delete lacks columns, and without a key that does not tell which row it means; give the table primary-keys in a transform rule, and run jetcdc reset")
+	}
+	return err
 }
 
 func anyFile(*dataFile) bool { return true }

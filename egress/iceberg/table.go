@@ -179,7 +179,7 @@ func (t *lakeTable) prepareForRows(ctx context.Context, wanted *schema.Table) er
 
 func (t *lakeTable) layOut(wanted *schema.Table) (err error) {
 	if t.head.has(inheritedKey) {
-		return errors.New("the table has no key and holds rows from before the reset, which no copy replaces, so reading the source again would double them; drop it and run jetcdc reset")
+		return errors.New("the table has no key and holds rows from before the reset, which no copy replaces, so reading the source again would double them; drop it, or to append to it make it a log with SOFT_DELETE, and run jetcdc reset")
 	}
 	layout := wanted.Clone()
 	if layout.Columns, err = columnsOf(t.schema); err != nil {

@@ -26,11 +26,13 @@ func (t *lakeTable) takeOver(wanted *schema.Table, columns []schema.Column, step
 	if difference := t.partitionDifference(wanted); difference != "" {
 		return fmt.Errorf("%s; change its partitioning with another engine, drop it, or route to another table", difference)
 	}
-	if len(t.files.data) > 0 && len(wanted.PrimaryKey) == 0 && !wanted.IsLog() {
-		step.set[inheritedKey] = "true"
-	}
 	// A copy that the earlier run left unfinished must not sweep in this one.
 	step.unset = []string{sweepKey, attemptKey, pruneKey}
+	if wanted.SoftDelete {
+		step.unset = append(step.unset, inheritedKey)
+	} else if len(t.files.data) > 0 && len(wanted.PrimaryKey) == 0 {
+		step.set[inheritedKey] = "true"
+	}
 	return nil
 }
 

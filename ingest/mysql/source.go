@@ -89,7 +89,7 @@ func (s *Source) Options() []option.Option {
 		option.Bool(&s.types.Comments, "include-comments.enabled", "false", "Carries the comments of tables and columns."),
 		option.Bool(&s.types.Booleans, "treat-tinyint1-as-boolean.enabled", "true", "Reads TINYINT(1) as BOOLEAN. A value other than 0 or 1 then widens the column to TINYINT."),
 		option.Bool(&s.types.CompactJSON, "use.legacy.json.format", "false", "Leaves out the spaces that MySQL prints after `:` and `,` in JSON."),
-		ingest.MetadataOption(new(bool)),
+		ingest.MetadataOption(),
 		option.Duration(&s.connectTimeout, "connect.timeout", "5s", "How long the server may take to answer, retries included."),
 		option.Int(&s.connectRetries, "connect.max-retries", "3", 0, math.MaxInt32, "How often the first connection is tried again. A lost one is tried until it is back."),
 		option.Duration(&s.heartbeat, "heartbeat.interval", "10s", "How often an idle server reports. Three missed reports make a new connection."),

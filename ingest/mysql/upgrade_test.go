@@ -15,6 +15,7 @@ import (
 
 // transcript is an output that lists what it is given.
 type transcript struct {
+	ingest.Output
 	lines []string
 	last  ingest.Checkpoint
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // Version is the version of the batch envelope and of the rows in it.
-const Version = 1
+const Version = 2
 
 // SchemaRef names a schema in the registry by the hash of its content.
 type SchemaRef string
@@ -25,11 +25,13 @@ type Batch struct {
 	Position string    `msgpack:"position,omitempty"`
 	Runs     []Run     `msgpack:"runs,omitempty"`
 	Controls []Control `msgpack:"controls,omitempty"`
+	// Dirty are the records that could not become rows. Schema-evolve takes them out.
+	Dirty []Dirty `msgpack:"dirty,omitempty"`
 	// Barrier answers a request to catch up: all that the source held at that request lies before it.
 	Barrier uint64 `msgpack:"barrier,omitempty"`
 	// Fault is why transform could not go on. It travels as data so that the pipeline stops in order.
 	Fault *Fault `msgpack:"fault,omitempty"`
-	// Checkpoint is where capture resumes. Only captured batches have it.
+	// Checkpoint is where capture resumes, and in DIRTY the count of skipped records. No other batch has one.
 	Checkpoint Blob `msgpack:"checkpoint,omitempty"`
 }
 
@@ -46,6 +48,10 @@ type Run struct {
 	Count  int       `msgpack:"count"`
 	// Changes is Count changes, as AppendChange writes them.
 	Changes Blob `msgpack:"changes"`
+	// Origins has an entry of AppendOrigin for each change, if they come from the topic or file named Source.
+	// Schema-evolve drops both.
+	Source  string `msgpack:"source,omitempty"`
+	Origins Blob   `msgpack:"origins,omitempty"`
 }
 
 // Control events that are no schema changes. No behaviour filters them.
@@ -116,7 +122,7 @@ func (b *Blob) DecodeMsgpack(decoder *msgpack.Decoder) error {
 func (b *Batch) Encode() ([]byte, error) {
 	size := 256 + len(b.Checkpoint)
 	for _, run := range b.Runs {
-		size += 256 + len(run.Changes)
+		size += 256 + len(run.Changes) + len(run.Origins)
 	}
 	return marshal(make([]byte, 0, size), Version, b)
 }

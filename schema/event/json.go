@@ -246,7 +246,7 @@ func (e *jsonEvent) created() (*schema.Table, error) {
 		table.Columns = append(table.Columns, column.column())
 	}
 	for _, option := range e.Options {
-		value, err := parseJSONValue(&schema.String, option.value)
+		value, err := ParseJSONValue(&schema.String, option.value)
 		if err != nil {
 			return nil, err
 		}

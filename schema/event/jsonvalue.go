@@ -127,7 +127,8 @@ func (m members) MarshalJSON() ([]byte, error) {
 	return append(out, '}'), nil
 }
 
-func parseJSONValue(t *schema.Type, raw json.RawMessage) (schema.Value, error) {
+// ParseJSONValue reads a value in its JSON form.
+func ParseJSONValue(t *schema.Type, raw json.RawMessage) (schema.Value, error) {
 	text := string(raw)
 	switch {
 	case text == "null":
@@ -168,7 +169,7 @@ func parseJSONItems(t *schema.Type, raw json.RawMessage) ([]schema.Value, error)
 	items := make([]schema.Value, len(parts))
 	for i, part := range parts {
 		var err error
-		if items[i], err = parseJSONValue(t.ItemType(i), part); err != nil {
+		if items[i], err = ParseJSONValue(t.ItemType(i), part); err != nil {
 			return nil, err
 		}
 	}
@@ -184,7 +185,7 @@ func parseJSONRow(table *schema.Table, object members) ([]schema.Value, error) {
 			return nil, fmt.Errorf("there is no column %s%s", schema.Quote(next.name), schema.Suggest(next.name, table.Names()))
 		}
 		var err error
-		if row[i], err = parseJSONValue(&table.Columns[i].Type, next.value); err != nil {
+		if row[i], err = ParseJSONValue(&table.Columns[i].Type, next.value); err != nil {
 			return nil, fmt.Errorf("column %s: %w", schema.Quote(next.name), err)
 		}
 	}

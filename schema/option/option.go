@@ -132,6 +132,17 @@ func Selector(into **schema.Selector, key, doc string) Option {
 	return parsed(into, key, "", doc, schema.ParseSelector)
 }
 
+// Regex declares a regular expression in Java's style, which must match a whole text.
+func Regex(into *func(string) bool, key, doc string) Option {
+	return parsed(into, key, "", doc, func(text string) (func(string) bool, error) {
+		matches, err := schema.CompileRegex(text)
+		if err != nil {
+			return nil, fmt.Errorf("%q is not a regular expression (%w)", text, err)
+		}
+		return matches, nil
+	})
+}
+
 var (
 	durationForm  = regexp.MustCompile(`^(\d+(?:\.\d+)?)\s*([a-z]*)$`)
 	durationUnits = map[string]time.Duration{

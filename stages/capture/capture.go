@@ -28,10 +28,15 @@ type checkpoint struct {
 
 // Stage is the capture stage.
 type Stage struct {
-	Source ingest.Source
-	// Landing and Progress answer the source's calls of the same names.
+	Source    ingest.Source
+	Tolerance ingest.Tolerance
+	// Landing, Needs, Zone and Progress answer the source's calls of the same names.
 	Landing  func(table *schema.Table, all []schema.ID) ingest.Landing
+	Needs    func(table schema.ID) ingest.Needs
+	Zone     *time.Location
 	Progress func(ingest.Progress)
+
+	receipts receipts
 }
 
 var errRequested = errors.New("a barrier or a resync was requested")
@@ -66,6 +71,8 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) (err error) {
 		return err
 	}
 
+	s.expectReceipt(writer.Last().Number, from.Cursor)
+
 	desk, err := openDesk(ctx, run)
 	if err != nil {
 		return err
@@ -75,7 +82,13 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) (err error) {
 	group, ctx := errgroup.WithContext(ctx)
 	batches := newPacker(ctx, s, run.Registry, from, skip, barrier, desk)
 	group.Go(func() error {
-		return batches.drain(func(next *pending) error { return publish(ctx, writer, run.Registry, next) })
+		return batches.drain(func(next *pending) error {
+			if err := publish(ctx, writer, run.Registry, next); err != nil {
+				return err
+			}
+			s.expectReceipt(writer.Last().Number, next.checkpoint.Cursor)
+			return nil
+		})
 	})
 	group.Go(func() error {
 		err := s.Source.Read(ctx, from, batches)
@@ -89,6 +102,7 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) (err error) {
 		return err
 	})
 	group.Go(func() error { return watch(ctx, run, barrier, desk) })
+	group.Go(func() error { return s.keepAcknowledging(ctx, run) })
 	return group.Wait()
 }
 

@@ -32,8 +32,9 @@ type pending struct {
 }
 
 func (p *pending) add(run event.Run) {
-	p.size += len(run.Changes)
-	if last := len(p.Runs) - 1; last >= 0 && p.Runs[last].Schema == run.Schema {
+	p.size += len(run.Changes) + len(run.Origins)
+	if last := len(p.Runs) - 1; last >= 0 && p.Runs[last].Schema == run.Schema && p.Runs[last].Source == run.Source {
+		p.Runs[last].Origins = append(p.Runs[last].Origins, run.Origins...)
 		p.Runs[last].Count += run.Count
 		p.Runs[last].Changes = append(p.Runs[last].Changes, run.Changes...)
 		return
@@ -42,13 +43,18 @@ func (p *pending) add(run event.Run) {
 	p.Runs = append(p.Runs, run)
 }
 
-func (p *pending) empty() bool { return len(p.Runs) == 0 && len(p.Controls) == 0 }
+func (p *pending) setAside(record event.Dirty) {
+	p.Dirty, p.size = append(p.Dirty, record), p.size+runOverhead+len(record.Cause)+len(record.Key)+len(record.Value)
+}
+
+func (p *pending) empty() bool { return len(p.Runs) == 0 && len(p.Controls) == 0 && len(p.Dirty) == 0 }
 
 // packer is the ingest.Output that cuts a source's events into batches.
 //
 //   - A batch ends at the last transaction boundary that fits. Only a transaction that is larger than a batch,
 //     or that holds both rows and control events, is cut in the middle.
 //   - The control events of a transaction have a batch to themselves.
+//   - A dirty record that may stop the pipeline begins a batch, so that all before it lands.
 //   - Batches leave in order: the source's side holds the mutex while it hands one over, and the channel has no buffer.
 type packer struct {
 	ctx     context.Context
@@ -110,6 +116,29 @@ func (p *packer) Rows(table *schema.Table, changes []byte, count int) (err error
 	return nil
 }
 
+// Records implements ingest.Output.
+func (p *packer) Records(runs []ingest.Run) error {
+	for _, run := range runs {
+		ref, err := p.schemas.Put(p.ctx, run.Table)
+		if err != nil {
+			return err
+		}
+		p.open.add(event.Run{Table: run.Table.ID, Schema: ref, Count: run.Count, Changes: run.Changes, Source: run.Source, Origins: run.Origins})
+		p.seen += run.Count
+	}
+	return nil
+}
+
+// Dirty implements ingest.Output. Stopping here, if no record is skipped, lets a mended input or option read it again.
+func (p *packer) Dirty(record event.Dirty) error {
+	if !p.stage.Tolerance.Ignore && !record.Forgiven {
+		return p.stage.Tolerance.Refusal(&record, 0)
+	}
+	p.open.setAside(record)
+	p.seen++
+	return nil
+}
+
 // Change implements ingest.Output.
 func (p *packer) Change(change schema.Change) error {
 	if p.seen < p.skip {
@@ -148,7 +177,8 @@ func (p *packer) Commit(at ingest.Checkpoint) error {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	controls := p.open.Controls
-	if p.ready != nil && !p.ready.empty() && (controls != nil || p.ready.size+p.open.size > batchSize) {
+	mayStop := len(p.open.Dirty) > 0 && !p.open.Dirty[0].Forgiven && !p.stage.Tolerance.Unlimited()
+	if p.ready != nil && !p.ready.empty() && (controls != nil || mayStop || p.ready.size+p.open.size > batchSize) {
 		if err := p.sendReady(); err != nil {
 			return err
 		}
@@ -159,10 +189,13 @@ func (p *packer) Commit(at ingest.Checkpoint) error {
 	for _, run := range p.open.Runs {
 		ready.add(run)
 	}
+	for _, record := range p.open.Dirty {
+		ready.setAside(record)
+	}
 	if at.Memory != nil {
 		ready.memory = at.Memory
 	}
-	if p.seen > 0 {
+	if p.seen > 0 || at.Memory != nil {
 		select {
 		case p.filled <- struct{}{}:
 		default:
@@ -203,6 +236,12 @@ func (p *packer) CaughtUp() error {
 func (p *packer) Landing(table *schema.Table, all []schema.ID) ingest.Landing {
 	return p.stage.Landing(table, all)
 }
+
+// Needs implements ingest.Output.
+func (p *packer) Needs(table schema.ID) ingest.Needs { return p.stage.Needs(table) }
+
+// Zone implements ingest.Output.
+func (p *packer) Zone() *time.Location { return p.stage.Zone }
 
 // Progress implements ingest.Output.
 func (p *packer) Progress(progress ingest.Progress) { p.stage.Progress(progress) }

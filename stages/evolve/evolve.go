@@ -1,11 +1,12 @@
 // Package evolve is the fourth stage: it restores the order of batches, merges the schemas of tables that are
-// routed together, and applies the schema change behaviour.
+// routed together, applies the schema change behaviour, and counts dirty records.
 package evolve
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
@@ -30,23 +31,20 @@ func Serve(ctx context.Context, run *stream.Run, policy *Policy) error {
 		if err != nil {
 			return err
 		}
-		s := &stage{schemas: run.Registry, writer: writer, targets: targets{policy: policy, byID: map[schema.ID]*target{}}}
+		s := &stage{
+			policy: policy, schemas: run.Registry, writer: writer, narrower: map[[2]*schema.Table]bool{},
+			targets: targets{policy: policy, byID: map[schema.ID]*target{}},
+		}
+		if s.ledger, err = run.Ledger(ctx); err != nil {
+			return err
+		}
 		if err := s.recall(ctx); err != nil {
 			return err
 		}
-		return run.Ordered(ctx, writer, func(message *stream.Message) error {
-			switch batch := message.Batch; {
-			case batch.Fault != nil:
-				return batch.Fault
-			case len(batch.Controls) > 0:
-				return s.evolveControls(ctx, batch)
-			default:
-				return s.addressRuns(ctx, batch)
-			}
-		})
+		return run.Ordered(ctx, writer, func(message *stream.Message) error { return s.evolve(ctx, message) })
 	})
 	if fault := (*event.Fault)(nil); errors.As(err, &fault) {
-		return fault // it is transform's, and says so
+		return fault // it is an earlier stage's, and names its place
 	}
 	return err
 }
@@ -55,6 +53,35 @@ type stage struct {
 	schemas *registry.Registry
 	writer  *stream.Writer
 	targets targets
+
+	policy *Policy
+	ledger *stream.Ledger
+	// announced is when the log last told of dirty records.
+	announced time.Time
+	// narrower caches mayMisfit.
+	narrower map[[2]*schema.Table]bool
+}
+
+func (s *stage) evolve(ctx context.Context, message *stream.Message) (err error) {
+	batch := message.Batch
+	var copied []schema.ID
+	for _, control := range batch.Controls {
+		if control.Kind == event.CopyBegin {
+			copied = append(copied, control.Table)
+		}
+	}
+	switch {
+	case batch.Fault != nil:
+		err = batch.Fault
+	case len(batch.Controls) > 0:
+		err = s.evolveControls(ctx, batch)
+	default:
+		err = s.addressRuns(ctx, batch)
+	}
+	if err != nil {
+		return err
+	}
+	return s.settle(ctx, message, copied)
 }
 
 // addressRuns makes a run for each sink table. Rows are not decoded: the sink fits them.
@@ -70,7 +97,13 @@ func (s *stage) addressRuns(ctx context.Context, batch *event.Batch) error {
 			if err != nil {
 				return err
 			}
-			addressed = append(addressed, event.Run{Table: sink, Schema: run.Schema, Target: ref, Count: run.Count, Changes: run.Changes})
+			changes, count, err := s.withoutMisfits(ctx, batch, &run, t.table)
+			if err != nil {
+				return err
+			}
+			if count > 0 {
+				addressed = append(addressed, event.Run{Table: sink, Schema: run.Schema, Target: ref, Count: count, Changes: changes})
+			}
 		}
 	}
 	batch.Runs = addressed

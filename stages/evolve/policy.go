@@ -2,9 +2,11 @@ package evolve
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/option"
 )
@@ -25,6 +27,9 @@ const (
 type Policy struct {
 	Behaviour          Behaviour
 	included, excluded []string
+	// Tolerance is for dirty records, which are logged whole if logsDirty.
+	Tolerance ingest.Tolerance
+	logsDirty bool
 }
 
 // PipelineOptions declares the policy's keys in the pipeline block.
@@ -32,6 +37,13 @@ func (p *Policy) PipelineOptions() []option.Option {
 	return []option.Option{
 		option.Choice(&p.Behaviour, "schema.change.behavior", Lenient, []Behaviour{Lenient, Ignore, Evolve, TryEvolve, Exception},
 			"`LENIENT`, `IGNORE`, `EVOLVE`, `TRY_EVOLVE` or `EXCEPTION`: see [schema evolution](schema-evolution.md)."),
+		option.Func("dirty-data.collector.type", "", "`logger` writes each skipped record to the log, whole.", func(text string) error {
+			if p.logsDirty = strings.EqualFold(strings.TrimSpace(text), "logger"); !p.logsDirty {
+				return fmt.Errorf("there is no %q collector; use logger", text)
+			}
+			return nil
+		}),
+		option.Text(new(string), "dirty-data.collector.name", "", "A note for readers."),
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 	"github.com/jetcdc/jetcdc/schema/registry"
 )
 
-// Name is one of the four streams between the stages.
+// Name is one of a run's streams.
 type Name string
 
 // The streams, in the order in which a batch passes them.
@@ -20,6 +20,8 @@ const (
 	Routed      Name = "ROUTED"
 	Transformed Name = "TRANSFORMED"
 	Evolved     Name = "EVOLVED"
+	// Dirty lies aside, and holds the records that were skipped.
+	Dirty Name = "DIRTY"
 )
 
 // MinBudget is the smallest buffer in which an ordinary message is refused only when the stream is crowded.
@@ -53,8 +55,11 @@ type log struct {
 // openRun creates what is missing, unless budget is 0.
 func (s *Store) openRun(ctx context.Context, record runRecord, budget int64) (*Run, error) {
 	run := &Run{ID: record.ID, Superseded: record.Superseded, store: s, budget: budget, logs: map[Name]*log{}}
-	for _, name := range []Name{Captured, Routed, Transformed, Evolved} {
+	for _, name := range []Name{Captured, Routed, Transformed, Evolved, Dirty} {
 		opened, err := run.openLog(ctx, name)
+		if name == Dirty && errors.Is(err, jetstream.ErrStreamNotFound) {
+			continue // a run from before that stream existed gets it at its next start
+		}
 		if err != nil {
 			return nil, fmt.Errorf("cannot open stream %s: %w", name, err)
 		}
@@ -78,9 +83,10 @@ func (r *Run) openLog(ctx context.Context, name Name) (*log, error) {
 	if l.stream, err = js.Stream(ctx, config.Name); err == nil {
 		config = l.stream.CachedInfo().Config
 	}
-	// TRANSFORMED has no limit: the one batch that its reader lacks must always fit. ROUTED bounds it.
+	// TRANSFORMED has no limit: the one batch that its reader lacks must always fit. ROUTED bounds it, as
+	// the Ledger does DIRTY.
 	limit := r.budget
-	if name == Transformed {
+	if name == Transformed || name == Dirty {
 		limit = -1
 	}
 	// A limit below what the stream holds would make the server drop messages, so it waits for a later start.

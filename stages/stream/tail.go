@@ -17,6 +17,9 @@ type TailPosition struct {
 
 // Bounds returns the position of the oldest batch that a stream still holds, and that of the next to come.
 func (r *Run) Bounds(ctx context.Context, name Name) (start, end TailPosition, err error) {
+	if r.logs[name] == nil {
+		return start, end, ErrNeverRan
+	}
 	state, err := r.logs[name].state(ctx)
 	start, end = TailPosition{Sequence: max(state.FirstSeq, 1)}, TailPosition{Sequence: state.LastSeq + 1}
 	if start.Sequence == 1 {

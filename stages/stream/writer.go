@@ -26,6 +26,8 @@ type Writer struct {
 	remembered []byte
 	// objectsHeld says that the stream's own byte limit does not count all that the log holds.
 	objectsHeld bool
+	// unbounded says that no reader frees room, so the Writer waits for none.
+	unbounded bool
 }
 
 // Writer resumes writing to a stream after its last message.
@@ -82,7 +84,7 @@ func (w *Writer) publish(ctx context.Context, message *Message, needs uint64) (e
 	if next.body, err = message.Batch.Encode(); err != nil {
 		return err
 	}
-	if w.objectsHeld || !w.log.fits(next.body) {
+	if !w.unbounded && (w.objectsHeld || !w.log.fits(next.body)) {
 		if err := w.waitForRoom(ctx, next.body); err != nil {
 			return err
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
 	"github.com/jetcdc/jetcdc/stages/transform/expr"
 )
 
@@ -30,6 +31,8 @@ type plan struct {
 	early, late []*formula
 	// key are the places of the key in out.
 	key []int
+	// keyInputs are the slots that the key is made of.
+	keyInputs []int
 	// unfindable says that the key is made by the clock or by chance.
 	unfindable bool
 	// named are the source columns that the rule mentions.
@@ -37,9 +40,9 @@ type plan struct {
 
 	env  expr.Env
 	rows [3][]schema.Value
-	// results holds count encoded changes while a run is transformed.
-	results []byte
-	count   int
+	// result and origins belong to the run that is being transformed.
+	result  result
+	origins *event.Origins
 }
 
 type output struct {
@@ -146,7 +149,8 @@ func (c *compiler) formulaOf(e *expr.Expression, name string, columns []expr.Col
 			continue
 		}
 		if f.inputs = append(f.inputs, slot); slot >= sourceSlot {
-			c.named = append(c.named, c.source[slot-sourceSlot].Name)
+			column := &c.in.Columns[slot-sourceSlot]
+			c.named, f.unrepeatable = append(c.named, column.Name), f.unrepeatable || column.Volatile
 		}
 	}
 	return f, nil
@@ -172,12 +176,25 @@ func (c *compiler) put(column schema.Column, from output) {
 	c.out.Columns, c.outputs = append(c.out.Columns, column), append(c.outputs, from)
 }
 
+// isListedMetadata reports whether a column is about the source's record, and the projection puts it out by name.
+func (c *compiler) isListedMetadata(column schema.Column) bool {
+	return column.Volatile && slices.ContainsFunc(c.rule.projection, func(item expr.Item) bool {
+		if item.Star {
+			return false
+		}
+		name, bare := item.Expression.Column()
+		return bare && name == column.Name
+	})
+}
+
 func (c *compiler) project() error {
 	scope := slices.Concat(c.metadata, c.source)
 	for place, item := range c.rule.projection {
 		if item.Star {
 			for i, column := range c.in.Columns {
-				c.put(column, output{slot: sourceSlot + i, source: column.Name})
+				if !c.isListedMetadata(column) {
+					c.put(column, output{slot: sourceSlot + i, source: column.Name})
+				}
 			}
 			continue
 		}
@@ -277,7 +294,12 @@ func (c *compiler) chooseKey() error {
 	}
 	c.out.PrimaryKey = nil
 	for _, i := range c.key {
-		c.unfindable = c.unfindable || slices.ContainsFunc(c.formulas, func(f *formula) bool { return f.slot == c.outputs[i].slot && f.unrepeatable })
+		if slot := c.outputs[i].slot; slot >= sourceSlot+len(c.source) {
+			f := c.formulas[slot-sourceSlot-len(c.source)]
+			c.keyInputs, c.unfindable = append(c.keyInputs, f.inputs...), c.unfindable || f.unrepeatable
+		} else {
+			c.keyInputs, c.unfindable = append(c.keyInputs, slot), c.unfindable || slot >= sourceSlot && c.in.Columns[slot-sourceSlot].Volatile
+		}
 		c.out.Columns[i].Type.NotNull = true
 		c.out.PrimaryKey = append(c.out.PrimaryKey, c.out.Columns[i].Name)
 	}
@@ -286,16 +308,21 @@ func (c *compiler) chooseKey() error {
 
 var partitionTransform = regexp.MustCompile(`^((?:year|month|day|hour|bucket\[\d+\]|truncate\[\d+\])\()(.+)(\))$`)
 
+// splitPartitionKey returns the key, what precedes its column, the column, and what follows.
+func splitPartitionKey(key string) []string {
+	if parts := partitionTransform.FindStringSubmatch(key); parts != nil {
+		return parts
+	}
+	return []string{key, "", key, ""}
+}
+
 func (c *compiler) choosePartitions() error {
 	if c.rule.partitionKeys == nil {
 		return nil
 	}
 	c.out.PartitionKeys = nil
 	for _, key := range c.rule.partitionKeys {
-		parts := partitionTransform.FindStringSubmatch(key)
-		if parts == nil {
-			parts = []string{key, "", key, ""}
-		}
+		parts := splitPartitionKey(key)
 		i, err := c.outputNamed(parts[2])
 		if err != nil {
 			return err

@@ -25,25 +25,50 @@ type image struct {
 	old, partial bool
 }
 
-// run transforms encoded changes, and appends the results to out.
-func (p *plan) run(changes, out []byte) (_ []byte, count int, err error) {
-	p.results, p.count = out, 0
-	err = event.EachChange(changes, p.in, func(change *event.Change) error {
+// result is what a run becomes.
+type result struct {
+	changes, origins []byte
+	count            int
+	dirty            []event.Dirty
+}
+
+// run transforms a run of the batch at position. The result's changes are appended to room.
+func (p *plan) run(run *event.Run, position string, room []byte) (result, error) {
+	p.result, p.origins = result{changes: room}, event.NewOrigins(run, position)
+	defer func() { p.result, p.origins = result{}, nil }()
+	err := event.EachChange(run.Changes, p.in, func(change *event.Change) error {
+		p.origins.Next()
 		p.env.NextEvent()
 		p.env.Row[opTSSlot] = schema.IntValue(change.Time)
-		if err := p.transform(change); err != nil {
-			return fmt.Errorf("%s of %s: %w", change.Name(), p.describe(change), err)
+		if err := p.transform(change); err != nil && !p.succeedsByKey(change) {
+			cause := fmt.Sprintf("%s fails on table %s: %s of %s: %v; mend the rule (TRY_CAST and CASE can avoid such errors), and run jetcdc reset",
+				p.rule.block, p.in.ID, change.Name(), p.describe(change), err)
+			p.result.dirty = append(p.result.dirty, p.origins.Dirty(p.in, change, cause))
 		}
 		return nil
 	})
-	out, p.results = p.results, nil
-	return out, p.count, err
+	return p.result, err
+}
+
+// succeedsByKey tries a change again with only the key of its old row. So the change that mends or deletes a
+// row which was skipped is not skipped too.
+func (p *plan) succeedsByKey(change *event.Change) bool {
+	if change.Before == nil || p.key == nil || p.out.KeepsHistory {
+		return false
+	}
+	byKey := event.Change{Time: change.Time, Before: make([]schema.Value, len(change.Before)), After: change.After, Partial: true}
+	for _, slot := range p.keyInputs {
+		if slot >= sourceSlot {
+			byKey.Before[slot-sourceSlot] = change.Before[slot-sourceSlot]
+		}
+	}
+	return p.transform(&byKey) == nil
 }
 
 func (p *plan) emit(change *event.Change) {
 	if change.Before != nil || change.After != nil {
-		p.results = event.AppendChange(p.results, p.out, change)
-		p.count++
+		p.result.changes, p.result.origins = event.AppendChange(p.result.changes, p.out, change), p.origins.Append(p.result.origins)
+		p.result.count++
 	}
 }
 
@@ -69,7 +94,7 @@ func (p *plan) transform(change *event.Change) (err error) {
 	before := image{source: change.Before, eventType: deleted, old: true, partial: change.Partial}
 	switch {
 	case change.Before != nil && p.unfindable && !p.out.SoftDelete:
-		return errors.New("the key is made by the clock or by UUID(), so it cannot find the row")
+		return errors.New("the key is made by the clock, by UUID() or of the record's metadata, so it cannot find the row")
 	case change.Before == nil:
 		result.After, err = p.project(image{source: change.After, eventType: inserted}, 1)
 	case change.After == nil:
@@ -88,7 +113,9 @@ func (p *plan) transform(change *event.Change) (err error) {
 	case result.After == nil:
 		result.Before, result.After = nil, result.Before
 	case p.out.IsLog():
-		p.emit(&event.Change{Time: change.Time, After: result.Before})
+		if !change.Partial || slices.ContainsFunc(p.in.Columns, func(c schema.Column) bool { return !c.Volatile && !change.Before[p.in.Index(c.Name)].IsNull() }) {
+			p.emit(&event.Change{Time: change.Time, After: result.Before})
+		}
 		result.Before, result.Partial = nil, false
 	}
 	p.emit(&result)
@@ -135,6 +162,15 @@ func (p *plan) project(in image, buffer int) ([]schema.Value, error) {
 	row := p.rows[buffer]
 	for i := range p.outputs {
 		row[i] = slots[p.outputs[i].slot]
+	}
+	for _, i := range p.key {
+		switch {
+		case !row[i].IsNull():
+		case in.old && !in.partial:
+			return nil, nil // such a row has never landed
+		default:
+			return nil, fmt.Errorf("the key column %s is NULL", schema.Quote(p.out.Columns[i].Name))
+		}
 	}
 	return row, nil
 }

@@ -49,7 +49,7 @@ func (r *Rule) Options() []option.Option {
 			r.primaryKey = append([]string{}, splitNames(text)...)
 			return nil
 		}),
-		option.Func("partition-keys", "", "The columns to partition by. The `iceberg` sink refuses them.", func(text string) error {
+		option.Func("partition-keys", "", "The columns to partition by, or for Iceberg [transforms of them](iceberg.md#partitions).", func(text string) error {
 			r.partitionKeys = splitNames(text)
 			return nil
 		}),

@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 	"github.com/jetcdc/jetcdc/schema/option"
@@ -58,8 +57,14 @@ func (rs *Rules) Load(file *pipeline.File) error {
 		}
 		rs.rules = append(rs.rules, rule)
 	}
-	return file.Source.Pick([]option.Option{ingest.MetadataOption(&rs.opTS)})
+	return file.Source.Pick([]option.Option{option.Func("metadata.list", "", "", func(text string) error {
+		rs.opTS = slices.Contains(option.Split(text), metadataNames[opTSSlot])
+		return nil
+	})})
 }
+
+// Zone is local-time-zone.
+func (rs *Rules) Zone() *time.Location { return rs.zone }
 
 // Fingerprint is text that changes when the rules' meaning may have.
 func (rs *Rules) Fingerprint() string {
@@ -70,13 +75,20 @@ func (rs *Rules) Fingerprint() string {
 	return text.String()
 }
 
+func (rs *Rules) ruleFor(id schema.ID) *Rule {
+	if i := slices.IndexFunc(rs.rules, func(rule *Rule) bool { return rule.tables.Match(id) }); i >= 0 {
+		return rs.rules[i]
+	}
+	return nil
+}
+
 // plan returns nil for a table that no rule matches.
 func (rs *Rules) plan(table *schema.Table) (*plan, error) {
-	i := slices.IndexFunc(rs.rules, func(rule *Rule) bool { return rule.tables.Match(table.ID) })
-	if i < 0 {
+	rule := rs.ruleFor(table.ID)
+	if rule == nil {
 		return nil, nil
 	}
-	return rs.compile(rs.rules[i], table)
+	return rs.compile(rule, table)
 }
 
 // Output returns the schema that the rules give a table, and the table's columns that find a row in that schema or
@@ -112,8 +124,8 @@ func newWorker(rules *Rules, schemas *registry.Registry) *worker {
 	return &worker{rules: rules, schemas: schemas, plans: map[*schema.Table]*plan{}}
 }
 
-// transform replaces a batch's events. A fault of a rule or a row goes on in their place, so that whichever copy
-// meets it, the pipeline stops just before this batch.
+// transform replaces a batch's events. A fault of a rule goes on in their place, so that whichever copy
+// meets it, the pipeline stops just before this batch. A row that a rule fails on goes on as a dirty record.
 func (w *worker) transform(ctx context.Context, batch *event.Batch) error {
 	err := errors.Join(w.transformRuns(ctx, batch), w.transformControls(ctx, batch))
 	if errors.As(err, &batch.Fault) {
@@ -151,11 +163,12 @@ func (w *worker) transformRuns(ctx context.Context, batch *event.Batch) error {
 			continue
 		}
 		start := len(w.room)
-		if w.room, run.Count, err = p.run(run.Changes, w.room); err != nil {
-			return &event.Fault{Message: fmt.Sprintf("%s fails on table %s at or before %s: %v; mend the rule (TRY_CAST and CASE can avoid such errors), and run jetcdc reset",
-				p.rule.block, table.ID, batch.Position, err)}
+		result, err := p.run(run, batch.Position, w.room)
+		if err != nil {
+			return &event.Fault{Message: fmt.Sprintf("at or before %s: %v; run jetcdc reset", batch.Position, err)}
 		}
-		run.Changes = w.room[start:]
+		w.room, batch.Dirty = result.changes, append(batch.Dirty, result.dirty...)
+		run.Changes, run.Count, run.Origins = w.room[start:], result.count, result.origins
 		if run.Schema, err = w.schemas.Put(ctx, p.out); err != nil {
 			return err
 		}

@@ -1,0 +1,58 @@
+package kafka
+
+import (
+	"fmt"
+	"strconv"
+
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+const cursorVersion = 1
+
+// cursor is where each partition goes on. It keeps the topics that are no longer read, in case they are again.
+type cursor struct {
+	Cluster string         `msgpack:"cluster"`
+	Topics  []*topicCursor `msgpack:"topics"`
+}
+
+type topicCursor struct {
+	Name string `msgpack:"name"`
+	// ID tells a topic from a later one of its name. Brokers before Kafka 2.8 give zeros.
+	ID [16]byte `msgpack:"id"`
+	// Offsets are the next to read, by partition. Epochs are the leader epochs of the records before them, or -1.
+	Offsets []int64 `msgpack:"offsets"`
+	Epochs  []int32 `msgpack:"epochs"`
+}
+
+func decodeCursor(encoded []byte) (at cursor, err error) {
+	if encoded == nil {
+		return at, nil
+	}
+	if err := event.Unmarshal(encoded, cursorVersion, &at); err != nil {
+		return at, fmt.Errorf("cannot read the checkpoint: %w", err)
+	}
+	return at, nil
+}
+
+// String is as in "orders@42,7 users@3", cut short for many partitions.
+func (c *cursor) String() string {
+	const longest = 200
+	var text []byte
+	for i, topic := range c.Topics {
+		if i > 0 {
+			text = append(text, ' ')
+		}
+		text = append(text, topic.Name...)
+		separator := byte('@')
+		for _, offset := range topic.Offsets {
+			if len(text) > longest {
+				return string(text) + "…"
+			}
+			text, separator = strconv.AppendInt(append(text, separator), offset, 10), ','
+		}
+	}
+	if text == nil {
+		return "no topic"
+	}
+	return string(text)
+}

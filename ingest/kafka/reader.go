@@ -1,0 +1,215 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/ingest/format"
+)
+
+// stall is how long no record may come before the reader asks why.
+const stall = 2 * time.Second
+
+// reader is one Read.
+type reader struct {
+	*Source
+	merge  *merge
+	client *kgo.Client
+	admin  *kadm.Client
+	// byTopic holds the partitions that are read, by number.
+	byTopic map[string][]*partition
+}
+
+func (s *Source) read(ctx context.Context, from ingest.Checkpoint, out ingest.Output) error {
+	at, err := decodeCursor(from.Cursor)
+	if err != nil {
+		return err
+	}
+	client, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	r := &reader{Source: s, client: client, admin: kadm.NewClient(client), byTopic: map[string][]*partition{}, merge: &merge{client: client, metadata: s.metadata, at: at}}
+	s.admin.Store(r.admin)
+	defer s.admin.Store(nil)
+	if err := s.startup.checkGroup(ctx, r.admin); err != nil {
+		return err
+	}
+	if err := r.discover(ctx, from.Cursor == nil); err != nil {
+		return err
+	}
+	for _, p := range r.merge.partitions {
+		p.goal = p.end
+	}
+	rows, err := format.NewReader(&s.formats, from.Memory, r.merge, out)
+	if err == nil && from.Cursor == nil {
+		err = rows.Commit() // else a crash would move latest-offset past the records that came meanwhile
+	}
+	if err != nil {
+		return err
+	}
+	return r.follow(ctx, rows, out)
+}
+
+func (r *reader) follow(ctx context.Context, rows *format.Reader, out ingest.Output) error {
+	caughtUp, discovered, heard := false, time.Now(), time.Now()
+	for {
+		if !caughtUp && r.merge.reachedGoal() {
+			caughtUp = true
+			if err := out.CaughtUp(); err != nil {
+				return err
+			}
+		}
+		wait := stall
+		if r.discovery > 0 {
+			wait = min(wait, r.discovery)
+		}
+		progressed, err := r.poll(ctx, wait)
+		if progressed {
+			heard = time.Now()
+		}
+		if err == nil && time.Since(heard) >= stall {
+			err, heard = r.investigate(ctx, rows), time.Now()
+		}
+		if err == nil && r.discovery > 0 && time.Since(discovered) >= r.discovery {
+			err, discovered = r.discover(ctx, false), time.Now()
+		}
+		if err != nil {
+			return err
+		}
+		if err := rows.Drain(ctx); err != nil {
+			return err
+		}
+	}
+}
+
+// poll queues what the client has fetched. It reports whether that has let the merge go on.
+func (r *reader) poll(ctx context.Context, wait time.Duration) (progressed bool, err error) {
+	limited, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	for _, fetch := range r.client.PollFetches(limited) {
+		for _, topic := range fetch.Topics {
+			for _, fetched := range topic.Partitions {
+				if topic.Topic == "" && limited.Err() != nil {
+					continue
+				}
+				partitions := r.byTopic[topic.Topic]
+				if fetched.Partition < 0 || int(fetched.Partition) >= len(partitions) {
+					if err := failed("read topic "+topic.Topic, fetched.Err); err != nil {
+						return false, err
+					}
+					continue
+				}
+				p := partitions[fetched.Partition]
+				progressed = progressed || len(p.queue) == 0 && len(fetched.Records) > 0 && (p.starves() || r.merge.starving == 0)
+				if err := p.receive(fetched); err != nil {
+					return false, err
+				}
+			}
+		}
+	}
+	r.merge.sort()
+	return progressed, ctx.Err()
+}
+
+func (p *partition) receive(fetched kgo.FetchPartition) error {
+	var truncated *kgo.ErrDataLoss
+	switch {
+	case errors.Is(fetched.Err, kerr.OffsetOutOfRange):
+		// The next Read compares the offset with the partition's bounds, and says which of them it has left.
+		return fmt.Errorf("%w: the broker does not have offset %d of topic %s, partition %d", ingest.ErrInterrupted, p.fetched, p.topic.Name, p.number)
+	case errors.As(fetched.Err, &truncated):
+		return fmt.Errorf("topic %s, partition %d has lost its records from offset %d on in a change of leader, and they were read up to %d; %s",
+			p.topic.Name, p.number, truncated.ResetTo, truncated.ConsumedTo, startAnew)
+	case fetched.Err != nil:
+		return failed(fmt.Sprintf("read topic %s, partition %d", p.topic.Name, p.number), fetched.Err)
+	case len(fetched.Records) == 0:
+		return nil
+	case fetched.Records[0].Offset > p.fetched && fetched.LogStartOffset > p.fetched:
+		return p.gone(p.fetched, fetched.LogStartOffset)
+	}
+	for _, record := range fetched.Records {
+		p.queued += sizeOf(record)
+	}
+	p.queue = append(p.queue, fetched.Records...)
+	p.fetched, p.end = p.queue[len(p.queue)-1].Offset+1, max(p.end, fetched.LastStableOffset)
+	return nil
+}
+
+const startAnew = "run jetcdc reset, and choose where to begin with scan.startup.mode"
+
+func (p *partition) gone(offset, start int64) error {
+	return fmt.Errorf("the broker no longer has offset %d of topic %s, partition %d, which now starts at %d; the records between are lost, so %s",
+		offset, p.topic.Name, p.number, start, startAnew)
+}
+
+// investigate finds out why nothing comes. The client retries a broker that is down in silence, and does not tell
+// when a partition's last offsets hold only aborted or compacted records.
+func (r *reader) investigate(ctx context.Context, rows *format.Reader) error {
+	limited, cancel := context.WithTimeout(ctx, 5*stall)
+	defer cancel()
+	if r.merge.starving == 0 {
+		return failed("reach a broker", r.client.Ping(limited))
+	}
+	moved := false
+	for _, p := range r.merge.partitions {
+		if !p.starves() {
+			continue
+		}
+		next, err := r.probe(limited, p)
+		if err != nil {
+			return failed(fmt.Sprintf("read topic %s, partition %d", p.topic.Name, p.number), err)
+		}
+		if next > p.fetched {
+			p.fetched, p.topic.Offsets[p.number], moved = next, next, true
+		}
+	}
+	if r.merge.sort(); moved {
+		return rows.Commit()
+	}
+	return nil
+}
+
+// probe fetches from a partition by itself, and returns the offset up to which it holds no record to read.
+func (r *reader) probe(ctx context.Context, p *partition) (int64, error) {
+	topics, err := r.admin.ListTopics(ctx, p.topic.Name)
+	if err == nil {
+		err = topics.Error()
+	}
+	if err != nil {
+		return 0, err
+	}
+	leader := topics[p.topic.Name].Partitions[p.number]
+	if leader.Err != nil {
+		return 0, leader.Err
+	}
+	partition := kmsg.NewFetchRequestTopicPartition()
+	partition.Partition, partition.FetchOffset, partition.PartitionMaxBytes = p.number, p.fetched, partitionFetchSize
+	request := kmsg.NewPtrFetchRequest()
+	request.IsolationLevel = 1
+	request.Topics = []kmsg.FetchRequestTopic{{Topic: p.topic.Name, TopicID: p.topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{partition}}}
+	response, err := request.RequestWith(ctx, r.client.Broker(int(leader.Leader)))
+	if err != nil {
+		return 0, err
+	}
+	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+		return p.fetched, kerr.ErrorForCode(response.ErrorCode)
+	}
+	raw := &response.Topics[0].Partitions[0]
+	fetched, next := kgo.ProcessFetchPartition(kgo.ProcessFetchPartitionOpts{
+		KeepControlRecords: true, Offset: p.fetched, IsolationLevel: kgo.ReadCommitted(), Topic: p.topic.Name, Partition: p.number,
+	}, raw, kgo.DefaultDecompressor(), nil)
+	if fetched.Err != nil || len(fetched.Records) > 0 {
+		return p.fetched, fetched.Err
+	}
+	return next, nil
+}

@@ -1,0 +1,113 @@
+package evolve
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+// settle takes the dirty records out of a batch, counts them and keeps them, or fails at the first that is not tolerated.
+// copied are the source tables whose copy begins in the batch, which makes up for what they have lost.
+func (s *stage) settle(ctx context.Context, message *stream.Message, copied []schema.ID) error {
+	records, tally := message.Batch.Dirty, &s.ledger.Tally
+	if message.Batch.Dirty = nil; message.Number <= tally.Batch {
+		return nil
+	}
+	losing := len(tally.Losses)
+	if copied != nil {
+		tally.Losses = slices.DeleteFunc(tally.Losses, func(loss stream.Loss) bool { return slices.Contains(copied, loss.Table) })
+	}
+	if len(records) == 0 && len(tally.Losses) == losing {
+		return nil
+	}
+	for i := range records {
+		if err := s.policy.Tolerance.Refusal(&records[i], tally.Skipped-tally.Forgiven); err != nil {
+			return &event.Fault{Message: err.Error()}
+		}
+		s.count(&records[i])
+	}
+	tally.Batch = message.Number
+	if err := s.ledger.Enter(ctx, records, message.Batch.Position); err != nil {
+		return err
+	}
+	s.announce(records)
+	return nil
+}
+
+func (s *stage) count(record *event.Dirty) {
+	// The ids of dirty records can be anything, so the tables that are told apart are limited.
+	const mostTables = 10000
+	tally := &s.ledger.Tally
+	if tally.Skipped++; record.Forgiven {
+		tally.Forgiven++
+	}
+	switch i := slices.IndexFunc(tally.Losses, func(loss stream.Loss) bool { return loss.Table == record.Table }); {
+	case i >= 0:
+		tally.Losses[i].Records++
+	case record.Table.Name == "" || len(tally.Losses) >= mostTables:
+		tally.Unplaced++
+	default:
+		tally.Losses = append(tally.Losses, stream.Loss{Table: record.Table, Records: 1})
+	}
+}
+
+// announce logs whole records only for a collector, since they may hold what no log should.
+func (s *stage) announce(records []event.Dirty) {
+	const quiet = 10 * time.Second
+	switch {
+	case s.policy.logsDirty:
+		for _, record := range records {
+			slog.Warn("skipped a dirty record", "origin", record.Origin, "cause", record.Cause, "record", string(record.Value))
+		}
+	case len(records) > 0 && time.Since(s.announced) > quiet:
+		s.announced = time.Now()
+		slog.Warn("skipping dirty records; jetcdc tap FILE dirty shows them", "so-far", s.ledger.Skipped, "origin", records[0].Origin, "cause", records[0].Cause)
+	}
+}
+
+// mayMisfit reports whether a change of type that was withheld lets rows of a layout hold values that a table cannot.
+func (s *stage) mayMisfit(layout, table *schema.Table) bool {
+	pair := [2]*schema.Table{layout, table}
+	may, known := s.narrower[pair]
+	if !known {
+		may = slices.ContainsFunc(layout.Columns, func(column schema.Column) bool {
+			i := table.Index(column.Name)
+			return i >= 0 && !table.Columns[i].Type.Covers(column.Type)
+		})
+		s.narrower[pair] = may
+	}
+	return may
+}
+
+// withoutMisfits returns the changes of a run that its sink table can hold, and adds the others to the batch as dirty.
+func (s *stage) withoutMisfits(ctx context.Context, batch *event.Batch, run *event.Run, table *schema.Table) (changes []byte, count int, err error) {
+	if !s.policy.Tolerance.Ignore || s.policy.Tolerant() {
+		return run.Changes, run.Count, nil
+	}
+	layout, err := s.schemas.Get(ctx, run.Schema)
+	if err != nil || !s.mayMisfit(layout, table) {
+		return run.Changes, run.Count, err
+	}
+	fitter, origins := schema.NewFitter(layout, table), event.NewOrigins(run, batch.Position)
+	err = event.EachChange(run.Changes, layout, func(change *event.Change) error {
+		origins.Next()
+		for _, image := range [][]schema.Value{change.After, change.Remains} {
+			if image == nil {
+				continue
+			}
+			if _, misfit := fitter.Fit(image, nil); misfit != nil {
+				batch.Dirty = append(batch.Dirty, origins.Dirty(layout, change, fmt.Sprintf("in sink table %s, %v", table.ID, misfit)))
+				return nil //nolint:nilerr // the row is set aside
+			}
+		}
+		changes, count = event.AppendChange(changes, layout, change), count+1
+		return nil
+	})
+	return changes, count, err
+}
