@@ -157,7 +157,7 @@ func (tr *trial) pipeline(s settings) {
 		return name + ":\n  " + strings.Join(given, "\n  ") + "\n"
 	}
 	sink := []string{"type: iceberg", "catalog.properties.warehouse: warehouse", "sink.commit.interval: 100ms"}
-	if slices.Contains(s.sink, "type: values") {
+	if slices.ContainsFunc(s.sink, func(line string) bool { return strings.HasPrefix(line, "type:") && line != sink[0] }) {
 		sink = nil
 	}
 	tr.writeFile("pipeline.yaml", block("source", s.source, "type: mysql", "hostname: 127.0.0.1", fmt.Sprint("port: ", tr.server.Port),

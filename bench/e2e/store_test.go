@@ -43,6 +43,7 @@ func TestObjectStore(t *testing.T) {
 		"upkeep":                    lakehouse.testUpkeep,
 		"dlf on oss":                lakehouse.testDLF,
 		"alibaba pipelines":         lakehouse.testAlibabaPipelines,
+		"alibaba kafka pipelines":   lakehouse.testAlibabaKafkaPipelines,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
