@@ -37,8 +37,8 @@ func commonOptions(setType func(string) error) []option.Option {
 	}
 }
 
-// configure makes the connector that a block names, and sets its options. extra are keys that a stage reads.
-func configure[C interface{ Options() []option.Option }](block *pipeline.Block, kinds map[string]func() C, extra []option.Option) (connector C, err error) {
+// choose makes the connector that a block names.
+func choose[C any](block *pipeline.Block, kinds map[string]func() C) (connector C, err error) {
 	err = block.Pick(commonOptions(func(kind string) error {
 		create := kinds[strings.ToLower(strings.TrimSpace(kind))]
 		if create == nil {
@@ -47,6 +47,12 @@ func configure[C interface{ Options() []option.Option }](block *pipeline.Block, 
 		connector = create()
 		return nil
 	}))
+	return connector, err
+}
+
+// configure is choose, and sets the connector's options. extra are keys that a stage reads.
+func configure[C interface{ Options() []option.Option }](block *pipeline.Block, kinds map[string]func() C, extra []option.Option) (C, error) {
+	connector, err := choose(block, kinds)
 	if err != nil {
 		return connector, err
 	}

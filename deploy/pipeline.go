@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/option"
@@ -94,6 +95,19 @@ func (p *Pipeline) loadRules() error {
 
 func (p *Pipeline) fingerprint() string {
 	return fmt.Sprintf("%x", sha256.Sum256([]byte(p.router.Fingerprint()+p.rules.Fingerprint())))
+}
+
+// needs answers the question of a source that infers its tables. A wrong sink type or route is its own stage's to report.
+func (p *Pipeline) needs() func(schema.ID) ingest.Needs {
+	sink, _ := choose(p.file.Sink, sinks)
+	_, unordered := sink.(egress.Unordered)
+	return func(id schema.ID) ingest.Needs {
+		needs := p.rules.Needs(id)
+		if targets, _ := p.router.Sinks(id); unordered && len(targets) == 1 {
+			needs.Group = targets[0].String()
+		}
+		return needs
+	}
 }
 
 // landings answers a source's question of how its tables land. A rule that is wrong for a table gives any answer:

@@ -70,7 +70,7 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 			return nil, err
 		}
 		here.capture = &capture.Stage{
-			Source: source, Tolerance: p.policy.Tolerance, Landing: p.landings(), Needs: p.rules.Needs, Zone: p.rules.Zone(), Progress: options.Progress,
+			Source: source, Tolerance: p.policy.Tolerance, Landing: p.landings(), Needs: p.needs(), Zone: p.rules.Zone(), Progress: options.Progress,
 		}
 		here.services[Capture] = here.capture.Serve
 		here.identity.Source, here.untilCaughtUp = source.Identity(), here.untilCaughtUp || source.Ends()

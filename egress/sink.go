@@ -36,6 +36,9 @@ type Sink interface {
 	Open(ctx context.Context, session Session) (Writer, error)
 }
 
+// Unordered is a Sink whose readers cannot tell in which order the rows of different tables came.
+type Unordered interface{ KeepsTablesApart() }
+
 // Session is what a sink knows of the pipeline.
 type Session struct {
 	Pipeline string

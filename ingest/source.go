@@ -96,9 +96,11 @@ type Run struct {
 	Source           string
 }
 
-// Needs is what a transform rule asks of a table. It is zero for a table without one.
+// Needs is what the rules and the sink ask of a table.
 type Needs struct {
-	// SetsKey says that the rule replaces the source's key. Key are the columns that are then part of it as they are,
+	// Group, if not empty, says that the table's rows may pass those of any other group, since no reader could tell.
+	Group string
+	// SetsKey says that a transform rule replaces the source's key. Key are the columns that are then part of it as they are,
 	// and KeyInputs all that it is made of.
 	SetsKey        bool
 	Key, KeyInputs []string

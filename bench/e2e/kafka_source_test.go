@@ -400,3 +400,21 @@ func TestMySQLThroughKafkaSurvivesKillsOfBothPipelines(t *testing.T) {
 	}
 	lake.expectMirrored(shopTables...)
 }
+
+func TestKafkaRowsOfMergedTablesKeepTheirOrder(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	b := tr.kafka(kfake.SeedTopics(1, "t"))
+	b.fromKafka(settings{source: []string{"value.format: debezium-json"},
+		rest: keyedByID + `route: [{source-table: "shop.[abc]", sink-table: shop.all}, {source-table: shop.c, sink-table: shop.copy}]`})
+	var values []string
+	for id, tables := range []string{"aba", "bab", "aca", "cac", "cbxb"} {
+		for n, table := range tables {
+			values = append(values, debezium("c", string(table), "null", fmt.Sprintf(`{"id":%d,"n":%d}`, id, n)))
+		}
+	}
+	b.produce("t", 0, values...)
+	tr.catchUp()
+	tr.expectRows("shop.all", "[0,2]", "[1,2]", "[2,2]", "[3,2]", "[4,3]")
+	tr.expectRows("shop.copy", "[2,1]", "[3,2]", "[4,0]")
+}

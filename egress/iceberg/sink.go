@@ -40,6 +40,9 @@ func (s *Sink) Validate() (err error) {
 // Identity implements egress.Sink.
 func (s *Sink) Identity() string { return "iceberg " + s.plan.Identity }
 
+// KeepsTablesApart implements egress.Unordered.
+func (s *Sink) KeepsTablesApart() {}
+
 // CommitInterval implements egress.Sink.
 func (s *Sink) CommitInterval() time.Duration {
 	switch {

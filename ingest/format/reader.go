@@ -23,12 +23,6 @@ type Input interface {
 	Checkpoint() (ingest.Checkpoint, error)
 }
 
-// chunkSize fills a batch, and leaves room for what one more record adds.
-const (
-	chunkSize   = 400 << 10
-	runOverhead = 160
-)
-
 // Reader puts out what the records of an Input say.
 //
 //   - Each commit holds only rows, only schema changes, or one dirty record. None is ever cut, so the records after
@@ -41,18 +35,11 @@ type Reader struct {
 	parser   *parser
 	tables   *tables
 
-	// runs lie one after the other in changes and origins, and have not been put out.
-	runs             []span
-	changes, origins []byte
+	chunk chunk
+	// encoded is the room for the changes of one message.
+	encoded []byte
 	// passed says that the input has moved since the last commit.
 	passed bool
-}
-
-// span is a run that ends at these places.
-type span struct {
-	table                   *schema.Table
-	source                  string
-	count, changes, origins int
 }
 
 // NewReader resumes with the Memory of a checkpoint.
@@ -67,7 +54,7 @@ func (r *Reader) Drain(ctx context.Context) error {
 		if err := r.read(record); err != nil {
 			return err
 		}
-		if len(r.changes)+len(r.origins)+runOverhead*len(r.runs) > chunkSize {
+		if r.chunk.isFull() {
 			if err := errors.Join(r.flush(), ctx.Err()); err != nil {
 				return err
 			}
@@ -117,7 +104,7 @@ func (r *Reader) pass() {
 }
 
 // addRows takes all rows of a message, or none.
-func (r *Reader) addRows(m *message, record *Record) error {
+func (r *Reader) addRows(m *message, record *Record) (err error) {
 	if len(m.changes) == 0 {
 		return nil
 	}
@@ -125,19 +112,10 @@ func (r *Reader) addRows(m *message, record *Record) error {
 	if t == nil {
 		return errNeedsChange
 	}
-	changes, err := t.encode(r.changes, m, record)
-	if err != nil {
+	if r.encoded, err = t.encode(r.encoded[:0], m, record); err != nil {
 		return err
 	}
-	r.changes = changes
-	for range m.changes {
-		r.origins = event.AppendOrigin(r.origins, record.Origin)
-	}
-	if last := len(r.runs) - 1; last < 0 || r.runs[last].table != t.Table || r.runs[last].source != record.Origin.Source {
-		r.runs = append(r.runs, span{table: t.Table, source: record.Origin.Source})
-	}
-	run := &r.runs[len(r.runs)-1]
-	run.count, run.changes, run.origins = run.count+len(m.changes), len(r.changes), len(r.origins)
+	r.chunk.add(t, record.Origin, r.encoded, len(m.changes))
 	if m.zeroDates > 0 {
 		t.zeroDates, r.tables.unreported = t.zeroDates+m.zeroDates, true
 	}
@@ -203,18 +181,7 @@ func (r *Reader) flush() error {
 	if !r.passed {
 		return nil
 	}
-	changes, origins := slices.Clone(r.changes), slices.Clone(r.origins)
-	runs := make([]ingest.Run, len(r.runs))
-	var last span
-	for i, run := range r.runs {
-		runs[i] = ingest.Run{
-			Table: run.table, Count: run.count, Source: run.source,
-			Changes: changes[last.changes:run.changes:run.changes], Origins: origins[last.origins:run.origins:run.origins],
-		}
-		last = run
-	}
-	r.runs, r.changes, r.origins = r.runs[:0], r.changes[:0], r.origins[:0]
-	if err := r.out.Records(runs); err != nil {
+	if err := r.out.Records(r.chunk.take()); err != nil {
 		return err
 	}
 	return r.commit()
