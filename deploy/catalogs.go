@@ -14,14 +14,16 @@ import (
 type catalogued interface {
 	// BuiltInCatalog returns that catalog's name, or "", and declares the statement's keys.
 	BuiltInCatalog() (string, []option.Option)
-	// Validate checks the options together, once all are set. Its errors are of type *option.Error.
-	Validate() error
+	egress.Validator
 }
 
 // configureSink makes the sink that the sink block and its built-in catalog describe.
 func (p *Pipeline) configureSink() (egress.Sink, error) {
 	sink, err := configure(p.file.Sink, sinks, p.policy.SinkOptions())
 	user, uses := sink.(catalogued)
+	if checked, checks := sink.(egress.Validator); err == nil && checks && !uses {
+		err = inBlock(p.file.Sink, checked.Validate())
+	}
 	if err != nil || !uses {
 		return sink, err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/egress/iceberg"
+	kafkasink "github.com/jetcdc/jetcdc/egress/kafka"
 	"github.com/jetcdc/jetcdc/egress/values"
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/ingest/file"
@@ -26,6 +27,7 @@ var sources = map[string]func() ingest.Source{
 
 var sinks = map[string]func() egress.Sink{
 	"iceberg": func() egress.Sink { return new(iceberg.Sink) },
+	"kafka":   func() egress.Sink { return new(kafkasink.Sink) },
 	"values":  func() egress.Sink { return new(values.Sink) },
 }
 

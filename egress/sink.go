@@ -39,6 +39,12 @@ type Sink interface {
 // Unordered is a Sink whose readers cannot tell in which order the rows of different tables came.
 type Unordered interface{ KeepsTablesApart() }
 
+// Validator is a Sink whose options depend on one another.
+type Validator interface {
+	// Validate checks the options together, once all are set. Its errors are of type *option.Error.
+	Validate() error
+}
+
 // Session is what a sink knows of the pipeline.
 type Session struct {
 	Pipeline string

@@ -19,6 +19,8 @@ type Kafka struct {
 	*kfake.Cluster
 	// KcatFlags go with every call of Kcat, for a cluster that wants SASL or TLS.
 	KcatFlags []string
+
+	address string
 }
 
 // StartKafka starts one broker, unless the options ask for more.
@@ -27,11 +29,11 @@ func StartKafka(options ...kfake.Opt) (*Kafka, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Kafka{Cluster: cluster}, nil
+	return &Kafka{Cluster: cluster, address: strings.Join(cluster.ListenAddrs(), ",")}, nil
 }
 
-// Address is a value for bootstrap.servers.
-func (k *Kafka) Address() string { return strings.Join(k.ListenAddrs(), ",") }
+// Address is a value for bootstrap.servers. It stays the same after Close.
+func (k *Kafka) Address() string { return k.address }
 
 // Kcat runs kcat against the cluster.
 func (k *Kafka) Kcat(stdin string, arguments ...string) (stdout string, err error) {

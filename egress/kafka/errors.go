@@ -1,0 +1,54 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema/option/kafkaclient"
+)
+
+var remedies = map[*kerr.Error]string{
+	kerr.MessageTooLarge:                    "raise the topic's max.message.bytes, or lower properties.max.request.size to it",
+	kerr.RecordListTooLarge:                 "raise the topic's segment.bytes, or lower properties.max.request.size to it",
+	kerr.TopicAuthorizationFailed:           "create the topic, and allow the user Write on it; the position's topic needs Read too",
+	kerr.ClusterAuthorizationFailed:         "allow the user IdempotentWrite on the cluster, or set properties.enable.idempotence to false",
+	kerr.TransactionalIDAuthorizationFailed: "allow the user Write on that transactional id, or change sink.transactional-id-prefix",
+	kerr.InvalidTransactionTimeout:          "lower properties.transaction.timeout.ms to the brokers' transaction.max.timeout.ms",
+	kerr.UnsupportedForMessageFormat:        "for a topic in an old format, set properties.enable.idempotence to false",
+	kerr.UnsupportedCompressionType:         "change properties.compression.type",
+	kerr.InvalidTopicException:              "choose another name in sink.tableId-to-topic.mapping; Kafka does not tell '.' from '_'",
+}
+
+var errProducerReplaced = errors.New("the brokers have given the producer a new epoch, which aborts its transaction")
+
+// lostProducer reports whether the brokers no longer take this producer's records, though they would a new one's.
+func lostProducer(answer *kerr.Error) bool {
+	switch answer {
+	case kerr.ProducerFenced, kerr.InvalidProducerEpoch, kerr.InvalidProducerIDMapping, kerr.UnknownProducerID, kerr.OutOfOrderSequenceNumber,
+		kerr.InvalidTxnState, kerr.TransactionAbortable, kerr.TransactionCoordinatorFenced, kerr.OperationNotAttempted:
+		return true
+	default:
+		return false
+	}
+}
+
+// explain marks an error that opening the sink again may mend, and gives any other its remedy.
+func explain(err error) error {
+	if err == nil {
+		return nil
+	}
+	answer, _ := errors.AsType[*kerr.Error](err)
+	switch {
+	case lostProducer(answer):
+		return fmt.Errorf("%w: the producer was fenced by another, or its transaction timed out: %w", egress.ErrUnavailable, err)
+	case kafkaclient.Passing(err), errors.Is(err, errStalled), errors.Is(err, errProducerReplaced):
+		return fmt.Errorf("%w: %w", egress.ErrUnavailable, err)
+	case remedies[answer] != "":
+		return fmt.Errorf("%w; %s", err, remedies[answer])
+	default:
+		return err
+	}
+}

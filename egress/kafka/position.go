@@ -1,0 +1,137 @@
+package kafka
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+const positionVersion = 1
+
+// position is the value of a record in a compacted topic, under the transactional id. A consumer group's offset
+// could hold it too, but the brokers drop that after offsets.retention.minutes.
+type position struct {
+	Run     string `msgpack:"run"`
+	Batch   uint64 `msgpack:"batch"`
+	Step    int    `msgpack:"step"`
+	BatchID string `msgpack:"batch-id"`
+	Source  string `msgpack:"source"`
+}
+
+// positionHold stands for the position's topic in Session.Holds. No table has an id without a name.
+var positionHold = schema.ID{Schema: "position"}
+
+var unsafeInTopic = regexp.MustCompile(`[^A-Za-z0-9-]+`)
+
+// positionTopicOf keeps different ids apart, so that no pipeline waits behind another's open transaction.
+func positionTopicOf(id string) string {
+	const longest = 200
+	name := unsafeInTopic.ReplaceAllString(id, "-")
+	if name != id || len(name) > longest {
+		sum := sha256.Sum256([]byte(id))
+		name = fmt.Sprintf("%.*s-%x", longest, name, sum[:4])
+	}
+	return "_" + name + "-position"
+}
+
+func (t *transactions) positionRecord(mark egress.Mark) (*kgo.Record, error) {
+	value, err := event.Marshal(positionVersion, &position{Run: t.session.Run, Batch: mark.Batch, Step: mark.Step, BatchID: mark.BatchID, Source: mark.Position})
+	return &kgo.Record{Topic: t.topic, Key: []byte(t.id), Value: value}, err
+}
+
+// resume takes over the transactional id, and finds the last batch that was committed under it.
+func (t *transactions) resume(ctx context.Context, producer *producer, topics *topics) error {
+	t.producer = producer
+	if err := t.prepareTopic(ctx, topics); err != nil {
+		return err
+	}
+	// A reader cannot tell the end of a topic from a transaction that holds it up, so it reads up to this record.
+	opening := &kgo.Record{Topic: t.topic, Key: []byte(t.id + " opening"), Value: []byte{}}
+	if err := t.begin(); err != nil {
+		return err
+	}
+	if err := t.endWith(opening); err != nil {
+		return err
+	}
+	stored, err := t.lastBefore(ctx, opening)
+	if err != nil {
+		return fmt.Errorf("cannot read the position in topic %s: %w", t.topic, err)
+	}
+	switch {
+	case stored.Run == t.session.Run:
+		t.committed = egress.Mark{Batch: stored.Batch, Step: stored.Step, BatchID: stored.BatchID, Position: stored.Source}
+	case stored.Run != "" && !slices.Contains(t.session.Superseded, stored.Run):
+		return fmt.Errorf("another run has written under the transactional id %q, up to %s; use that run's data folder or NATS server, or change pipeline.name or sink.transactional-id-prefix",
+			t.id, stored.Source)
+	}
+	if known := t.session.Holds[positionHold]; known > t.committed.Batch {
+		return fmt.Errorf("topic %s lacks the position of batch %d, which was committed under the transactional id %q or an earlier one; "+
+			"restore the brokers' address, sink.transactional-id-prefix and sink.position-topic, or run once with at-least-once, which may repeat the last records", t.topic, known, t.id)
+	}
+	if t.committed.Batch == 0 {
+		return nil
+	}
+	return t.session.Verify(ctx, t.committed)
+}
+
+func (t *transactions) prepareTopic(ctx context.Context, topics *topics) error {
+	// Only closed segments are compacted, and the usual size would take years to fill.
+	settings := map[string]*string{"cleanup.policy": new("compact"), "segment.bytes": new("67108864")}
+	if err := topics.ensure(ctx, t.topic, 1, settings); err != nil {
+		return err
+	}
+	policy, err := topics.setting(ctx, t.topic, "cleanup.policy")
+	if strings.Contains(policy, "delete") {
+		return fmt.Errorf("topic %s has cleanup.policy=%s, under which the sink's position would expire; set it to compact", t.topic, policy)
+	}
+	return err
+}
+
+// lastBefore looks ever further back, and returns the zero position if there is none.
+func (t *transactions) lastBefore(ctx context.Context, opening *kgo.Record) (stored position, err error) {
+	for reach := int64(64); ; reach *= 64 {
+		from := max(0, opening.Offset-reach)
+		value, err := t.lastValue(ctx, from, opening)
+		if value != nil {
+			err = event.Unmarshal(value, positionVersion, &stored)
+		}
+		if value != nil || err != nil || from == 0 {
+			return stored, err
+		}
+	}
+}
+
+func (t *transactions) lastValue(ctx context.Context, from int64, opening *kgo.Record) (value []byte, err error) {
+	// Another pipeline's transaction in the same topic may be open until it times out.
+	ctx, cancel := context.WithTimeout(ctx, t.properties.Producing.DeliveryTimeout+t.properties.Producing.TransactionTimeout)
+	defer cancel()
+	reader, err := t.properties.Connect(ctx, kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.ConsumeResetOffset(kgo.NewOffset().AtStart()), kgo.DisableFetchSessions(),
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{t.topic: {opening.Partition: kgo.NewOffset().At(from)}}))
+	if err != nil {
+		return nil, err
+	}
+	defer reader.Close()
+	for {
+		fetches := reader.PollFetches(ctx)
+		if err := fetches.Err(); err != nil {
+			return nil, err
+		}
+		for record := range fetches.RecordsAll() {
+			if record.Offset >= opening.Offset {
+				return value, nil
+			}
+			if string(record.Key) == t.id {
+				value = record.Value
+			}
+		}
+	}
+}

@@ -1,0 +1,84 @@
+// Package kafka is a sink that writes each row change as a Debezium or Canal JSON record, in Flink CDC's shape.
+package kafka
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/jetcdc/jetcdc/schema/option"
+	"github.com/jetcdc/jetcdc/schema/option/kafkaclient"
+)
+
+const (
+	debeziumJSON, canalJSON = "debezium-json", "canal-json"
+	jsonKey, csvKey         = "json", "csv"
+	allToZero, hashByKey    = "all-to-zero", "hash-by-key"
+	atLeastOnce             = "at-least-once"
+	exactlyOnce             = "exactly-once"
+)
+
+// Sink writes to a Kafka cluster.
+type Sink struct {
+	client kafkaclient.Properties
+
+	topic        string
+	mapping      []topicRule
+	partitioning string
+	headers      []kgo.RecordHeader
+	idHeaders    bool
+
+	valueFormat, keyFormat string
+	debezium, canal, key   style
+	fullTableID            bool
+
+	guarantee, idPrefix, positionTopic string
+	commitInterval                     time.Duration
+	allowStale                         bool
+}
+
+// Options implements egress.Sink.
+func (s *Sink) Options() []option.Option {
+	return slices.Concat([]option.Option{
+		topicOption(&s.topic, "topic", "One topic for all tables. Without it or a mapping, a table's topic is its id."),
+		option.Func("sink.tableId-to-topic.mapping", "", "`selector:topic;selector:topic`. The first that matches counts.", s.setMapping),
+		option.Choice(&s.partitioning, "partition.strategy", allToZero, []string{allToZero, hashByKey}, "`all-to-zero` writes to partition 0, and `hash-by-key` where the Java client would put the key."),
+		option.Choice(&s.valueFormat, "value.format", debeziumJSON, []string{debeziumJSON, canalJSON}, "`debezium-json` or `canal-json`."),
+		option.Choice(&s.keyFormat, "key.format", jsonKey, []string{jsonKey, csvKey}, "`json` or `csv`."),
+		option.Bool(&s.idHeaders, "sink.add-tableId-to-header-enabled", "false", "Adds the headers `namespace`, `schemaName` and `tableName`."),
+		option.Func("sink.custom-header", "", "Headers for every record: `name:value;name:value`.", s.setHeaders),
+		option.Choice(&s.guarantee, "sink.delivery-guarantee", atLeastOnce, []string{atLeastOnce, exactlyOnce, "none"},
+			"`at-least-once`, or `exactly-once` with Kafka's transactions. `none` is taken as `at-least-once`."),
+		option.Text(&s.idPrefix, "sink.transactional-id-prefix", "jetcdc", "The transactional id is this, `-` and the pipeline's name."),
+		topicOption(&s.positionTopic, "sink.position-topic", "The compacted topic in which `exactly-once` keeps its position. `_ID-position` by default, for the transactional id."),
+		option.Duration(&s.commitInterval, "sink.commit.interval", "200ms", "How often progress is saved and a transaction committed. Records are sent without waiting for it."),
+		option.Bool(&s.allowStale, allowStaleKey, "false", "Goes on where a topic would keep [records that nothing corrects](kafka-sink.md#what-a-topic-cannot-take-back)."),
+		option.Bool(&s.debezium.connect, "debezium-json.include-schema.enabled", "false", "Wraps each value as Kafka Connect's `schema` and `payload`, with Debezium's logical types."),
+		option.Bool(&s.fullTableID, "debezium-json.emit.full-table-id.enabled", "false", "`source` has the id's three parts as `db`, `schema` and `table`."),
+	}, s.debezium.options(debeziumJSON), s.canal.options(canalJSON), s.key.options(jsonKey), option.Ignored("csv.*"), s.client.Options(kafkaclient.Producer))
+}
+
+// Validate implements egress.Validator.
+func (s *Sink) Validate() error {
+	producing := &s.client.Producing
+	switch {
+	case s.debezium.connect && s.valueFormat != debeziumJSON:
+		return &option.Error{Key: "debezium-json.include-schema.enabled", Err: errors.New("only debezium-json has a schema; remove this key or change value.format")}
+	case s.guarantee != exactlyOnce:
+	case !producing.Idempotent:
+		return &option.Error{Key: "properties.enable.idempotence", Err: errors.New("exactly-once needs it; remove this key or change sink.delivery-guarantee")}
+	case producing.TransactionTimeout < time.Second:
+		return &option.Error{Key: "properties.transaction.timeout.ms", Err: errors.New("transactions would be aborted before they end; make it at least 1000")}
+	case s.commitInterval > producing.TransactionTimeout/2:
+		return &option.Error{Key: "sink.commit.interval", Err: errors.New("transactions would be aborted before they end; make it at most half of properties.transaction.timeout.ms")}
+	}
+	return s.client.Validate()
+}
+
+// Identity implements egress.Sink. It names no cluster, since brokers may move.
+func (s *Sink) Identity() string { return "kafka" }
+
+// CommitInterval implements egress.Sink.
+func (s *Sink) CommitInterval() time.Duration { return s.commitInterval }

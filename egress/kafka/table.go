@@ -1,0 +1,76 @@
+package kafka
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+// table turns the changes of one table into records.
+type table struct {
+	*layout
+	topic   topic
+	headers []kgo.RecordHeader
+	encoder *encoder
+	send    func(*kgo.Record) error
+}
+
+// Schema implements egress.Table.
+func (t *table) Schema() *schema.Table { return t.table }
+
+// Write implements egress.Table.
+func (t *table) Write(_ context.Context, change *event.Change) error {
+	keyed := len(t.key) > 0
+	switch {
+	case !change.Partial:
+	case change.Before != nil && !keyed:
+		return errors.New("an update or delete lacks columns, and without a key that does not tell which row it means; give the table primary-keys in a transform rule")
+	case keyed && (change.Before == nil || change.Remains != nil):
+		return errors.New("a delete carries only some columns, and a topic has no row to take the others from; send whole rows, or do without SOFT_DELETE")
+	}
+	if change.Remains == nil {
+		return t.write(images{change.Before, change.After, change.Partial})
+	}
+	if err := t.write(images{before: change.Before, after: change.Remains}); err != nil || change.After == nil {
+		return err
+	}
+	return t.write(images{after: change.After})
+}
+
+// write splits a change of key, since the old key may lie in another partition, and compaction would keep its row.
+func (t *table) write(change images) error {
+	if change.before != nil && change.after != nil && !t.sameKey(change.before, change.after) {
+		if err := t.write(images{before: change.before, partial: change.partial}); err != nil {
+			return err
+		}
+		change = images{after: change.after}
+	}
+	keySize, err := t.encode(t.encoder, change)
+	if err != nil {
+		return err
+	}
+	data := bytes.Clone(t.encoder.Buf)
+	record := &kgo.Record{Topic: t.topic.name, Key: data[:keySize:keySize], Value: data[keySize:], Headers: t.headers}
+	// The client would refuse it too, but only after later records had overtaken it.
+	if size := sizeInBatch(record); size > t.topic.largest {
+		return fmt.Errorf("the record with the key %s takes %d bytes, and topic %s takes %d; raise %s",
+			schema.Excerpt(string(record.Key)), size, t.topic.name, t.topic.largest, t.topic.limits)
+	}
+	return t.send(record)
+}
+
+// sizeInBatch is at least the size of a batch that holds only this record.
+func sizeInBatch(record *kgo.Record) int {
+	const batchAndRecordFraming, headerFraming = 100, 10
+	size := batchAndRecordFraming + len(record.Key) + len(record.Value)
+	for _, header := range record.Headers {
+		size += headerFraming + len(header.Key) + len(header.Value)
+	}
+	return size
+}

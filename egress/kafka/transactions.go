@@ -1,0 +1,134 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema/option/kafkaclient"
+)
+
+// transactions makes delivery exactly once.
+//
+//   - Every transaction with rows ends with a position: the last batch in it. It holds whole batches.
+//   - The transactional id is the same for each writer of a pipeline. Taking it fences the writer before, and
+//     settles that writer's open transaction, so the position that is read afterwards is final.
+//   - A commit whose outcome is unknown is therefore never repeated: the next writer reads what became of it.
+type transactions struct {
+	id, topic  string
+	session    egress.Session
+	properties *kafkaclient.Properties
+	producer   *producer
+
+	committed egress.Mark
+	// began is zero between transactions. beganAs is who the producer was then.
+	began   time.Time
+	beganAs producerID
+}
+
+type producerID struct {
+	id    int64
+	epoch int16
+}
+
+func (s *Sink) newTransactions(session egress.Session) *transactions {
+	t := &transactions{id: s.idPrefix + "-" + session.Pipeline, topic: s.positionTopic, session: session, properties: &s.client}
+	if t.topic == "" {
+		t.topic = positionTopicOf(t.id)
+	}
+	return t
+}
+
+func (t *transactions) clientOptions() []kgo.Opt {
+	return []kgo.Opt{kgo.TransactionalID(t.id), kgo.TransactionTimeout(t.properties.Producing.TransactionTimeout)}
+}
+
+// bounded limits a request that the client repeats for as long as the brokers are busy.
+func (t *transactions) bounded() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(t.producer.ctx, max(t.properties.Producing.DeliveryTimeout, time.Second))
+}
+
+func (t *transactions) identify() (who producerID, err error) {
+	ctx, cancel := t.bounded()
+	defer cancel()
+	if who.id, who.epoch, err = t.producer.client.ProducerID(ctx); err == nil && who.id < 0 {
+		err = errors.New("the brokers have no transactions; change sink.delivery-guarantee")
+	}
+	return who, t.blame(err)
+}
+
+func (t *transactions) blame(err error) error {
+	if err != nil {
+		err = fmt.Errorf("transactional id %q: %w", t.id, err)
+	}
+	return t.producer.blame(err)
+}
+
+// begin does nothing if a transaction is open.
+func (t *transactions) begin() (err error) {
+	if !t.began.IsZero() {
+		return nil
+	}
+	if t.beganAs, err = t.identify(); err != nil {
+		return err
+	}
+	t.began = time.Now()
+	return t.blame(t.producer.client.BeginTransaction())
+}
+
+// overdue leaves half of the brokers' time-out for the next batch and the commit.
+func (t *transactions) overdue() bool {
+	return !t.began.IsZero() && time.Since(t.began) > t.properties.Producing.TransactionTimeout/2
+}
+
+func (t *transactions) commit(mark egress.Mark) error {
+	if t.began.IsZero() {
+		return t.producer.failure()
+	}
+	record, err := t.positionRecord(mark)
+	if err == nil {
+		err = t.endWith(record)
+	}
+	if err != nil {
+		return err
+	}
+	t.committed = mark
+	t.session.Committed(positionHold, mark.Batch)
+	return nil
+}
+
+// endWith commits the open transaction with one more record.
+func (t *transactions) endWith(record *kgo.Record) error {
+	if err := t.producer.send(record, t.producer.awaiter("the sink's position")); err != nil {
+		return err
+	}
+	if err := t.producer.flush(); err != nil {
+		return err
+	}
+	// The client may renew its epoch unasked, and would then commit only the records sent since.
+	if who, err := t.identify(); err != nil {
+		return err
+	} else if who != t.beganAs {
+		return errProducerReplaced
+	}
+	ctx, cancel := t.bounded()
+	defer cancel()
+	t.began = time.Time{}
+	return t.blame(t.producer.client.EndTransaction(ctx, kgo.TryCommit))
+}
+
+// abort spares readers the wait behind an open transaction. If it fails, the next writer or the time-out aborts it.
+func (t *transactions) abort() {
+	if t.began.IsZero() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(t.producer.ctx), 2*time.Second)
+	defer cancel()
+	if t.producer.client.AbortBufferedRecords(ctx) == nil {
+		_ = t.producer.client.EndTransaction(ctx, kgo.TryAbort)
+	}
+}

@@ -1,0 +1,132 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// writer is the open sink.
+//
+//   - A record is handed to the client at once. Commit returns when the brokers have them all.
+//   - After any error the writer is closed, and the next one is given all that followed the last Commit.
+//   - Session.Holds has the tables that were ever given rows. It is saved with the stage's cursor, so it is the
+//     same when a batch is repeated.
+type writer struct {
+	sink     *Sink
+	session  egress.Session
+	producer *producer
+	topics   *topics
+	// transactions is nil unless delivery is exactly once.
+	transactions *transactions
+
+	encoder encoder
+	tables  map[schema.ID]*table
+	hasRows map[schema.ID]bool
+	// current is the batch that rows were last written for.
+	current egress.Mark
+}
+
+// Open implements egress.Sink.
+func (s *Sink) Open(ctx context.Context, session egress.Session) (_ egress.Writer, err error) {
+	w := &writer{sink: s, session: session, tables: map[schema.ID]*table{}, hasRows: map[schema.ID]bool{}}
+	for id := range session.Holds {
+		w.hasRows[id] = true
+	}
+	w.topics = &topics{maxRequestSize: s.client.Producing.MaxRequestSize, known: map[string]topic{}}
+	options := []kgo.Opt{kgo.ProducerBatchMaxBytesFn(w.topics.largestBatch)}
+	positionTopic := ""
+	if s.guarantee == exactlyOnce {
+		w.transactions = s.newTransactions(session)
+		options, positionTopic = append(options, w.transactions.clientOptions()...), w.transactions.topic
+	}
+	if w.producer, err = connect(ctx, &s.client, append(options, kgo.RecordPartitioner(s.partitioner(positionTopic)))); err != nil {
+		return nil, explain(err)
+	}
+	w.topics.client = w.producer.client
+	if w.transactions == nil {
+		session.Committed(positionHold, 0)
+	} else if err := w.transactions.resume(ctx, w.producer, w.topics); err != nil {
+		w.producer.close()
+		return nil, explain(err)
+	}
+	return w, nil
+}
+
+// Table implements egress.Writer.
+func (w *writer) Table(_ context.Context, mark egress.Mark, wanted *schema.Table) (egress.Table, error) {
+	w.hasRows[wanted.ID] = true
+	w.session.Committed(wanted.ID, mark.Batch)
+	if w.transactions != nil && !mark.After(w.transactions.committed) {
+		return nil, nil
+	}
+	w.current = mark
+	t, err := w.open(wanted)
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
+}
+
+func (w *writer) open(wanted *schema.Table) (t *table, err error) {
+	if t = w.tables[wanted.ID]; t != nil && t.table == wanted {
+		return t, nil
+	}
+	t = &table{headers: w.sink.headersOf(wanted.ID), encoder: &w.encoder, send: w.sender(wanted.ID)}
+	name, err := w.sink.topicOf(wanted.ID)
+	if err != nil {
+		return nil, err
+	}
+	if w.transactions != nil && name == w.transactions.topic {
+		return nil, fmt.Errorf("topic %s holds the sink's position; name another in sink.position-topic", name)
+	}
+	if t.layout, err = w.sink.newLayout(wanted); err != nil {
+		return nil, err
+	}
+	if t.topic, err = w.topics.forRows(w.producer.ctx, name); err != nil {
+		return nil, explain(w.producer.blame(err))
+	}
+	w.tables[wanted.ID] = t
+	return t, nil
+}
+
+func (w *writer) sender(id schema.ID) func(*kgo.Record) error {
+	answered := w.producer.awaiter("a record of table " + id.String())
+	return func(record *kgo.Record) error {
+		if w.transactions != nil {
+			if err := w.transactions.begin(); err != nil {
+				return explain(err)
+			}
+		}
+		return explain(w.producer.send(record, answered))
+	}
+}
+
+// EndBatch implements egress.Writer. It cuts a source transaction that would outlast Kafka's.
+func (w *writer) EndBatch() error {
+	if w.transactions != nil && w.transactions.overdue() {
+		return explain(w.transactions.commit(w.current))
+	}
+	return explain(w.producer.failure())
+}
+
+// Commit implements egress.Writer.
+func (w *writer) Commit(_ context.Context, mark egress.Mark) error {
+	if w.transactions != nil {
+		return explain(w.transactions.commit(mark))
+	}
+	return explain(w.producer.flush())
+}
+
+// Close implements egress.Writer.
+func (w *writer) Close() error {
+	if w.transactions != nil {
+		w.transactions.abort()
+	}
+	w.producer.close()
+	return nil
+}
