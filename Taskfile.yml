@@ -31,7 +31,7 @@ tasks:
       - go run ./deploy/demo
 
   bench:
-    desc: Time a snapshot beside mysqldump, and the transform stage
+    desc: Time a snapshot beside mysqldump, a topic beside kcat, and the transform stage
     cmds:
       - go run ./bench/speed {{.CLI_ARGS}}
       - go test ./stages/transform -run '^$' -bench . -cpu 1
