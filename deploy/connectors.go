@@ -44,7 +44,7 @@ func choose[C any](block *pipeline.Block, kinds map[string]func() C) (connector 
 	err = block.Pick(commonOptions(func(kind string) error {
 		create := kinds[strings.ToLower(strings.TrimSpace(kind))]
 		if create == nil {
-			return fmt.Errorf("there is no %q connector; use %s", kind, strings.Join(slices.Sorted(maps.Keys(kinds)), " or "))
+			return fmt.Errorf("there is no %q connector; use one of %s", kind, strings.Join(slices.Sorted(maps.Keys(kinds)), ", "))
 		}
 		connector = create()
 		return nil

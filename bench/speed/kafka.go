@@ -58,7 +58,7 @@ func (b *bench) timeKafka() (err error) {
 	}
 	defer func() { err = errors.Join(err, stop()) }()
 	client := func(arguments ...string) *exec.Cmd {
-		return rig.Command(kcat, append([]string{"-F", os.DevNull, "-q", "-b", address, "-t", topic}, arguments...)...)
+		return rig.Command(kcat, append([]string{"-q", "-F", os.DevNull, "-b", address, "-t", topic}, arguments...)...)
 	}
 	sent, err := b.produce(client("-P", "-K", "|", "-X", "enable.idempotence=true"))
 	if err != nil {

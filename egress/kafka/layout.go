@@ -50,7 +50,8 @@ func (l *layout) prepareCanal() {
 		e.separate()
 		e.Str(name)
 	}
-	l.head, l.tail = []byte("{"), append(e.Buf, "]}"...)
+	e.RawStr(`]}`)
+	l.head, l.tail = []byte("{"), e.Buf
 }
 
 func (l *layout) prepareDebezium(fullID bool) error {
@@ -62,7 +63,8 @@ func (l *layout) prepareDebezium(fullID bool) error {
 	e := encoder{style: l.valueStyle}
 	e.RawStr(`,"source":{`)
 	e.idParts(source)
-	l.head, l.tail = []byte("{"), append(e.Buf, "}}"...)
+	e.RawStr(`}}`)
+	l.head, l.tail = []byte("{"), e.Buf
 	if !e.connect {
 		return nil
 	}

@@ -57,7 +57,10 @@ func (in *topic) Peek() *Record {
 
 func (in *topic) Ahead(most int) iter.Seq[*Record] {
 	return func(yield func(*Record) bool) {
-		for i := in.next; i < min(in.next+most, in.atHand) && yield(&in.records[i]); i++ {
+		for i := in.next; i < min(in.next+most, in.atHand); i++ {
+			if !yield(&in.records[i]) {
+				return
+			}
 		}
 	}
 }
@@ -82,8 +85,8 @@ func (in *topic) Commit(at ingest.Checkpoint) error {
 
 func (in *topic) Change(change schema.Change) error {
 	for _, column := range change.After.Columns {
-		if i := -1; change.Before != nil {
-			if i = change.Before.Index(column.Name); i >= 0 && !column.Type.Covers(change.Before.Columns[i].Type) {
+		if change.Before != nil {
+			if i := change.Before.Index(column.Name); i >= 0 && !column.Type.Covers(change.Before.Columns[i].Type) {
 				in.t.Fatalf("column %s goes from %s to %s", column.Name, change.Before.Columns[i].Type, column.Type)
 			}
 		}

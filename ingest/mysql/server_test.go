@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/go-mysql-org/go-mysql/mysql"
+
 	"github.com/jetcdc/jetcdc/bench/rig"
 	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
 	"github.com/jetcdc/jetcdc/schema"
@@ -55,7 +57,11 @@ func inspect(t *testing.T) (*Source, *server) {
 
 // loggedRows counts the transactions in the binlog between two places in one file. Each has inserted one row.
 func loggedRows(t *testing.T, s *server, from, to position) (count int) {
-	events, err := s.conn.query(fmt.Sprintf("SHOW BINLOG EVENTS IN '%s' FROM %d", from.File, from.Offset))
+	listing := fmt.Sprintf("SHOW BINLOG EVENTS IN '%s' FROM %d", from.File, from.Offset)
+	events, err := s.conn.query(listing)
+	for tries := 0; tries < 10 && isError(err, mysql.ER_ERROR_WHEN_EXECUTING_COMMAND); tries++ {
+		events, err = s.conn.query(listing) // it met an event that was half written
+	}
 	check(t, err)
 	for _, event := range events {
 		if end, _ := strconv.ParseUint(event[4], 10, 64); event[2] == "Xid" && end <= to.Offset {

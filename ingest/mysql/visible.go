@@ -145,6 +145,9 @@ func (l *laterTransactions) countMore() error {
 		return nil // offsets are listed in 32 bits, and a file of that size is about to end
 	}
 	events, err := l.conn.query(fmt.Sprintf("SHOW BINLOG EVENTS IN '%s' FROM %d LIMIT 2000", mysql.Escape(l.counted.File), l.counted.Offset))
+	if isError(err, mysql.ER_ERROR_WHEN_EXECUTING_COMMAND) {
+		return nil // the listing has run into an event that is half written; the next look counts on
+	}
 	for _, event := range events {
 		if event[2] == "Anonymous_Gtid" {
 			l.count++

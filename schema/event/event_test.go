@@ -96,11 +96,11 @@ func TestVersionOneBatch(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := fmt.Sprint(batch.Boundary, batch.Position, batch.Runs); got != "truef:1[{db.t [] abc  1 [147 0 192 145 7]}]" {
+	if got := fmt.Sprint(batch.Boundary, batch.Position, batch.Runs); got != "truef:1[{db.t [] abc  1 [147 0 192 145 7]  []}]" {
 		t.Errorf("read as %s", got)
 	}
-	if _, err := Decode([]byte("\x92\x02\x80")); !errors.Is(err, ErrNewerFormat) {
-		t.Errorf("version 2 gave %v", err)
+	if _, err := Decode([]byte("\x92\x03\x80")); !errors.Is(err, ErrNewerFormat) {
+		t.Errorf("version 3 gave %v", err)
 	}
 }
 
