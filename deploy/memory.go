@@ -5,6 +5,7 @@ import (
 	"os"
 	"runtime/debug"
 	"runtime/metrics"
+	"slices"
 	"time"
 )
 
@@ -19,9 +20,12 @@ func LimitMemory(ctx context.Context) {
 		return
 	}
 	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-	for ticks := time.Tick(250 * time.Millisecond); ; {
+	// A dropped cache counts as live for two more collections, so only what has stayed live for a second raises the limit.
+	var recent [5]uint64
+	for i, ticks := 0, time.Tick(250*time.Millisecond); ; i++ {
 		metrics.Read(live)
-		debug.SetMemoryLimit(max(usualMemory, int64(live[0].Value.Uint64())*7/6))
+		recent[i%len(recent)] = live[0].Value.Uint64()
+		debug.SetMemoryLimit(max(usualMemory, int64(slices.Min(recent[:]))*7/6))
 		select {
 		case <-ticks:
 		case <-ctx.Done():
