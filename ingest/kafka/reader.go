@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
@@ -15,8 +17,12 @@ import (
 	"github.com/jetcdc/jetcdc/ingest/format"
 )
 
-// stall is how long no record may come before the reader asks why.
-const stall = 2 * time.Second
+const (
+	// stall is how long no record may come before the reader asks why.
+	stall = 2 * time.Second
+	// skew is how long before a record another may have reached another partition, and still be passed by it.
+	skew = 500 * time.Millisecond
+)
 
 // reader is one Read.
 type reader struct {
@@ -26,6 +32,8 @@ type reader struct {
 	admin  *kadm.Client
 	// byTopic holds the partitions that are read, by number.
 	byTopic map[string][]*partition
+	// surveyed is when the ends of all partitions were last asked for.
+	surveyed time.Time
 }
 
 func (s *Source) read(ctx context.Context, from ingest.Checkpoint, out ingest.Output) error {
@@ -83,6 +91,9 @@ func (r *reader) follow(ctx context.Context, rows *format.Reader, out ingest.Out
 		if err == nil && r.discovery > 0 && time.Since(discovered) >= r.discovery {
 			err, discovered = r.discover(ctx, false), time.Now()
 		}
+		if err == nil && len(r.merge.partitions) > 1 && len(r.merge.ready) > 0 && time.Since(r.surveyed) >= skew {
+			err = r.survey(ctx)
+		}
 		if err != nil {
 			return err
 		}
@@ -90,6 +101,25 @@ func (r *reader) follow(ctx context.Context, rows *format.Reader, out ingest.Out
 			return err
 		}
 	}
+}
+
+// survey learns where the partitions end. A fetch tells that only of those that it had room for, so the merge would
+// run past the backlog of the others. A partition whose leader is moving is left to the next survey.
+func (r *reader) survey(ctx context.Context) error {
+	limited, cancel := context.WithTimeout(ctx, 5*stall)
+	defer cancel()
+	r.surveyed = time.Now()
+	ends, err := r.admin.ListCommittedOffsets(limited, slices.Collect(maps.Keys(r.byTopic))...)
+	if err != nil {
+		return failed("list the topics' offsets", err)
+	}
+	for _, p := range r.merge.partitions {
+		if end, found := ends.Lookup(p.topic.Name, p.number); found && end.Err == nil {
+			p.end = max(p.end, end.Offset)
+		}
+	}
+	r.merge.sort()
+	return nil
 }
 
 // poll queues what the client has fetched. It reports whether that has let the merge go on.
@@ -170,7 +200,8 @@ func (r *reader) investigate(ctx context.Context, rows *format.Reader) error {
 			return failed(fmt.Sprintf("read topic %s, partition %d", p.topic.Name, p.number), err)
 		}
 		if next > p.fetched {
-			p.fetched, p.topic.Offsets[p.number], moved = next, next, true
+			// The records passed over may be a later leader's, and with the old epoch the offset would look like a loss.
+			p.fetched, p.topic.Offsets[p.number], p.topic.Epochs[p.number], moved = next, next, -1, true
 		}
 	}
 	if r.merge.sort(); moved {

@@ -165,8 +165,14 @@ func (s *startup) checkGroup(ctx context.Context, admin *kadm.Client) error {
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 		return failed("describe group "+s.group, err)
 	}
-	if members := len(groups[s.group].Members); members > 0 {
-		return fmt.Errorf("group %s has %d members, which scan.check.duplicated.group.id forbids; choose another properties.group.id", s.group, members)
+	members := len(groups[s.group].Members)
+	if members == 0 {
+		// A group of Kafka 4's protocol answers only to a request of its own, which older brokers refuse.
+		newer, _ := admin.DescribeConsumerGroups(ctx, s.group)
+		members = len(newer[s.group].Members)
+	}
+	if members > 0 {
+		return fmt.Errorf("group %s is in use by another consumer, which scan.check.duplicated.group.id forbids; choose another properties.group.id", s.group)
 	}
 	return nil
 }
