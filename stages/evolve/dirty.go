@@ -85,6 +85,13 @@ func (s *stage) mayMisfit(layout, table *schema.Table) bool {
 	return may
 }
 
+// findingPart returns the columns by which a table's rows are found.
+func findingPart(table *schema.Table) *schema.Table {
+	return &schema.Table{Columns: slices.DeleteFunc(slices.Clone(table.Columns), func(column schema.Column) bool {
+		return column.Volatile || len(table.PrimaryKey) > 0 && !table.IsKey(column.Name)
+	})}
+}
+
 // withoutMisfits returns the changes of a run that its sink table can hold, and adds the others to the batch as dirty.
 func (s *stage) withoutMisfits(ctx context.Context, batch *event.Batch, run *event.Run, table *schema.Table) (changes []byte, count int, err error) {
 	if !s.policy.Tolerance.Ignore || s.policy.Tolerant() {
@@ -94,7 +101,7 @@ func (s *stage) withoutMisfits(ctx context.Context, batch *event.Batch, run *eve
 	if err != nil || !s.mayMisfit(layout, table) {
 		return run.Changes, run.Count, err
 	}
-	fitter, origins := schema.NewFitter(layout, table), event.NewOrigins(run, batch.Position)
+	fitter, finder, origins := schema.NewFitter(layout, table), schema.NewFitter(layout, findingPart(table)), event.NewOrigins(run, batch.Position)
 	err = event.EachChange(run.Changes, layout, func(change *event.Change) error {
 		origins.Next()
 		for _, image := range [][]schema.Value{change.After, change.Remains} {
@@ -106,7 +113,15 @@ func (s *stage) withoutMisfits(ctx context.Context, batch *event.Batch, run *eve
 				return nil //nolint:nilerr // the row is set aside
 			}
 		}
-		changes, count = event.AppendChange(changes, layout, change), count+1
+		// Such a row was skipped. Fitted, its image would have NULL there, and could find another row.
+		if change.Before != nil {
+			if _, misfit := finder.Fit(change.Before, nil); misfit != nil {
+				change.Before, change.Remains, change.Partial = nil, nil, false
+			}
+		}
+		if change.Before != nil || change.After != nil {
+			changes, count = event.AppendChange(changes, layout, change), count+1
+		}
 		return nil
 	})
 	return changes, count, err
