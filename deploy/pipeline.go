@@ -101,10 +101,17 @@ func (p *Pipeline) fingerprint() string {
 func (p *Pipeline) needs() func(schema.ID) ingest.Needs {
 	sink, _ := choose(p.file.Sink, sinks)
 	_, unordered := sink.(egress.Unordered)
+	names, checksNames := sink.(egress.NameChecker)
 	return func(id schema.ID) ingest.Needs {
 		needs := p.rules.Needs(id)
-		if targets, _ := p.router.Sinks(id); unordered && len(targets) == 1 {
+		targets, _ := p.router.Sinks(id)
+		if unordered && len(targets) == 1 {
 			needs.Group = targets[0].String()
+		}
+		for i := 0; checksNames && i < len(targets); i++ {
+			if err := names.CheckName(targets[i]); err != nil {
+				needs.Refusal = fmt.Errorf("its sink table would be %s, and %w", schema.Excerpt(targets[i].String()), err)
+			}
 		}
 		return needs
 	}

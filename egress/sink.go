@@ -39,6 +39,12 @@ type Sink interface {
 // Unordered is a Sink whose readers cannot tell in which order the rows of different tables came.
 type Unordered interface{ KeepsTablesApart() }
 
+// NameChecker is a Sink that cannot have tables of some names, whatever its options are.
+type NameChecker interface {
+	// CheckName may be called before the options are set.
+	CheckName(table schema.ID) error
+}
+
 // Validator is a Sink whose options depend on one another.
 type Validator interface {
 	// Validate checks the options together, once all are set. Its errors are of type *option.Error.

@@ -108,6 +108,10 @@ type Needs struct {
 	Named      []string
 	AnyCase    bool
 	SoftDelete bool
+	// Filters says that the rule has a filter, and a row that it rejects needs no key.
+	Filters bool
+	// Refusal, if not nil, is why the sink cannot have such a table.
+	Refusal error
 	// Check, if not nil, returns why the rule does not work on a schema.
 	Check func(*schema.Table) error
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/egress/iceberg/lake"
+	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/option"
 )
 
@@ -42,6 +43,9 @@ func (s *Sink) Identity() string { return "iceberg " + s.plan.Identity }
 
 // KeepsTablesApart implements egress.Unordered.
 func (s *Sink) KeepsTablesApart() {}
+
+// CheckName implements egress.NameChecker.
+func (s *Sink) CheckName(id schema.ID) error { return lake.CheckName(identifier(id)) }
 
 // CommitInterval implements egress.Sink.
 func (s *Sink) CommitInterval() time.Duration {

@@ -14,14 +14,18 @@ import (
 // canalState is what a parser keeps from one Canal message to the next.
 type canalState struct {
 	data, old [][]cell
+	// types is the room for sqlType and mysqlType, one after the other.
+	types []byte
 	// keys caches pkNames under its text, and included the verdict of the two filters under an id.
 	keys     map[string][]string
 	included map[string]bool
 }
 
 type canalMessage struct {
-	kind, database, table, pkNames, types []byte
-	isDDL                                 bool
+	kind, database, table, pkNames []byte
+	// types is the member that the strategy names. spellings is mysqlType, where types is sqlType.
+	types, spellings []byte
+	isDDL, tellsKey  bool
 }
 
 func (p *parser) parseCanal(record *Record) error {
@@ -73,6 +77,7 @@ func (p *parser) readCanal(m *canalMessage) error {
 			m.table, err = p.text("table")
 		case member == "pkNames":
 			m.pkNames, err = p.raw()
+			m.tellsKey = true
 		case member == "isDdl":
 			var flag []byte
 			flag, err = p.raw()
@@ -81,6 +86,8 @@ func (p *parser) readCanal(m *canalMessage) error {
 			err = p.readTime()
 		case member == "mysqlType" && p.canalTypes == mysqlTypes, member == "sqlType" && p.canalTypes == sqlTypes:
 			m.types, err = p.raw()
+		case member == "mysqlType" && p.canalTypes == sqlTypes:
+			m.spellings, err = p.raw()
 		default:
 			err = p.skip()
 		}
@@ -124,9 +131,14 @@ func (p *parser) addCanalChanges(m *canalMessage) error {
 	case string(m.kind) == "UPDATE" && len(old) > 0 && len(old) != len(data):
 		return fmt.Errorf(`it has %d rows in "data" and %d in "old"`, len(data), len(old))
 	}
+	if m.types != nil && m.spellings != nil {
+		m.types = append(append(p.canal.types[:0], m.types...), m.spellings...)
+		p.canal.types = m.types
+	}
 	if err := errors.Join(p.readKeyNames(m.pkNames), p.declareCanal(m.types, data), p.declareCanal(m.types, old)); err != nil {
 		return err
 	}
+	p.keyless = m.tellsKey && p.primaryKey == nil
 	for i, row := range data {
 		change := rowChange{after: row, isUpdate: string(m.kind) == "UPDATE"}
 		switch {

@@ -1,6 +1,7 @@
 package format
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/jetcdc/jetcdc/schema"
 )
 
+// parseCanalTypes reads mysqlType, or else sqlType, which mysqlType may follow.
 func parseCanalTypes(p *parser, text []byte) (declarations, error) {
 	fields := declarations{}
 	if p.canalTypes == mysqlTypes {
@@ -25,11 +27,18 @@ func parseCanalTypes(p *parser, text []byte) (declarations, error) {
 		return fields, nil
 	}
 	var codes map[string]int
-	if err := json.Unmarshal(text, &codes); err != nil {
+	members := json.NewDecoder(bytes.NewReader(text))
+	if err := members.Decode(&codes); err != nil {
 		return nil, fmt.Errorf(`its "sqlType" does not give each column a number (%w)`, err)
 	}
+	var spellings map[string]string
+	_ = members.Decode(&spellings) // without them, the codes alone count
 	for name, code := range codes {
 		fields[name] = cmp.Or(jdbcTypes[code], anyText)
+		// Canal gives a TEXT column the code of bytes if the message's last row has NULL in it.
+		if fields[name] == latin1 && mysqlText.MatchString(spellings[name]) {
+			fields[name] = anyText
+		}
 	}
 	return fields, nil
 }
@@ -51,6 +60,8 @@ var (
 	}}
 )
 
+var mysqlText = regexp.MustCompile(`(?i)^\s*(tiny|medium|long)?text\b`)
+
 // jdbcTypes are by the codes of java.sql.Types.
 var jdbcTypes = map[int]*declaration{
 	-7: canalBoolean, 16: canalBoolean,
@@ -68,8 +79,11 @@ var mysqlDate = regexp.MustCompile(`^\d{4}-\d\d-\d\d( \d\d:\d\d:\d\d(\.\d+)?)?$`
 // orZeroDate reads as NULL the dates that only MySQL has, such as 0000-00-00 and 2021-02-30.
 func orZeroDate(d *declaration) *declaration {
 	return d.or(&declaration{typ: d.typ, read: func(c *cell) bool {
-		c.value = schema.Null
-		return mysqlDate.Match(c.text)
+		if c.value = schema.Null; !mysqlDate.Match(c.text) {
+			return false
+		}
+		_, err := time.Parse(time.DateOnly, string(c.text[:len(time.DateOnly)]))
+		return err != nil
 	}})
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/go-faster/jx"
 
@@ -13,13 +14,10 @@ import (
 // envelope is a Debezium message.
 type envelope struct {
 	before, after               []cell
-	op, wrapper                 []byte
+	op, wrapper, connector      []byte
 	database, namespace, table  []byte
 	hasTime, hasOthers, isAside bool
 }
-
-// unavailable is what Debezium sends for a large PostgreSQL value that an update has left unchanged.
-const unavailable = "__debezium_unavailable_value"
 
 func (p *parser) parseDebezium(record *Record) error {
 	if len(record.Value) == 0 || string(record.Value) == "null" {
@@ -70,17 +68,20 @@ func (p *parser) addDebeziumChange(record *Record, e *envelope) (err error) {
 		if err != nil || change.before == nil {
 			return errors.New(`it is a delete with neither "before" nor a JSON key, so its row is unknown`)
 		}
+		if change.padded = string(e.connector) == "postgresql" && p.replicaIdentity != fullIdentity; change.padded {
+			change.logged, _ = p.parseKey(record, "") // a key of another format tells nothing
+		}
 	default:
 		return fmt.Errorf(`its "op" is %s, not c, r, u, d or t`, schema.Excerpt(string(e.op)))
 	}
 	if change.after == nil && string(e.op) != "d" {
 		return fmt.Errorf(`its "op" is %q, but it has no "after"`, e.op)
 	}
-	for i := range change.after {
-		if c := &change.after[i]; string(c.text) == unavailable || c.typed != nil && c.value.Text() == unavailable {
-			return fmt.Errorf("the producer has left the value of %s out; give the table REPLICA IDENTITY FULL", schema.Quote(string(c.name)))
-		}
+	if i := slices.IndexFunc(change.after, isUnavailable); i >= 0 {
+		return fmt.Errorf("the producer has left the value of %s out; give the table REPLICA IDENTITY FULL, or have Debezium reselect the column",
+			schema.Quote(string(change.after[i].name)))
 	}
+	change.before = slices.DeleteFunc(change.before, isUnavailable)
 	p.changes = append(p.changes, change)
 	return nil
 }
@@ -122,6 +123,8 @@ func (p *parser) readEnvelope(e *envelope, outer bool) error {
 func (p *parser) readSource(e *envelope) error {
 	return p.members("source", func(name []byte) (err error) {
 		switch string(name) {
+		case "connector":
+			e.connector, err = p.text("connector")
 		case "db":
 			e.database, err = p.text("db")
 		case "schema":

@@ -65,6 +65,9 @@ func (d *draft) add(name string) int {
 
 // learn makes the draft hold a message, or fails and leaves it as it was.
 func (d *draft) learn(m *message) error {
+	if d.current == nil && d.needs.Refusal != nil {
+		return d.needs.Refusal
+	}
 	next := *d
 	next.fields, next.places = slices.Clone(d.fields), maps.Clone(d.places)
 	if d.current == nil && !d.learned {
@@ -72,12 +75,12 @@ func (d *draft) learn(m *message) error {
 			next.primaryKey = m.primaryKey
 		}
 	}
-	identity := table{Table: &schema.Table{PrimaryKey: next.primaryKey}, upstreamSchema: next.upstreamSchema, needs: d.needs}
+	identity := table{Table: &schema.Table{ID: d.id, PrimaryKey: next.primaryKey}, upstreamSchema: next.upstreamSchema, needs: d.needs, settings: d.settings}
 	err := identity.checkIdentity(m)
+	if err == nil && !leavesKeyToRule(d.needs) {
+		err = next.checkKeys(m)
+	}
 	for _, change := range m.changes {
-		if err == nil {
-			err = next.checkKey(change)
-		}
 		if err == nil {
 			err = errors.Join(next.learnRow(change.after), next.learnRow(change.before))
 		}
@@ -93,16 +96,18 @@ func (d *draft) isMetadata(name string) bool {
 	return slices.ContainsFunc(d.settings.Metadata, func(c schema.Column) bool { return c.Name == name })
 }
 
-func (d *draft) checkKey(change rowChange) error {
-	row := change.after
-	if row == nil {
-		row = change.before
-	}
+func (d *draft) checkKeys(m *message) error {
 	required, _ := keyNames(d.primaryKey, d.needs)
-	for _, name := range required {
-		has := func(c cell) bool { return c.kind != jx.Null && isAmong(string(c.name), []string{name}, d.needs) }
-		if !d.isMetadata(name) && !slices.ContainsFunc(row, has) {
-			return lacksKey(name)
+	for _, change := range m.changes {
+		row := change.after
+		if row == nil {
+			row = change.before
+		}
+		for _, name := range required {
+			has := func(c cell) bool { return c.kind != jx.Null && isAmong(string(c.name), []string{name}, d.needs) }
+			if !d.isMetadata(name) && !slices.ContainsFunc(row, has) {
+				return lacksKey(name)
+			}
 		}
 	}
 	return nil

@@ -42,6 +42,10 @@ type cell struct {
 type rowChange struct {
 	before, after []cell
 	isUpdate      bool
+	// padded says that before may have only its key, and in a NOT NULL column a default, a zero or '' that the row never had.
+	padded bool
+	// logged is then the record's key, if that is JSON.
+	logged []cell
 }
 
 // message is what a record says. It shares the memory of the record and of its parser.
@@ -50,8 +54,9 @@ type message struct {
 	id []byte
 	// upstreamSchema tells apart the tables of a database that has schemas.
 	upstreamSchema []byte
-	// primaryKey is nil unless the message names one.
+	// primaryKey is nil unless the message names one. keyless says that it tells of a table with none.
 	primaryKey []string
+	keyless    bool
 	time       int64
 	changes    []rowChange
 	// loss is TruncateTable or DropTable. A message with neither it nor changes is passed over.

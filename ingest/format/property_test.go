@@ -422,6 +422,25 @@ func TestLimitsRefuseARunawayRecordAndKeepTheTable(t *testing.T) {
 	}
 }
 
+func TestDebeziumsPlaceholderIsNoValueInAnySpelling(t *testing.T) {
+	const (
+		text    = `"__debezium_unavailable_value"`
+		encoded = `"X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="`
+		numbers = "95, 95, 100, 101, 98, 101, 122, 105, 117, 109, 95, 117, 110, 97, 118, 97, 105, 108, 97, 98, 108, 101, 95, 118, 97, 108, 117, 101"
+		hstore  = "{" + text + ":" + text + "}"
+	)
+	for _, spelling := range []string{
+		text, encoded, `"5f5f646562657a69756d5f756e617661696c61626c655f76616c7565"`, "[" + text + "]", "[" + encoded + "]", "[" + numbers + "]",
+		"[" + strings.ReplaceAll(numbers, ",", ".0,") + ".0]", `["b68a35a7-17ad-35b3-af2a-ae46edb4545a"]`, hstore, strconv.Quote(hstore),
+	} {
+		const update = `{"op": "u", "source": {"table": "t"}, "before": {"id": 1, "v": %s}, "after": {"id": 1, "v": %s}}`
+		in := newTopic(t, fmt.Sprintf(update, `"a"`, spelling), fmt.Sprintf(update, spelling, `"b"`))
+		if in.read(Debezium, all); len(in.dirty) != 1 || len(in.changes) != 1 || !in.changes[0].Before[1].IsNull() {
+			t.Errorf("%s gave %d dirty records and %d changes", spelling, len(in.dirty), len(in.changes))
+		}
+	}
+}
+
 func BenchmarkDebezium(b *testing.B) {
 	message := `{"before":null,"after":{"id":1234567,"k":7654321,"c":"` + strings.Repeat("12345678901-", 10) + `","pad":"` + strings.Repeat("12345678901-", 5) +
 		`"},"source":{"connector":"mysql","ts_ms":1700000000000,"db":"bench","table":"t1","file":"binlog.000001","pos":123456},"op":"c","ts_ms":1700000000000}`

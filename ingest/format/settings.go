@@ -45,7 +45,8 @@ type Settings struct {
 	// forgiving and allText hold a switch for each of Names.
 	forgiving, allText [3]bool
 
-	fullID bool
+	fullID          bool
+	replicaIdentity string
 
 	databases, tables                   func(string) bool
 	canalTypes                          string
@@ -63,6 +64,7 @@ const (
 	sqlTypes       = "SQL_TYPE"
 	mysqlTypes     = "MYSQL_TYPE"
 	sqlStandard    = "SQL"
+	fullIdentity   = "FULL"
 )
 
 // Options declares the keys that both sources have.
@@ -77,6 +79,8 @@ func (s *Settings) Options() []option.Option {
 			return err
 		}),
 		option.Bool(&s.fullID, "debezium-json.full-table-id.enabled", "false", "Makes ids of `source.db`, `source.schema` and `source.table`, instead of the first and the last."),
+		option.Choice(&s.replicaIdentity, "debezium-json.postgres.replica-identity", "DEFAULT", []string{"DEFAULT", fullIdentity},
+			"`DEFAULT` reads only the key of a PostgreSQL delete, since Debezium may make up the rest. `FULL` says that every table logs its whole old row."),
 		option.Regex(&s.databases, "canal-json.database.include", "Reads only the databases whose whole name matches this regex."),
 		option.Regex(&s.tables, "canal-json.table.include", "Reads only the tables whose whole name matches this regex."),
 		option.Choice(&s.canalTypes, "canal-json.infer-schema.strategy", autoTypes, []string{autoTypes, sqlTypes, mysqlTypes},

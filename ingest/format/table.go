@@ -23,6 +23,7 @@ type table struct {
 	upstreamSchema string
 	needs          ingest.Needs
 	static         bool
+	settings       *Settings
 
 	columns []column
 	places  map[string]int
@@ -45,14 +46,14 @@ type image struct {
 }
 
 func newTable(settings *Settings, from *schema.Table, upstreamSchema string, needs ingest.Needs) *table {
-	t := &table{Table: from, upstreamSchema: upstreamSchema, needs: needs, static: settings.isStatic(), places: map[string]int{}}
+	t := &table{Table: from, upstreamSchema: upstreamSchema, needs: needs, static: settings.isStatic(), settings: settings, places: map[string]int{}}
 	required, finders := keyNames(from.PrimaryKey, needs)
 	for i, c := range from.Columns {
 		given, fixed := settings.givenType(from.ID, c.Name)
 		same := given.Equal(c.Type.Nullable())
 		t.columns = append(t.columns, column{Column: c, given: same, outdated: fixed && !same})
 		t.places[c.Name] = i
-		if isAmong(c.Name, required, needs) {
+		if isAmong(c.Name, required, needs) && !leavesKeyToRule(needs) {
 			t.required = append(t.required, i)
 		}
 		if isAmong(c.Name, finders, needs) {
@@ -76,6 +77,9 @@ func keyNames(own []string, needs ingest.Needs) (required, finders []string) {
 	return own, own
 }
 
+// leavesKeyToRule reports whether only the transform can tell that a row needs its key.
+func leavesKeyToRule(needs ingest.Needs) bool { return needs.SetsKey && needs.Filters }
+
 func isAmong(name string, names []string, needs ingest.Needs) bool {
 	return slices.Contains(names, name) || needs.AnyCase && slices.Contains(names, strings.ToLower(name))
 }
@@ -91,12 +95,16 @@ func (s *Settings) givenType(id schema.ID, name string) (t schema.Type, fixed bo
 	return t, false
 }
 
+func (s *Settings) givesKey(id schema.ID) bool {
+	return s.initial[id] != nil && s.initial[id].PrimaryKey != nil
+}
+
 // checkIdentity refuses a message about a table that only shares this one's id, or has another key by now.
 func (t *table) checkIdentity(m *message) error {
 	if string(m.upstreamSchema) != t.upstreamSchema && len(m.upstreamSchema) > 0 && t.upstreamSchema != "" {
 		return fmt.Errorf("it is about schema %q, and earlier messages of that table about %q; set debezium-json.full-table-id.enabled, and run jetcdc reset", m.upstreamSchema, t.upstreamSchema)
 	}
-	if m.primaryKey != nil && t.PrimaryKey != nil && !t.needs.SetsKey && !sameNames(m.primaryKey, t.PrimaryKey) {
+	if (m.primaryKey != nil || m.keyless && !t.settings.givesKey(t.ID)) && t.PrimaryKey != nil && !t.needs.SetsKey && !sameNames(m.primaryKey, t.PrimaryKey) {
 		return fmt.Errorf("its key is (%s), but the table's is (%s), which cannot change; give it primary-keys in a transform rule, and run jetcdc reset",
 			strings.Join(m.primaryKey, ", "), strings.Join(t.PrimaryKey, ", "))
 	}
@@ -124,6 +132,12 @@ func (t *table) encode(out []byte, m *message, record *Record) (_ []byte, err er
 				return out, err
 			}
 			change.Partial = t.completeBefore(from.isUpdate)
+		}
+		if from.padded {
+			if err := t.checkLogged(from.logged); err != nil {
+				return out, err
+			}
+			change.Partial = t.dropPadding() || change.Partial
 		}
 		row := change.After
 		if row == nil {

@@ -115,7 +115,7 @@ func (ts *tables) evolve(m *message, origin event.Origin, ahead iter.Seq[*Record
 	if err != nil {
 		// A record ahead may be at fault. It is refused in its turn.
 		if next, err = ruled(alone); err != nil {
-			return nil, blame(alone, origin, err)
+			return nil, blame(alone, m, origin, err)
 		}
 	}
 	changes = ts.adopt(alone, next)
@@ -169,7 +169,10 @@ func ruled(d *draft) (*schema.Table, error) {
 
 // blame decides whether a schema that cannot be is the record's fault. A rule that has never worked stops the
 // pipeline, before anything is stored that would take a reset to mend.
-func blame(d *draft, origin event.Origin, err error) error {
+func blame(d *draft, m *message, origin event.Origin, err error) error {
+	if lack := d.checkKeys(m); lack != nil && d.current == nil {
+		return dirtyError{lack}
+	}
 	if _, inRule := err.(ruleError); inRule && d.current == nil { //nolint:errorlint // ruled does not wrap it
 		return fmt.Errorf("%s: a rule does not fit the columns of the table's first records; mend it, or declare the column in scan.value.initial-schemas.ddls: %w", origin, err)
 	}

@@ -2,10 +2,10 @@ package transform
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
-	"github.com/jetcdc/jetcdc/stages/transform/expr"
 )
 
 // Needs says what the rules ask of a table whose schema is not known yet.
@@ -16,13 +16,14 @@ func (rs *Rules) Needs(id schema.ID) ingest.Needs {
 	}
 	needs := ingest.Needs{
 		SetsKey: rule.primaryKey != nil, SoftDelete: slices.Contains(rule.converters, softDelete), AnyCase: slices.Contains(rule.converters, lowerCase),
+		Filters: rule.filter != nil,
 		Check: func(table *schema.Table) error {
 			_, err := rs.compile(rule, table)
 			return err
 		},
 	}
 	for _, name := range rule.primaryKey {
-		inputs, forwarded := rule.inputsOf(name)
+		inputs, forwarded := rs.inputsOf(rule, name)
 		if needs.KeyInputs = append(needs.KeyInputs, inputs...); forwarded {
 			needs.Key = append(needs.Key, inputs...)
 		}
@@ -35,7 +36,7 @@ func (rs *Rules) Needs(id schema.ID) ingest.Needs {
 		outputs = append(outputs, splitPartitionKey(key)[2])
 	}
 	for _, name := range outputs {
-		inputs, _ := rule.inputsOf(name)
+		inputs, _ := rs.inputsOf(rule, name)
 		needs.Named = append(needs.Named, inputs...)
 	}
 	for _, item := range rule.projection {
@@ -47,13 +48,16 @@ func (rs *Rules) Needs(id schema.ID) ingest.Needs {
 }
 
 // inputsOf returns the source columns that an output is made of, and whether it is just one of them.
-func (r *Rule) inputsOf(output string) (inputs []string, forwarded bool) {
-	i := slices.IndexFunc(r.projection, func(item expr.Item) bool { return item.Alias == output })
-	if i < 0 {
-		return []string{output}, true
+func (rs *Rules) inputsOf(rule *Rule, output string) (inputs []string, forwarded bool) {
+	inputs, forwarded = []string{output}, true
+	for _, item := range rule.projection {
+		if item.Alias == output || slices.Contains(rule.converters, lowerCase) && strings.ToLower(item.Alias) == output {
+			inputs = slices.Clone(item.Expression.Columns())
+			_, forwarded = item.Expression.Column()
+		}
 	}
-	_, forwarded = r.projection[i].Expression.Column()
-	return slices.DeleteFunc(slices.Clone(r.projection[i].Expression.Columns()), func(name string) bool {
-		return slices.Contains(metadataNames[:], name)
+	return slices.DeleteFunc(inputs, func(name string) bool {
+		slot := slices.Index(metadataNames[:], name)
+		return slot >= 0 && (slot != opTSSlot || rs.opTS)
 	}), forwarded
 }

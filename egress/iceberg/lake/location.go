@@ -14,19 +14,29 @@ import (
 	"github.com/apache/iceberg-go/table"
 )
 
+const rename = "route the table to another name"
+
+// CheckName refuses a name that no kind of catalog takes.
+func CheckName(id table.Identifier) error {
+	if catalog.ValidateTableIdentifier(id) != nil {
+		return errors.New("a catalog takes no name with a slash or a control character, or of dots alone; " + rename)
+	}
+	return nil
+}
+
 // checkName refuses a name that the library would put in a URL or a path where it means something else.
 func (c *Catalog) checkName(id table.Identifier) error {
-	const remedy = "route the table to another name"
+	if err := CheckName(id); err != nil {
+		return err
+	}
 	name := strings.Join(id, ".")
 	switch kind := c.plan.kind; {
-	case catalog.ValidateTableIdentifier(id) != nil:
-		return errors.New("a catalog takes no name with a slash or a control character, or of dots alone; " + remedy)
 	case kind == restKind && strings.Contains(catalog.TableNameFromIdent(id), "%"):
-		return errors.New("a name with % cannot be sent to a REST catalog; " + remedy)
+		return errors.New("a name with % cannot be sent to a REST catalog; " + rename)
 	case kind == hadoopKind && !isPlain(name):
-		return errors.New("a hadoop catalog makes a folder of the name, where other engines could not read a space or another special character; " + remedy)
+		return errors.New("a hadoop catalog makes a folder of the name, where other engines could not read a space or another special character; " + rename)
 	case (kind == glueKind || kind == hiveKind) && len(id) > 2:
-		return fmt.Errorf("a %s catalog takes only names of the form database.table; %s", kind, remedy)
+		return fmt.Errorf("a %s catalog takes only names of the form database.table; %s", kind, rename)
 	}
 	return nil
 }
