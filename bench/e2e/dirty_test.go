@@ -3,6 +3,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -93,5 +94,55 @@ func TestAResyncMakesUpForSkippedRows(t *testing.T) {
 	tr.expectRows("t", "[1,10]", "[2,10]")
 	if status := tr.status(); tr.tableStatus("t").NeedsResync || status.Skipped != 2 {
 		t.Fatalf("the status is %+v", status)
+	}
+}
+
+func TestARecordWhoseTableTheSinkCannotNameIsDirty(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	refused := [][2]string{{"d", "../x"}, {"..", "x"}, {"d", "a/b"}, {"d", "a\nb"}, {"d", "."}, {"d", ""}, {"d", "a\x00"}}
+	taken := [][2]string{{"d", "t"}, {"d", "T"}, {"d", "a b*>\\é"}, {"d.e", "f"}, {"d", "e.f"}, {"d", strings.Repeat("x", 255)}, {"sap", "/BIC/A"}}
+	var lines []byte
+	for n, id := range slices.Concat(refused, taken) {
+		line, err := json.Marshal(map[string]string{"db": id[0], "t": id[1], "n": fmt.Sprint(n)})
+		tr.must(err)
+		lines = append(append(lines, line...), '\n')
+	}
+	tr.writeFile("t.jsonl", string(lines))
+	const pipeline = `source: {type: file, path: t.jsonl, value.format: json, json.decode.parser-table-id.fields: "db,t", ingestion.ignore-errors: %t}
+sink: {type: iceberg, catalog.properties.warehouse: warehouse}
+transform: [{source-table: \.*.\.*, projection: n}]
+route: [{source-table: sap./BIC/A, sink-table: sap.a}]`
+	tr.writeFile("pipeline.yaml", fmt.Sprintf(pipeline, false))
+	tr.expectStop("t.jsonl:1", `"d.../x"`, "route the table to another name")
+	tr.writeFile("pipeline.yaml", fmt.Sprintf(pipeline, true))
+	tr.catchUp()
+	files, err := filepath.Glob(filepath.Join(tr.folder, "warehouse/*/*/data/*.parquet"))
+	tr.must(err)
+	if skipped := tr.status().Skipped; skipped != int64(len(refused)) || len(files) != len(taken) {
+		t.Fatalf("%d records are skipped, and the tables have %v", skipped, files)
+	}
+	tr.expectRows("d.t", `["7"]`)
+	tr.expectRows("d.T", `["8"]`)
+	tr.expectRows("sap.a", `["13"]`)
+}
+
+func TestTheDeleteOfASkippedRowTakesNoOther(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.writeFile("t.jsonl", strings.Join([]string{
+		debezium("c", "bare", "null", `{"id":1,"v":1}`), debezium("c", "bare", "null", `{"id":2,"v":null}`),
+		debezium("c", "bare", "null", `{"id":2,"v":"x"}`), debezium("d", "bare", `{"id":2,"v":"x"}`, "null"),
+		debezium("c", "keyed", "null", `{"id":1}`), debezium("c", "keyed", "null", `{"id":1.5}`), debezium("c", "keyed", "null", `{"id":2.5}`),
+		debezium("d", "keyed", `{"id":1.5}`, "null"), debezium("u", "keyed", `{"id":2.5}`, `{"id":2}`),
+	}, "\n"))
+	tr.writeFile("pipeline.yaml", `source: {type: file, path: t.jsonl, value.format: debezium-json, scan.max.pre.fetch.records: 0, ingestion.ignore-errors: true}
+sink: {type: iceberg, catalog.properties.warehouse: warehouse, exclude.schema.changes: [alter]}
+transform: [{source-table: shop.keyed, primary-keys: id}]`)
+	tr.catchUp()
+	tr.expectRows("shop.bare", "[1,1]", "[2,null]")
+	tr.expectRows("shop.keyed", "[1]", "[2]")
+	if skipped := tr.status().Skipped; skipped != 3 {
+		t.Fatalf("%d records are skipped, want 3", skipped)
 	}
 }

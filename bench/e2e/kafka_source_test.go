@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -67,6 +68,10 @@ func (tr *trial) awaitRows(table string, count int) {
 
 func debezium(op, table, before, after string) string {
 	return fmt.Sprintf(`{"before":%s,"after":%s,"source":{"db":"shop","table":%q},"op":%q}`, before, after, table, op)
+}
+
+func ofPostgres(message string) string {
+	return strings.Replace(message, `"db"`, `"connector":"postgresql","db"`, 1)
 }
 
 const keyedByID = "transform: [{source-table: '\\.*.\\.*', primary-keys: id}]\n"
@@ -151,7 +156,8 @@ func TestKafkaReadsOnlyCommittedRecords(t *testing.T) {
 	tr.must(one.EndTransaction(t.Context(), kgo.TryCommit))
 	begin(one, 2)
 	tr.must(one.EndTransaction(t.Context(), kgo.TryAbort))
-	// The last readable offset now holds an aborted record, whose marker lies behind an open transaction.
+	// The last readable offset now holds an aborted record of a new leader's, whose marker lies behind an open transaction.
+	b.ShufflePartitionLeaders()
 	begin(one, 3)
 	begin(other, 4)
 	tr.must(one.EndTransaction(t.Context(), kgo.TryAbort))
@@ -265,6 +271,11 @@ func TestKafkaKeysAndMetadata(t *testing.T) {
 // The changes of a row lie in whichever partition, and far more than one fetch lies between them.
 func TestKafkaPartitionsAreMergedByTime(t *testing.T) {
 	t.Parallel()
+	t.Run("at the start", func(t *testing.T) { testMergeByTime(t, false) })
+	t.Run("after falling behind", func(t *testing.T) { testMergeByTime(t, true) })
+}
+
+func testMergeByTime(t *testing.T, running bool) {
 	tr := newTrial(t)
 	b := tr.kafka(kfake.NumBrokers(2), kfake.SeedTopics(40, "t"))
 	b.fromKafka(settings{source: []string{"value.format: debezium-json"}, rest: keyedByID + "pipeline: {schema.change.behavior: EVOLVE}"})
@@ -283,13 +294,45 @@ func TestKafkaPartitionsAreMergedByTime(t *testing.T) {
 		}
 		records = append(records, &kgo.Record{Topic: "t", Partition: partition, Value: []byte(value + padding), Timestamp: start.Add(time.Duration(n) * time.Millisecond)})
 	}
+	var p *process
+	if running {
+		p = tr.run().awaitCaughtUp()
+		tr.must(p.cmd.Process.Signal(syscall.SIGSTOP))
+		time.Sleep(600 * time.Millisecond) // the fetches in flight come back empty, and the known ends grow old
+	}
 	b.send(b.client(kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.ProducerBatchMaxBytes(100<<10)), records...)
+	if running {
+		tr.must(p.cmd.Process.Signal(syscall.SIGCONT))
+		tr.eventually("rows are committed", func() bool { return strings.ContainsAny(tr.status().Committed, "123456789") })
+		p.stop()
+	}
 	tr.catchUp()
 	var want []string
 	for _, row := range model {
 		want = append(want, row)
 	}
 	tr.expectRows("shop.a", want...)
+}
+
+func TestKafkaGroupThatIsInUseIsRefusedOnRequest(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	b := tr.kafka(kfake.SeedTopics(1, "t"))
+	b.produce("t", 0, numbered(0, 1)...)
+	checking := func(group string) {
+		b.fromKafka(settings{source: []string{"scan.check.duplicated.group.id: true", "properties.group.id: " + group}})
+	}
+	for group, protocol := range map[string][]kgo.Opt{"classic": nil, "newer": {kgo.ServerSideBalancer()}} {
+		b.client(append(protocol, kgo.ConsumerGroup(group), kgo.ConsumeTopics("t"))...)
+		_, err := b.WaitGroupStable(t.Context(), group, 1)
+		tr.must(err)
+		checking(group)
+		tr.expectStop("group "+group, "scan.check.duplicated.group.id", "choose another properties.group.id")
+	}
+	checking("own")
+	tr.catchUp()
+	tr.catchUp() // the pipeline's own offsets are no use of the group
+	tr.expectNumbers("default.t", 0)
 }
 
 func TestKafkaDebeziumDeletesWithoutAKeyInTheSink(t *testing.T) {
@@ -307,6 +350,53 @@ func TestKafkaDebeziumDeletesWithoutAKeyInTheSink(t *testing.T) {
 	tr.expectRows("shop.bare", `[1,null]`, `[2,"b"]`)
 	b.produce("t", 0, debezium("d", "bare", `{"id":2}`, "null"))
 	tr.expectStop("shop.bare", "lacks columns", "primary-keys")
+}
+
+func TestPostgresDeletesAreNotJudgedByValuesThatDebeziumMakesUp(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	var lines string
+	change := func(op, table, before, after string) {
+		lines += ofPostgres(debezium(op, table, before, after)) + "\n"
+		tr.writeFile("t.jsonl", lines)
+	}
+	const row, padded = `{"id":1,"state":"paid","n":5}`, `{"id":1,"state":"new","n":0}`
+	for table, before := range map[string]string{"filtered": padded, "soft": padded, "bare": row} {
+		change("c", table, "null", row)
+		change("d", table, before, "null")
+	}
+	tr.writeFile("pipeline.yaml", `source: {type: file, path: t.jsonl, value.format: debezium-json}
+sink: {type: iceberg, catalog.properties.warehouse: warehouse}
+transform:
+  - {source-table: shop.filtered, filter: "state = 'paid'", primary-keys: id}
+  - {source-table: shop.soft, projection: '\*, __data_event_type__ AS op', primary-keys: id, converter-after-transform: SOFT_DELETE}`)
+	tr.catchUp()
+	tr.expectRows("shop.filtered")
+	tr.expectRows("shop.soft", `[1,"paid",5,"-D"]`)
+	tr.expectRows("shop.bare")
+	change("c", "bare", "null", row)
+	change("d", "bare", padded, "null")
+	tr.expectStop("shop.bare", "lacks columns", "primary-keys")
+}
+
+func TestKafkaPostgresDeleteThatMayLackTheRulesKeyIsDirty(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	b := tr.kafka(kfake.SeedTopics(1, "t"))
+	const row = `{"id":1,"email":"a"}`
+	producer := b.client()
+	for _, table := range []string{"by_id", "by_email"} {
+		for _, value := range []string{debezium("c", table, "null", row), debezium("d", table, row, "null")} {
+			b.send(producer, &kgo.Record{Topic: "t", Key: []byte(`{"id":1}`), Value: []byte(ofPostgres(value))})
+		}
+	}
+	const rules = "transform: [{source-table: shop.by_id, primary-keys: id}, {source-table: shop.by_email, primary-keys: email}]"
+	b.fromKafka(settings{source: []string{"value.format: debezium-json"}, rest: rules})
+	tr.expectStop("offset 3", "`email`", "debezium-json.postgres.replica-identity")
+	b.fromKafka(settings{source: []string{"value.format: debezium-json", "debezium-json.postgres.replica-identity: FULL"}, rest: rules})
+	tr.catchUp()
+	tr.expectRows("shop.by_id")
+	tr.expectRows("shop.by_email")
 }
 
 func TestKafkaFieldThatChangesType(t *testing.T) {
