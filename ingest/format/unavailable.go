@@ -13,7 +13,7 @@ import (
 var unavailable = func() []string {
 	const text, asUUID = "__debezium_unavailable_value", "b68a35a7-17ad-35b3-af2a-ae46edb4545a"
 	scalars := []string{text, base64.StdEncoding.EncodeToString([]byte(text)), hex.EncodeToString([]byte(text))}
-	numbers := strings.Fields(strings.Trim(fmt.Sprint([]byte(text)), "[]"))
+	numbers := strings.Fields(strings.Trim(fmt.Sprintf("%d", []byte(text)), "[]"))
 	spellings := []string{fmt.Sprintf("{%q:%[1]q}", text), "[" + strings.Join(numbers, ",") + "]", "[" + strings.Join(numbers, ".0,") + ".0]"}
 	for _, item := range append(scalars, asUUID) {
 		spellings = append(spellings, fmt.Sprintf("[%q]", item))
