@@ -352,6 +352,35 @@ func TestKafkaDebeziumDeletesWithoutAKeyInTheSink(t *testing.T) {
 	tr.expectStop("shop.bare", "lacks columns", "primary-keys")
 }
 
+// Upstream, ADD COLUMN has given the old rows a default that no message tells of.
+func TestADeleteThatMayMeanARowWithGapsMustFindIt(t *testing.T) {
+	t.Parallel()
+	for name, options := range map[string]string{"the column is added": "scan.max.pre.fetch.records: 0", "the sample has the column": ""} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			tr := newTrial(t)
+			var lines string
+			change := func(op, before, after string) {
+				lines += debezium(op, "t", before, after) + "\n"
+				tr.writeFile("t.jsonl", lines)
+			}
+			tr.writeFile("pipeline.yaml", "source: {type: file, path: t.jsonl, value.format: debezium-json, "+options+`}
+sink: {type: iceberg, catalog.properties.warehouse: warehouse}
+transform: [{source-table: shop.t, projection: '\*, id + 1 AS next'}]`)
+			change("c", "null", `{"id":1}`)
+			change("c", "null", `{"id":2,"c":3}`)
+			change("d", `{"id":2,"c":3}`, "null")
+			change("d", `{"id":9,"c":null}`, "null")
+			tr.catchUp()
+			if rows := tr.lake("shop.t").Rows; len(rows) != 1 {
+				t.Fatal("the table holds", rows)
+			}
+			change("d", `{"id":1,"c":3}`, "null")
+			tr.expectStop("shop.t", "finds no row", "primary-keys")
+		})
+	}
+}
+
 func TestPostgresDeletesAreNotJudgedByValuesThatDebeziumMakesUp(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)

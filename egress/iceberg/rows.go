@@ -19,8 +19,8 @@ func (t *lakeTable) Schema() *schema.Table { return t.layout }
 func (t *lakeTable) Write(ctx context.Context, change *event.Change) error {
 	keyed := len(t.layout.PrimaryKey) > 0
 	if change.Before != nil && (!keyed || !t.index.sameKey(change.Before, change.After)) {
-		if change.Partial && !keyed {
-			if err := t.checkIdentifies(change.Before); err != nil {
+		if (change.Partial || change.Doubtful) && !keyed {
+			if err := t.checkIdentifies(change); err != nil {
 				return err
 			}
 		}
@@ -48,20 +48,28 @@ func (t *lakeTable) Write(ctx context.Context, change *event.Change) error {
 	return t.insert(change.After)
 }
 
-// checkIdentifies lets an image that lacks columns stand for a row that has NULL in them, if there is one.
-func (t *lakeTable) checkIdentifies(partial []schema.Value) error {
+// checkIdentifies lets an image that lacks columns stand for a row that has NULL in them, if there is one. A
+// doubtful one must find its row too.
+func (t *lakeTable) checkIdentifies(change *event.Change) error {
+	const remedy = "give the table primary-keys in a transform rule, and run jetcdc reset"
 	found, hasValue := false, false
-	for i, v := range partial {
+	for i, v := range change.Before {
 		hasValue = hasValue || !v.IsNull() && !t.layout.Columns[i].Volatile
 	}
-	err := t.index.find(t.index.keyOf(partial), func(*dataFile, uint32) keyindex.Verdict {
+	err := t.index.find(t.index.keyOf(change.Before), func(*dataFile, uint32) keyindex.Verdict {
 		found = true
 		return keyindex.Stop
 	})
-	if err == nil && (!found || !hasValue) {
-		return errors.New("an update or delete lacks columns, and without a key that does not tell which row it means; give the table primary-keys in a transform rule, and run jetcdc reset")
+	switch {
+	case err != nil:
+		return err
+	case change.Partial && (!found || !hasValue):
+		return errors.New("an update or delete lacks columns, and without a key that does not tell which row it means; " + remedy)
+	case !found:
+		return errors.New("an update or delete finds no row, and may mean one that came without some of its columns; " + remedy)
+	default:
+		return nil
 	}
-	return err
 }
 
 func anyFile(*dataFile) bool { return true }

@@ -12,6 +12,8 @@ import (
 // column takes cells as values of one type.
 type column struct {
 	schema.Column
+	// gap says that some rows came without it.
+	gap bool
 	// given says that the user chose the type, so a value that can be read as it is read so.
 	given bool
 	// outdated says that the user has since fixed another type.

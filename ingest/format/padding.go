@@ -4,17 +4,29 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-faster/jx"
+
 	"github.com/jetcdc/jetcdc/schema"
 )
 
 // checkLogged refuses a padded delete whose row is found by a column outside the key that PostgreSQL has logged.
-func (t *table) checkLogged(key []cell) error {
+// Without the record's key, the sign of that is a blank in the column beside a value in another.
+func (t *table) checkLogged(before, key []cell) error {
+	isFilled := func(c cell) bool { return c.kind != jx.Null && len(c.text) > 0 && string(c.text) != "0" }
+	hasOthers := slices.ContainsFunc(before, func(c cell) bool {
+		i, known := t.places[string(c.name)]
+		return known && isFilled(c) && !slices.Contains(t.finders, i)
+	})
 	for _, i := range t.finders {
 		name := t.columns[i].Name
 		isLogged := func(c cell) bool {
 			return name == t.settings.valuePrefix+string(c.name) || name == t.settings.keyPrefix+string(c.name)
 		}
-		if len(key) > 0 && !t.columns[i].Volatile && !slices.ContainsFunc(key, isLogged) {
+		unlogged := !slices.ContainsFunc(key, isLogged)
+		if len(key) == 0 {
+			unlogged = hasOthers && slices.ContainsFunc(before, func(c cell) bool { return string(c.name) == name && !isFilled(c) })
+		}
+		if unlogged && !t.columns[i].Volatile {
 			return fmt.Errorf("it is a PostgreSQL delete, which may not have the real value of %s; give the table REPLICA IDENTITY FULL, and set debezium-json.postgres.replica-identity to FULL",
 				schema.Quote(name))
 		}

@@ -116,6 +116,9 @@ func (r *Reader) addRows(m *message, record *Record) (err error) {
 		return err
 	}
 	r.chunk.add(t, record.Origin, r.encoded, len(m.changes))
+	if t.hasNewGaps {
+		t.hasNewGaps, r.tables.changed = false, true
+	}
 	if m.zeroDates > 0 {
 		t.zeroDates, r.tables.unreported = t.zeroDates+m.zeroDates, true
 	}

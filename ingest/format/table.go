@@ -37,6 +37,8 @@ type table struct {
 	zeroDates     int64
 	// unread are the fields that a static schema has been seen to lack.
 	unread map[string]bool
+	// hasNewGaps says that the checkpoint lacks some.
+	hasNewGaps bool
 }
 
 // image is a row, and which of its columns the message has.
@@ -134,10 +136,13 @@ func (t *table) encode(out []byte, m *message, record *Record) (_ []byte, err er
 			change.Partial = t.completeBefore(from.isUpdate)
 		}
 		if from.padded {
-			if err := t.checkLogged(from.logged); err != nil {
+			if err := t.checkLogged(from.before, from.logged); err != nil {
 				return out, err
 			}
 			change.Partial = t.dropPadding() || change.Partial
+		}
+		if t.findsByWholeRow() {
+			t.judgeGaps(&change)
 		}
 		row := change.After
 		if row == nil {

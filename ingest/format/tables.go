@@ -24,6 +24,7 @@ type memory struct {
 type storedTable struct {
 	Schema         *schema.Table `msgpack:"schema"`
 	UpstreamSchema string        `msgpack:"upstream-schema,omitempty"`
+	Gaps           []string      `msgpack:"gaps,omitempty"`
 }
 
 // tables are all that a source has met.
@@ -52,7 +53,9 @@ func recallTables(settings *Settings, stored []byte, out ingest.Output) (*tables
 		return nil, fmt.Errorf("the pipeline has read its tables as %s, not %s; undo the edit of value.format, or run jetcdc reset", recalled.Format, settings.Format)
 	}
 	for _, t := range recalled.Tables {
-		ts.byID[keyOf(t.Schema.ID)] = newTable(settings, t.Schema, t.UpstreamSchema, out.Needs(t.Schema.ID))
+		known := newTable(settings, t.Schema, t.UpstreamSchema, out.Needs(t.Schema.ID))
+		known.recallGaps(t.Gaps)
+		ts.byID[keyOf(t.Schema.ID)] = known
 	}
 	ts.report()
 	return ts, nil
@@ -70,7 +73,7 @@ func (ts *tables) memory() ([]byte, error) {
 	ts.changed = false
 	stored := memory{Format: ts.settings.Format}
 	for _, t := range ts.byID {
-		stored.Tables = append(stored.Tables, storedTable{t.Table, t.upstreamSchema})
+		stored.Tables = append(stored.Tables, storedTable{t.Table, t.upstreamSchema, t.gaps()})
 	}
 	return event.Marshal(memoryVersion, &stored)
 }
@@ -187,6 +190,7 @@ func (ts *tables) adopt(d *draft, next *schema.Table) []schema.Change {
 			return nil
 		}
 		t.zeroDates, t.unread = d.current.zeroDates, d.current.unread
+		t.inheritGaps(d.current)
 	}
 	ts.byID[keyOf(next.ID)], ts.changed, ts.unreported = t, true, ts.unreported || d.current == nil
 	return changes

@@ -21,12 +21,16 @@ type Change struct {
 	Partial bool
 	// Remains is the soft-deleted row that stays under the old key when a change moves a row to another key.
 	Remains []schema.Value
+	// Doubtful says that the sink may hold the old row with NULL for some of its values. Without a key, it is then
+	// an error to find no row.
+	Doubtful bool
 }
 
 var (
-	shortChange = msgpcode.FixedArrayLow + 3
-	longChange  = msgpcode.FixedArrayLow + 5
-	boolean     = schema.Type{Kind: schema.Boolean}
+	shortChange   = msgpcode.FixedArrayLow + 3
+	longChange    = msgpcode.FixedArrayLow + 5
+	longestChange = msgpcode.FixedArrayLow + 6
+	boolean       = schema.Type{Kind: schema.Boolean}
 )
 
 // Name returns "insert", "update" or "delete".
@@ -41,15 +45,19 @@ func (c *Change) Name() string {
 	}
 }
 
-// AppendChange appends the array [time, before, after], or where needed [time, before, after, partial, remains].
-// An image is nil or an array with a value per column.
+// AppendChange appends the array [time, before, after], or where needed [time, before, after, partial, remains],
+// which a doubtful change follows with true. An image is nil or an array with a value per column.
 func AppendChange(out []byte, table *schema.Table, change *Change) []byte {
 	start := len(out)
 	out = appendInt(append(out, shortChange), change.Time)
 	out = appendImage(appendImage(out, table, change.Before), table, change.After)
-	if change.Partial || change.Remains != nil {
+	if change.Partial || change.Remains != nil || change.Doubtful {
 		out[start] = longChange
 		out = appendImage(AppendValue(out, &boolean, schema.BoolValue(change.Partial)), table, change.Remains)
+	}
+	if change.Doubtful {
+		out[start] = longestChange
+		out = append(out, msgpcode.True)
 	}
 	return out
 }
@@ -117,7 +125,8 @@ func EachChange(changes []byte, table *schema.Table, visit func(*Change) error) 
 	c := cursor{data: changes}
 	var change Change
 	for c.left() > 0 {
-		long := c.accept(longChange)
+		longest := c.accept(longestChange)
+		long := longest || c.accept(longChange)
 		if !long {
 			c.expect(shortChange)
 		}
@@ -125,6 +134,7 @@ func EachChange(changes []byte, table *schema.Table, visit func(*Change) error) 
 		if long {
 			change.Partial, change.Remains = c.value(&boolean).Bool(), c.image(table, make([]schema.Value, width))
 		}
+		change.Doubtful = longest && c.value(&boolean).Bool()
 		if c.err != nil || change.Before == nil && change.After == nil {
 			return fmt.Errorf("cannot read a row of %s: %w", table.ID, errMalformed)
 		}

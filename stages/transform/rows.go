@@ -90,7 +90,7 @@ func (p *plan) describe(change *event.Change) string {
 }
 
 func (p *plan) transform(change *event.Change) (err error) {
-	result := event.Change{Time: change.Time}
+	result := event.Change{Time: change.Time, Doubtful: change.Doubtful}
 	before := image{source: change.Before, eventType: deleted, old: true, partial: change.Partial}
 	switch {
 	case change.Before != nil && p.unfindable && !p.out.SoftDelete:
