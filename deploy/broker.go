@@ -59,10 +59,14 @@ func (b *Broker) own(ctx context.Context) (*attachment, error) {
 	return startEmbedded(ctx, b.DataDir, lockPatience)
 }
 
-// visit connects in order to read. On a data folder it joins the process that has it, if there is one.
+// visit connects in order to read. On a data folder it joins the process that has it, if there is one. It fails with
+// stream.ErrNeverRan rather than create the folder.
 func (b *Broker) visit(ctx context.Context) (*attachment, error) {
 	if b.URL != "" {
 		return b.connectRemote()
+	}
+	if _, missing := os.Stat(b.DataDir); missing != nil {
+		return nil, stream.ErrNeverRan
 	}
 	for {
 		attached, err := startEmbedded(ctx, b.DataDir, 0)

@@ -14,22 +14,21 @@ import (
 type catalogued interface {
 	// BuiltInCatalog returns that catalog's name, or "", and declares the statement's keys.
 	BuiltInCatalog() (string, []option.Option)
-	egress.Validator
 }
 
 // configureSink makes the sink that the sink block and its built-in catalog describe.
 func (p *Pipeline) configureSink() (egress.Sink, error) {
 	sink, err := configure(p.file.Sink, sinks, p.policy.SinkOptions())
-	user, uses := sink.(catalogued)
-	if checked, checks := sink.(egress.Validator); err == nil && checks && !uses {
-		err = inBlock(p.file.Sink, checked.Validate())
+	if err != nil {
+		return nil, err
 	}
-	if err != nil || !uses {
-		return sink, err
+	var name string
+	var options []option.Option
+	if user, uses := sink.(catalogued); uses {
+		name, options = user.BuiltInCatalog()
 	}
-	name, options := user.BuiltInCatalog()
 	if name == "" {
-		return sink, inBlock(p.file.Sink, user.Validate())
+		return sink, inBlock(p.file.Sink, validate(sink))
 	}
 	path := cmp.Or(p.Catalogs, filepath.Join(filepath.Dir(p.file.Path), "catalogs.sql"))
 	statement, err := p.file.Catalog("using.built-in-catalog", path, name)
@@ -40,7 +39,7 @@ func (p *Pipeline) configureSink() (egress.Sink, error) {
 		return nil, err
 	}
 	var fault *option.Error
-	if err = user.Validate(); errors.As(err, &fault) && !p.file.Sink.Has(fault.Key) {
+	if err = validate(sink); errors.As(err, &fault) && !p.file.Sink.Has(fault.Key) {
 		return nil, statement.Errorf(strings.TrimPrefix(fault.Key, "catalog.properties."), "%w", fault.Err)
 	}
 	return sink, inBlock(p.file.Sink, err)

@@ -52,8 +52,10 @@ func choose[C any](block *pipeline.Block, kinds map[string]func() C) (connector 
 	return connector, err
 }
 
+type configurable interface{ Options() []option.Option }
+
 // configure is choose, and sets the connector's options. extra are keys that a stage reads.
-func configure[C interface{ Options() []option.Option }](block *pipeline.Block, kinds map[string]func() C, extra []option.Option) (C, error) {
+func configure[C configurable](block *pipeline.Block, kinds map[string]func() C, extra []option.Option) (C, error) {
 	connector, err := choose(block, kinds)
 	if err != nil {
 		return connector, err
@@ -63,10 +65,17 @@ func configure[C interface{ Options() []option.Option }](block *pipeline.Block, 
 
 func configureSource(block *pipeline.Block) (ingest.Source, error) {
 	source, err := configure(block, sources, new(ingest.Tolerance).Options())
-	if checked, checks := source.(ingest.Validator); checks && err == nil {
-		err = inBlock(block, checked.Validate())
+	if err != nil {
+		return nil, err
 	}
-	return source, err
+	return source, inBlock(block, validate(source))
+}
+
+func validate(connector configurable) error {
+	if checked, checks := connector.(option.Validator); checks {
+		return checked.Validate()
+	}
+	return nil
 }
 
 // inBlock gives an *option.Error the line of its key.

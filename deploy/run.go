@@ -98,7 +98,7 @@ func (p *Pipeline) Run(ctx context.Context, broker *Broker, options RunOptions) 
 	if here.sink != nil {
 		here.sink.Folder = broker.sinkFolder(p.name)
 	}
-	return p.withStore(ctx, broker, func(store *stream.Store) error {
+	return p.withStore(ctx, broker.own, func(store *stream.Store) error {
 		run, err := store.Start(ctx, here.identity, p.bufferSize)
 		if err == nil && here.untilCaughtUp {
 			err = run.RequestBarrier(ctx)
@@ -113,8 +113,8 @@ func (p *Pipeline) Run(ctx context.Context, broker *Broker, options RunOptions) 
 	})
 }
 
-func (p *Pipeline) withStore(ctx context.Context, broker *Broker, work func(*stream.Store) error) error {
-	attached, err := broker.own(ctx)
+func (p *Pipeline) withStore(ctx context.Context, attach func(context.Context) (*attachment, error), work func(*stream.Store) error) error {
+	attached, err := attach(ctx)
 	if err != nil {
 		return err
 	}
@@ -196,5 +196,5 @@ func (here *process) drain(ctx context.Context, run *stream.Run, failed outcome)
 
 // Reset makes the pipeline's next run a stateless start.
 func (p *Pipeline) Reset(ctx context.Context, broker *Broker) error {
-	return p.withStore(ctx, broker, func(store *stream.Store) error { return store.Reset(ctx) })
+	return p.withStore(ctx, broker.own, func(store *stream.Store) error { return store.Reset(ctx) })
 }

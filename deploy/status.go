@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -49,27 +48,21 @@ type TableStatus struct {
 
 // withRun gives work the pipeline's run, whether a process is running it or not.
 func (p *Pipeline) withRun(ctx context.Context, broker *Broker, work func(*stream.Run) error) error {
-	neverRan := fmt.Errorf("pipeline %q has not run here; start it with jetcdc run, or give its --data-dir or --nats", p.name)
-	if _, missing := os.Stat(broker.DataDir); broker.URL == "" && missing != nil {
-		return neverRan
-	}
-	attached, err := broker.visit(ctx)
-	if err != nil {
-		return err
-	}
-	defer attached.close()
-	store, err := stream.Open(ctx, attached.conn, p.name)
-	if err != nil {
-		return err
-	}
-	run, err := store.Current(ctx)
+	err := p.withStore(ctx, broker.visit, func(store *stream.Store) error {
+		run, err := store.Current(ctx)
+		if err != nil {
+			return err
+		}
+		return work(run)
+	})
 	if errors.Is(err, stream.ErrNeverRan) {
-		return neverRan
+		return p.neverRan()
 	}
-	if err != nil {
-		return err
-	}
-	return work(run)
+	return err
+}
+
+func (p *Pipeline) neverRan() error {
+	return fmt.Errorf("pipeline %q has not run here; start it with jetcdc run, or give its --data-dir or --nats", p.name)
 }
 
 // Status reads the pipeline's state, and changes nothing.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"math"
@@ -44,12 +43,9 @@ type tap struct {
 func (p *Pipeline) Tap(ctx context.Context, broker *Broker, options TapOptions) error {
 	t := &tap{TapOptions: options, pipeline: p.name, printer: newPrinter(options)}
 	t.FromStart = t.FromStart || t.NoFollow || t.Dirty
-	err := stream.ErrNeverRan
-	if _, missing := os.Stat(broker.DataDir); broker.URL != "" || missing == nil {
-		err = t.read(ctx, broker.visit)
-	}
+	err := t.read(ctx, broker.visit)
 	if t.NoFollow && errors.Is(err, stream.ErrNeverRan) {
-		return fmt.Errorf("pipeline %q has not run here; start it with jetcdc run, or give its --data-dir or --nats", p.name)
+		return p.neverRan()
 	}
 	if t.NoFollow || !mayResume(err) {
 		return err

@@ -45,12 +45,6 @@ type NameChecker interface {
 	CheckName(table schema.ID) error
 }
 
-// Validator is a Sink whose options depend on one another.
-type Validator interface {
-	// Validate checks the options together, once all are set. Its errors are of type *option.Error.
-	Validate() error
-}
-
 // Session is what a sink knows of the pipeline.
 type Session struct {
 	Pipeline string

@@ -29,12 +29,6 @@ type Source interface {
 	Read(ctx context.Context, from Checkpoint, out Output) error
 }
 
-// Validator is a Source whose options depend on each other.
-type Validator interface {
-	// Validate is called once they are set. Its errors are of type *option.Error.
-	Validate() error
-}
-
 // Acknowledger is a Source that tells its server how far the pipeline is.
 type Acknowledger interface {
 	// Acknowledge is given a Checkpoint's Cursor up to which the sink has committed. It runs beside Read, and after it.

@@ -3,7 +3,6 @@ package iceberg
 import (
 	"fmt"
 	"reflect"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -140,8 +139,6 @@ func literal(t iceberg.Type, v schema.Value) iceberg.Literal {
 	}
 }
 
-var transformedKey = regexp.MustCompile(`^(year|month|day|hour|bucket\[\d+\]|truncate\[\d+\])\((.+)\)$`)
-
 // newSpec reads partition keys such as region, day(at) or bucket[16](id).
 func newSpec(keys []string, layout *iceberg.Schema) (iceberg.PartitionSpec, error) {
 	var names []string
@@ -151,15 +148,16 @@ func newSpec(keys []string, layout *iceberg.Schema) (iceberg.PartitionSpec, erro
 	var options []iceberg.PartitionOption
 	taken := slices.Clone(names)
 	for _, key := range keys {
-		name, column, transform := key, key, iceberg.Transform(iceberg.IdentityTransform{})
-		if parts := transformedKey.FindStringSubmatch(key); parts != nil {
+		spelling, column := schema.SplitPartitionKey(key)
+		name, transform := column, iceberg.Transform(iceberg.IdentityTransform{})
+		if spelling != "" {
 			var err error
-			transform, err = iceberg.ParseTransform(parts[1])
+			transform, err = iceberg.ParseTransform(spelling)
 			if _, unknown := transform.(iceberg.UnknownTransform); err != nil || unknown {
 				return iceberg.PartitionSpec{}, fmt.Errorf("the partition key %s needs a number from 1 to 2147483647; correct it", key)
 			}
-			kind, _, _ := strings.Cut(parts[1], "[")
-			column, name = parts[2], parts[2]+"_"+strings.TrimSuffix(kind, "ate")
+			kind, _, _ := strings.Cut(spelling, "[")
+			name += "_" + strings.TrimSuffix(kind, "ate")
 			for slices.Contains(taken, name) {
 				name += "_"
 			}

@@ -123,7 +123,7 @@ func (s *snapshotWriter) finish(keepsRows bool) (*table.Snapshot, error) {
 func (s *snapshotWriter) choose(manifests []iceberg.ManifestFile, e *edit) (rewritten, others []iceberg.ManifestFile) {
 	var small []iceberg.ManifestFile
 	for _, manifest := range manifests {
-		switch entries := manifest.AddedDataFiles() + manifest.ExistingDataFiles(); {
+		switch entries := liveCount(manifest); {
 		case e.touched[manifest.FilePath()]:
 			rewritten = append(rewritten, manifest)
 		case entries > 0 && entries < smallManifest:

@@ -3,13 +3,13 @@ package kafka
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/option"
+	"github.com/jetcdc/jetcdc/schema/option/kafkaclient"
 )
 
 type topicRule struct {
@@ -17,10 +17,8 @@ type topicRule struct {
 	topic  string
 }
 
-var topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
-
 func checkTopicName(name string) error {
-	if !topicName.MatchString(name) || name == "." || name == ".." {
+	if !kafkaclient.TopicName.MatchString(name) || name == "." || name == ".." {
 		return fmt.Errorf("%q is no topic name, which is up to 249 of a-z, A-Z, 0-9, '.', '_' and '-'", name)
 	}
 	return nil

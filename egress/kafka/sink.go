@@ -60,7 +60,7 @@ func (s *Sink) Options() []option.Option {
 	}, s.debezium.options(debeziumJSON), s.canal.options(canalJSON), s.key.options(jsonKey), option.Ignored("csv.*"), s.client.Options(kafkaclient.Producer))
 }
 
-// Validate implements egress.Validator.
+// Validate implements option.Validator.
 func (s *Sink) Validate() error {
 	producing := &s.client.Producing
 	switch {

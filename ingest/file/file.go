@@ -31,7 +31,7 @@ func (s *Source) Options() []option.Option {
 	}, s.formats.Options()...)
 }
 
-// Validate implements ingest.Validator.
+// Validate implements option.Validator.
 func (s *Source) Validate() error {
 	if s.topic = strings.TrimSpace(s.topic); s.topic == "" {
 		s.topic = strings.TrimSuffix(filepath.Base(s.path), filepath.Ext(s.path))

@@ -22,7 +22,6 @@ type table struct {
 	*schema.Table
 	upstreamSchema string
 	needs          ingest.Needs
-	static         bool
 	settings       *Settings
 
 	columns []column
@@ -48,7 +47,7 @@ type image struct {
 }
 
 func newTable(settings *Settings, from *schema.Table, upstreamSchema string, needs ingest.Needs) *table {
-	t := &table{Table: from, upstreamSchema: upstreamSchema, needs: needs, static: settings.isStatic(), settings: settings, places: map[string]int{}}
+	t := &table{Table: from, upstreamSchema: upstreamSchema, needs: needs, settings: settings, places: map[string]int{}}
 	required, finders := keyNames(from.PrimaryKey, needs)
 	for i, c := range from.Columns {
 		given, fixed := settings.givenType(from.ID, c.Name)
@@ -173,7 +172,7 @@ func (t *table) fill(into *image, cells []cell, record *Record) ([]schema.Value,
 		c := &cells[n]
 		i := t.find(n, c.name)
 		switch {
-		case i < 0 && t.static:
+		case i < 0 && t.settings.isStatic():
 			t.noteUnread(c)
 			continue
 		case i < 0 && c.kind == jx.Null && c.typed == nil:
@@ -193,7 +192,7 @@ func (t *table) fill(into *image, cells []cell, record *Record) ([]schema.Value,
 	for n, i := range t.metadata {
 		if i >= 0 && t.columns[i].Volatile {
 			into.values[i] = record.Metadata[n]
-		} else if !t.static {
+		} else if !t.settings.isStatic() {
 			return nil, errNeedsChange
 		}
 	}

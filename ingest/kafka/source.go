@@ -40,24 +40,12 @@ type Source struct {
 	admin atomic.Pointer[kadm.Client]
 }
 
-var (
-	topicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
-	zeroSpan  = regexp.MustCompile(`^\s*0+\s*[a-zA-Z]*\s*$`)
-)
-
 // Options implements ingest.Source.
 func (s *Source) Options() []option.Option {
-	const discoveryKey = "scan.topic-partition-discovery.interval"
 	return slices.Concat([]option.Option{
 		option.Func("topic", "", "The topics, separated by `;`.", s.setTopics),
 		option.Regex(&s.pattern, "topic-pattern", "Instead, a regex that the whole name of a topic matches."),
-		option.Func(discoveryKey, "5 min", "How often new topics and partitions are looked for. With `0`, only when the pipeline starts.", func(text string) error {
-			if s.discovery = 0; zeroSpan.MatchString(text) {
-				return nil
-			}
-			_, err := option.Apply([]option.Option{option.Duration(&s.discovery, discoveryKey, text, "")}, nil)
-			return errors.Unwrap(err)
-		}),
+		option.Func("scan.topic-partition-discovery.interval", "5 min", "How often new topics and partitions are looked for. With `0`, only when the pipeline starts.", s.setDiscovery),
 		option.Choice(&s.formats.Format, "value.format", format.Debezium, format.Names, "`debezium-json`, `canal-json` or `json`."),
 		option.Func("metadata.list", "", "[Columns about the record](kafka.md#metadata), such as `topic, partition, offset`.", s.setMetadata),
 		option.Func("properties.isolation.level", "read_committed", "Only committed records are read.", func(text string) error {
@@ -69,10 +57,19 @@ func (s *Source) Options() []option.Option {
 	}, s.startup.options(), s.formats.KeyOptions(), s.formats.Options(), s.client.Options(kafkaclient.Consumer))
 }
 
+var zeroSpan = regexp.MustCompile(`^\s*0+\s*[a-zA-Z]*\s*$`)
+
+func (s *Source) setDiscovery(text string) (err error) {
+	if s.discovery = 0; !zeroSpan.MatchString(text) {
+		s.discovery, err = option.ParseDuration(strings.TrimSpace(text))
+	}
+	return err
+}
+
 func (s *Source) setTopics(text string) error {
 	s.topics = option.Split(strings.ReplaceAll(text, ";", ","))
 	for _, name := range s.topics {
-		if !topicName.MatchString(name) {
+		if !kafkaclient.TopicName.MatchString(name) {
 			return fmt.Errorf("%q is not a topic's name, which has only letters, digits, dots, _ and -; for a regex, use topic-pattern", name)
 		}
 	}
@@ -81,7 +78,7 @@ func (s *Source) setTopics(text string) error {
 	return nil
 }
 
-// Validate implements ingest.Validator.
+// Validate implements option.Validator.
 func (s *Source) Validate() error {
 	if (len(s.topics) > 0) == (s.pattern != nil) {
 		return &option.Error{Key: "topic", Err: errors.New("give either this key or topic-pattern")}

@@ -19,7 +19,7 @@ func (r *reader) warnOfCascades() error {
 	rows, err := r.conn.query("SELECT DISTINCT TABLE_SCHEMA, TABLE_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_NAME IS NOT NULL")
 	for _, row := range rows {
 		t := r.byID[schema.ID{Schema: row[0], Name: row[1]}]
-		if t == nil || t.Definition == nil && !t.Awaited {
+		if !t.isFollowedOrAwaited() {
 			continue
 		}
 		created, err := r.conn.query("SHOW CREATE TABLE " + quoteID(t.ID))

@@ -47,6 +47,8 @@ func (r *reader) followed(id schema.ID) *table {
 	return nil
 }
 
+func (t *table) isFollowedOrAwaited() bool { return t != nil && (t.Definition != nil || t.Awaited) }
+
 // admit starts to follow a table. If the sink knows it under a former definition, the difference goes out as
 // changes, and the caller has it copied.
 func (r *reader) admit(id schema.ID, definition *ddl.Table) (*table, error) {
@@ -136,7 +138,7 @@ func (r *reader) admitListed(listings map[schema.ID]*listing, withCopy bool) err
 // unfollowed returns the tables that match but are not followed.
 func (r *reader) unfollowed() (ids []schema.ID) {
 	for id, selected := range r.existing {
-		if t := r.byID[id]; selected && (t == nil || t.Definition == nil && !t.Awaited) && r.matches(id) {
+		if selected && !r.byID[id].isFollowedOrAwaited() && r.matches(id) {
 			ids = append(ids, id)
 		}
 	}

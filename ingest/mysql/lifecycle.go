@@ -54,7 +54,7 @@ func (r *reader) create(s *loggedStatement, id schema.ID) error {
 	}
 	r.noteExisting(id)
 	t := r.byID[id]
-	if t != nil && (t.Definition != nil || t.Awaited) {
+	if t.isFollowedOrAwaited() {
 		return nil
 	}
 	wanted := r.wants(id)

@@ -25,7 +25,7 @@ func (r *reader) reportIfDue() {
 func (r *reader) report() {
 	report := ingest.Report{Resynced: r.memory.Resynced}
 	for _, t := range r.memory.Tables {
-		if t.Definition == nil && !t.Awaited {
+		if !t.isFollowedOrAwaited() {
 			continue
 		}
 		line := ingest.TableReport{Table: t.ID, Phase: ingest.Following, ZeroDates: t.zeroDates, Warnings: t.warnings}

@@ -21,7 +21,7 @@ func (r *reader) keepsHistory(t *table) bool {
 	landing := r.landing(t)
 	return landing.KeepsHistory || slices.ContainsFunc(landing.Peers, func(id schema.ID) bool {
 		peer := r.byID[id]
-		return peer.Unswept || peer.Landed && peer.Definition == nil && !peer.Awaited
+		return peer.Unswept || peer.Landed && !peer.isFollowedOrAwaited()
 	})
 }
 
@@ -101,7 +101,7 @@ func (r *reader) eachRequested(visit func(ingest.Resync, schema.ID) error) error
 		}
 		ids := r.unfollowed()
 		for _, t := range r.memory.Tables {
-			if t.Definition != nil || t.Awaited {
+			if t.isFollowedOrAwaited() {
 				ids = append(ids, t.ID)
 			}
 		}

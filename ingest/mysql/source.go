@@ -152,7 +152,7 @@ func requireNoSkip(text string) error {
 	return nil
 }
 
-// Validate implements ingest.Validator.
+// Validate implements option.Validator.
 func (s *Source) Validate() error {
 	if s.serverID == 0 {
 		s.serverID = 1<<30 + rand.Uint32N(1<<30) // far above the ids that people give their replicas

@@ -17,6 +17,12 @@ type Entry struct {
 	Structured bool
 }
 
+// Validator has options that depend on one another.
+type Validator interface {
+	// Validate checks them together, once all are set. Its errors are of type *Error.
+	Validate() error
+}
+
 // Error is a fault in one entry.
 type Error struct {
 	Key string

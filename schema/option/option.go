@@ -155,19 +155,22 @@ var (
 
 // Duration declares a span of time in Flink's spelling, where a bare number is milliseconds.
 func Duration(into *time.Duration, key, fallback, doc string) Option {
-	return parsed(into, key, fallback, doc, func(text string) (time.Duration, error) {
-		if match := durationForm.FindStringSubmatch(strings.ToLower(text)); match != nil {
-			count, _ := strconv.ParseFloat(match[1], 64)
-			unit, known := durationUnits[match[2]]
-			if !known {
-				unit = durationUnits[strings.TrimSuffix(match[2], "s")]
-			}
-			if span := count * float64(unit); span >= float64(time.Millisecond) && span < math.MaxInt64 {
-				return time.Duration(span), nil
-			}
+	return parsed(into, key, fallback, doc, ParseDuration)
+}
+
+// ParseDuration reads what Duration takes.
+func ParseDuration(text string) (time.Duration, error) {
+	if match := durationForm.FindStringSubmatch(strings.ToLower(text)); match != nil {
+		count, _ := strconv.ParseFloat(match[1], 64)
+		unit, known := durationUnits[match[2]]
+		if !known {
+			unit = durationUnits[strings.TrimSuffix(match[2], "s")]
 		}
-		return 0, fmt.Errorf("%q is not a duration of at least 1ms, such as 500ms, 30s or 3 min", text)
-	})
+		if span := count * float64(unit); span >= float64(time.Millisecond) && span < math.MaxInt64 {
+			return time.Duration(span), nil
+		}
+	}
+	return 0, fmt.Errorf("%q is not a duration of at least 1ms, such as 500ms, 30s or 3 min", text)
 }
 
 var sizeUnit = regexp.MustCompile(`(?i)([kmgt])b?$`)

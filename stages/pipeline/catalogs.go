@@ -147,7 +147,7 @@ func (s *script) property(block *Block) error {
 		return errors.New("expected a comma or the closing bracket after the value; a quote within a value is written twice")
 	}
 	entry := option.Entry{Key: strings.TrimSpace(key.text), Value: value.text, Line: key.line}
-	if slices.ContainsFunc(block.entries, func(earlier option.Entry) bool { return earlier.Key == entry.Key }) {
+	if block.Has(entry.Key) {
 		return fmt.Errorf("%s is given twice; remove one", entry.Key)
 	}
 	block.entries = append(block.entries, entry)

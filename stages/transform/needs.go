@@ -33,7 +33,8 @@ func (rs *Rules) Needs(id schema.ID) ingest.Needs {
 		outputs = append(outputs, rule.filter.Columns()...)
 	}
 	for _, key := range rule.partitionKeys {
-		outputs = append(outputs, splitPartitionKey(key)[2])
+		_, column := schema.SplitPartitionKey(key)
+		outputs = append(outputs, column)
 	}
 	for _, name := range outputs {
 		inputs, _ := rs.inputsOf(rule, name)

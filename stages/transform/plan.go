@@ -3,7 +3,6 @@ package transform
 import (
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -306,28 +305,22 @@ func (c *compiler) chooseKey() error {
 	return c.out.Validate()
 }
 
-var partitionTransform = regexp.MustCompile(`^((?:year|month|day|hour|bucket\[\d+\]|truncate\[\d+\])\()(.+)(\))$`)
-
-// splitPartitionKey returns the key, what precedes its column, the column, and what follows.
-func splitPartitionKey(key string) []string {
-	if parts := partitionTransform.FindStringSubmatch(key); parts != nil {
-		return parts
-	}
-	return []string{key, "", key, ""}
-}
-
 func (c *compiler) choosePartitions() error {
 	if c.rule.partitionKeys == nil {
 		return nil
 	}
 	c.out.PartitionKeys = nil
 	for _, key := range c.rule.partitionKeys {
-		parts := splitPartitionKey(key)
-		i, err := c.outputNamed(parts[2])
+		transform, column := schema.SplitPartitionKey(key)
+		i, err := c.outputNamed(column)
 		if err != nil {
 			return err
 		}
-		c.out.PartitionKeys = append(c.out.PartitionKeys, parts[1]+c.out.Columns[i].Name+parts[3])
+		spelled := c.out.Columns[i].Name
+		if transform != "" {
+			spelled = transform + "(" + spelled + ")"
+		}
+		c.out.PartitionKeys = append(c.out.PartitionKeys, spelled)
 	}
 	return nil
 }

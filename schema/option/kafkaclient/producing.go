@@ -1,6 +1,7 @@
 package kafkaclient
 
 import (
+	"math"
 	"regexp"
 	"time"
 
@@ -31,7 +32,7 @@ func (p *Producing) options() []option.Option {
 		option.Choice(&p.compression, prefix+"compression.type", "none", []string{"none", "gzip", "snappy", "lz4", "zstd"}, "`none`, `gzip`, `snappy`, `lz4` or `zstd`."),
 		millis(&p.linger, "linger.ms", "5", "How long a record may wait for others to travel with."),
 		option.Int(&p.MaxRequestSize, prefix+"max.request.size", "1048576", 1024, 1<<29, "The most bytes in a batch of records, and so in one record."),
-		option.Int(&p.bufferMemory, prefix+"buffer.memory", "33554432", 0, int(^uint(0)>>1), "The most bytes that wait for the brokers."),
+		option.Int(&p.bufferMemory, prefix+"buffer.memory", "33554432", 0, math.MaxInt, "The most bytes that wait for the brokers."),
 		option.Bool(&p.Idempotent, prefix+"enable.idempotence", "true", "`false` is for brokers that lack it. Order is kept, but a retry may repeat records."),
 		millis(&p.DeliveryTimeout, "delivery.timeout.ms", "120000", "How long the brokers may take no record before the sink connects anew."),
 		millis(&p.TransactionTimeout, "transaction.timeout.ms", "60000", "After this long the brokers abort an open transaction."),

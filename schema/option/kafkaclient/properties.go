@@ -29,6 +29,9 @@ const (
 
 const prefix = "properties."
 
+// TopicName matches the characters and the length that a topic's name may have.
+var TopicName = regexp.MustCompile(`^[A-Za-z0-9._-]{1,249}$`)
+
 // Properties are the `properties.*` of a source or sink.
 type Properties struct {
 	role           Role
@@ -88,9 +91,6 @@ func (p *Properties) Validate() error {
 	}
 	return p.security.load()
 }
-
-// Servers returns the bootstrap servers as host:port.
-func (p *Properties) Servers() []string { return slices.Clone(p.servers) }
 
 // listenerName is what Java allows before an address, and ignores.
 var listenerName = regexp.MustCompile(`^[\w.%-]*://`)
