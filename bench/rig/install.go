@@ -106,9 +106,17 @@ func Command(path string, arguments ...string) *exec.Cmd {
 
 // Build compiles jetcdc into a folder and returns the program's path. The working directory must be in the module.
 func Build(folder string) (string, error) {
-	path := filepath.Join(folder, "jetcdc")
-	if output, err := exec.Command("go", "build", "-o", path, "github.com/jetcdc/jetcdc/cmd/jetcdc").CombinedOutput(); err != nil {
-		return "", fmt.Errorf("cannot build jetcdc: %w\n%s", err, output)
+	return build(filepath.Join(folder, "jetcdc"), "github.com/jetcdc/jetcdc/cmd/jetcdc")
+}
+
+// BuildNATS is Build for nats-server, in the version that jetcdc embeds.
+func BuildNATS(folder string) (string, error) {
+	return build(filepath.Join(folder, "nats-server"), "github.com/nats-io/nats-server/v2")
+}
+
+func build(path, program string) (string, error) {
+	if output, err := exec.Command("go", "build", "-o", path, program).CombinedOutput(); err != nil {
+		return "", fmt.Errorf("cannot build %s: %w\n%s", program, err, output)
 	}
 	return path, nil
 }
