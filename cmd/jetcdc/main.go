@@ -80,10 +80,17 @@ func (a *app) command() *cobra.Command {
 	return root
 }
 
+// secretFlags may also come from a file. A URL can hold a password.
+var secretFlags = []string{"password", "token", "nats"}
+
 func flagsFromEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
 		name := "JETCDC_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		if value := os.Getenv(name); value != "" && !flag.Changed && flags.Set(flag.Name, value) != nil {
+		value := os.Getenv(name)
+		if value == "" && !flag.Changed && err == nil && slices.Contains(secretFlags, flag.Name) {
+			value, _, err = pipeline.SecretFromFile(name)
+		}
+		if value != "" && !flag.Changed && flags.Set(flag.Name, value) != nil {
 			err = fmt.Errorf("%s is not a value for --%s; correct or unset it", name, flag.Name)
 		}
 	})

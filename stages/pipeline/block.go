@@ -84,7 +84,10 @@ func (f *File) expand(text string) (expanded string, err error) {
 			value, found = os.LookupEnv(environmentName)
 		}
 		if !found && err == nil {
-			err = fmt.Errorf("%s has no value; pass --set %s=… or set the environment variable %s", reference, name, environmentName)
+			value, found, err = SecretFromFile(environmentName)
+		}
+		if !found && err == nil {
+			err = fmt.Errorf("%s has no value; pass --set %s=… or set the environment variable %s or %[3]s_FILE", reference, name, environmentName)
 		}
 		return value
 	})
