@@ -1,0 +1,76 @@
+import {ago, bar, byId, bytes, count, duration, element, fill, plural, rate} from './common.js';
+
+const shownCopies = 6;
+// A copy that is silent for less than this is most likely in the middle of a commit.
+const notableStallSeconds = 10;
+const notableExpirySeconds = 6 * 3600;
+
+const stalled = copy => copy['stalled-seconds'] >= notableStallSeconds;
+
+export function showHealth(text, tone) {
+  Object.assign(byId('health'), {textContent: text, className: `badge ${tone}`});
+}
+
+export function showOverview(status) {
+  const stages = (status.stages ?? []).map(stage => ({...stage, copies: stage.copies ?? []}));
+  document.title = `${status.pipeline} · jetcdc`;
+  fill(byId('pipeline'), [new Text(status.pipeline)]);
+  fill(byId('committed'), status.committed ? [new Text('committed up to '), element('code', 'name', status.committed)] : []);
+  byId('lag').textContent = duration(status['lag-seconds']);
+
+  if (status.failure || stages.some(stage => stage.failing)) showHealth('failing', 'bad');
+  else if (stages.some(stage => !stage.copies.length)) showHealth('incomplete', 'bad');
+  else if (stages.some(stage => stage.copies.some(stalled))) showHealth('stalled', 'warn');
+  else showHealth('running', 'good');
+
+  fill(byId('notices'), [...notices(status, stages)].map(([tone, text]) => element('p', `notice ${tone}`, text)));
+  fill(byId('stages'), stages.map((stage, i) => stageCard(stage, i === 0, status)));
+  fill(byId('figures'), figures(status));
+}
+
+function* notices(status, stages) {
+  const failing = new Map(stages.filter(stage => stage.failing).map(stage => [stage.name, stage['last-error-at']]));
+  if (status.failure) failing.set('capture', status['failed-at']);
+  for (const [name, at] of failing) {
+    yield ['bad', `${name} met an error${at ? ' ' + ago(at, status.at) : ''}. Errors can quote data, so run jetcdc status to read it.`];
+  }
+  const absent = stages.filter(stage => !stage.copies.length).map(stage => stage.name);
+  if (absent.length) yield ['bad', `No process runs ${absent.join(', ')}.`];
+  if (status['position-expires-seconds'] < notableExpirySeconds) {
+    yield ['warn', `The source may delete what capture has yet to read in ${duration(status['position-expires-seconds'])}.`];
+  }
+  if (status.bottleneck) yield ['warn', `The bottleneck is ${status.bottleneck}${status.advice ? ': ' + status.advice : '.'}`];
+  if (status['waiting-resyncs']) yield ['info', `Waiting to be copied again: ${status['waiting-resyncs'].join(', ')}`];
+}
+
+function stageCard(stage, first, status) {
+  const [label, tone] = stage.failing ? ['failing', 'bad'] : !stage.copies.length ? ['not running', 'bad']
+    : stage.name === status.bottleneck ? ['bottleneck', 'warn'] : ['', ''];
+  const hidden = stage.copies.length - shownCopies;
+  return element('li', `card stage ${tone}`,
+    element('h2', '', stage.name, label && element('span', `badge ${tone}`, label)),
+    element('p', 'rate', element('strong', '', rate(stage['rows-per-second'])), ' rows/s'),
+    element('p', 'backlog muted', first ? 'reads the source'
+      : stage.backlog ? `backlog ${plural(stage.backlog, 'batch', 'batches')} · ${bytes(stage['backlog-bytes'])}` : 'no backlog'),
+    element('ul', 'copies', ...stage.copies.slice(0, shownCopies).map(copyLine), hidden > 0 && element('li', 'muted', `and ${hidden} more`)),
+    stage['last-error-at'] && element('p', 'muted', `last error ${ago(stage['last-error-at'], status.at)}`));
+}
+
+function copyLine(copy) {
+  const [state, tone] = stalled(copy) ? [`stalled ${duration(copy['stalled-seconds'])}`, 'bad']
+    : copy.active ? [`${rate(copy['rows-per-second'])}/s`, 'good'] : ['standby', ''];
+  const name = element('span', 'name', `${copy.host}:${copy.pid}`);
+  name.title = `process ${copy.pid} on ${copy.host}${copy.lanes ? ', lanes ' + copy.lanes.join(', ') : ''}`;
+  return element('li', '', element('span', `dot ${tone}`), name, element('span', 'muted', state));
+}
+
+function figures(status) {
+  const {bytes: used, limit, 'full-seconds': full} = status.buffer;
+  return [
+    ['Buffer', `${bytes(used)} of ${bytes(limit)}`, bar(used, limit)],
+    ['Buffer is full in', full == null ? 'not growing' : duration(full)],
+    ['Position expires in', duration(status['position-expires-seconds'])],
+    ['Skipped records', count(status['skipped-records'])],
+    ['Sink lanes', count(status.lanes)],
+  ].map(([name, ...value]) => element('div', '', element('dt', 'muted', name), element('dd', '', ...value)));
+}
