@@ -36,14 +36,14 @@ type Pipeline struct {
 	policy      evolve.Policy
 }
 
-// Load reads a pipeline file. Its errors are of type *pipeline.Error.
+// Load reads a pipeline file. Its errors are of type *pipeline.Error, and come with as much as could be read.
 func Load(path string, variables map[string]string) (*Pipeline, error) {
 	file, err := pipeline.Load(path, variables)
-	if err != nil {
+	if file == nil {
 		return nil, err
 	}
 	p := &Pipeline{file: file, name: strings.TrimSuffix(filepath.Base(path), filepath.Ext(path))}
-	return p, file.Pipeline.Pick([]option.Option{p.nameOption()})
+	return p, option.Join(err, file.Pipeline.Pick([]option.Option{p.nameOption()}))
 }
 
 func (p *Pipeline) nameOption() option.Option {
@@ -72,25 +72,12 @@ func (p *Pipeline) options() []option.Option {
 
 // loadRules reads all that is not a connector's.
 func (p *Pipeline) loadRules() error {
-	if err := p.file.Pipeline.Decode(p.options()); err != nil {
-		return err
-	}
-	if err := p.rules.Load(p.file); err != nil {
-		return err
-	}
-	if err := p.router.Load(p.file.Routes); err != nil {
-		return err
-	}
-	if err := p.file.Source.Pick(p.policy.Tolerance.Options()); err != nil {
-		return err
-	}
-	if err := p.file.Sink.Pick(p.policy.SinkOptions()); err != nil {
-		return err
-	}
+	mistakes := option.Join(p.file.Pipeline.Decode(p.options()), p.rules.Load(p.file), p.router.Load(p.file.Routes),
+		p.file.Source.Pick(p.policy.Tolerance.Options()), p.file.Sink.Pick(p.policy.SinkOptions()))
 	if err := p.policy.Validate(); err != nil {
-		return p.file.Sink.Errorf("exclude.schema.changes", "%w", err)
+		return option.Join(mistakes, p.file.Sink.Errorf("exclude.schema.changes", "%w", err))
 	}
-	return nil
+	return mistakes
 }
 
 func (p *Pipeline) fingerprint() string {

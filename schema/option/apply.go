@@ -15,6 +15,8 @@ type Entry struct {
 	Line       int
 	// Structured says that the value is more than text or a list of texts, which no option takes.
 	Structured bool
+	// Unreadable, if not nil, is why the value is not known.
+	Unreadable error
 }
 
 // Validator has options that depend on one another.
@@ -34,36 +36,40 @@ func (e *Error) Error() string { return e.Key + ": " + e.Err.Error() }
 func (e *Error) Unwrap() error { return e.Err }
 
 // Apply sets every option to its entry or else its default. It returns the keys that were given but are Inert.
-// The first option that takes a key wins, so a single key goes before its family. Errors are of type *Error.
+// The first option that takes a key wins, so a single key goes before its family. It goes on after a mistake; the
+// Faults of its error are of type *Error.
 func Apply(options []Option, entries []Entry) (inert []string, err error) {
+	var mistakes []error
+	note := func(key string, err error) {
+		if err != nil {
+			mistakes = append(mistakes, &Error{Key: key, Err: err})
+		}
+	}
 	for _, option := range options {
 		if option.Default != "" {
-			if err := option.set(option.Key, option.Default); err != nil {
-				return nil, &Error{Key: option.Key, Err: err}
-			}
+			note(option.Key, option.set(option.Key, option.Default))
 		}
 	}
 	for _, entry := range entries {
-		i := slices.IndexFunc(options, func(option Option) bool { return option.takes(entry.Key) })
-		if i < 0 {
-			return nil, &Error{Key: entry.Key, Err: fmt.Errorf("unknown key%s", schema.Suggest(entry.Key, keys(options)))}
-		}
-		if entry.Structured && options[i].Support == Honoured {
-			return nil, &Error{Key: entry.Key, Err: errors.New("expected a plain value; put it in quotes if it holds { or [")}
-		}
-		if err := options[i].set(entry.Key, entry.Value); err != nil {
-			return nil, &Error{Key: entry.Key, Err: err}
-		}
-		if options[i].Support == Inert {
-			inert = append(inert, entry.Key)
+		switch i := slices.IndexFunc(options, func(option Option) bool { return option.takes(entry.Key) }); {
+		case i < 0:
+			note(entry.Key, fmt.Errorf("unknown key%s", schema.Suggest(entry.Key, keys(options))))
+		case entry.Unreadable != nil:
+			note(entry.Key, entry.Unreadable)
+		case entry.Structured && options[i].Support == Honoured:
+			note(entry.Key, errors.New("expected a plain value; put it in quotes if it holds { or ["))
+		default:
+			if note(entry.Key, options[i].set(entry.Key, entry.Value)); options[i].Support == Inert {
+				inert = append(inert, entry.Key)
+			}
 		}
 	}
 	for _, option := range options {
 		if option.Required && !slices.ContainsFunc(entries, func(entry Entry) bool { return entry.Key == option.Key }) {
-			return nil, &Error{Key: option.Key, Err: errors.New("this key is required; add it")}
+			note(option.Key, errors.New("this key is required; add it"))
 		}
 	}
-	return inert, nil
+	return inert, Join(mistakes...)
 }
 
 func (o Option) takes(key string) bool {

@@ -29,6 +29,17 @@ const (
 	Refused
 )
 
+// Form is what an option's value looks like, as far as an editor can tell.
+type Form uint8
+
+// The forms.
+const (
+	AnyText Form = iota
+	WholeNumber
+	Switch
+	OneWord
+)
+
 // Option is one key, or with a key that ends in *, a family of keys.
 type Option struct {
 	Key      string
@@ -36,7 +47,11 @@ type Option struct {
 	Doc      string
 	Required bool
 	Support  Support
-	set      func(key, text string) error
+	Form     Form
+	// Words are those of the form OneWord, and Least and Most bound a WholeNumber.
+	Words       []string
+	Least, Most int
+	set         func(key, text string) error
 }
 
 // Mandatory returns the option marked as required.
@@ -51,8 +66,11 @@ func Func(key, fallback, doc string, set func(text string) error) Option {
 }
 
 func parsed[T any](into *T, key, fallback, doc string, parse func(string) (T, error)) Option {
-	return Func(key, fallback, doc, func(text string) (err error) {
-		*into, err = parse(strings.TrimSpace(text))
+	return Func(key, fallback, doc, func(text string) error {
+		value, err := parse(strings.TrimSpace(text))
+		if err == nil {
+			*into = value
+		}
 		return err
 	})
 }
@@ -67,13 +85,15 @@ func Text(into *string, key, fallback, doc string) Option {
 
 // Int declares a whole number within bounds.
 func Int(into *int, key, fallback string, least, most int, doc string) Option {
-	return parsed(into, key, fallback, doc, func(text string) (int, error) {
+	option := parsed(into, key, fallback, doc, func(text string) (int, error) {
 		n, err := strconv.Atoi(text)
 		if err != nil || n < least || n > most {
 			return 0, fmt.Errorf("%q is not a whole number from %d to %d", text, least, most)
 		}
 		return n, nil
 	})
+	option.Form, option.Least, option.Most = WholeNumber, least, most
+	return option
 }
 
 // ParseBool reads true or false in any case.
@@ -84,12 +104,19 @@ func ParseBool(text string) (bool, error) {
 
 // Bool declares a switch.
 func Bool(into *bool, key, fallback, doc string) Option {
-	return parsed(into, key, fallback, doc, ParseBool)
+	option := parsed(into, key, fallback, doc, ParseBool)
+	option.Form = Switch
+	return option
 }
 
 // Choice declares one of some words, in any case. It stores the word as choices spells it.
 func Choice[T ~string](into *T, key string, fallback T, choices []T, doc string) Option {
-	return parsed(into, key, string(fallback), doc, func(text string) (T, error) { return choose(text, choices) })
+	option := parsed(into, key, string(fallback), doc, func(text string) (T, error) { return choose(text, choices) })
+	option.Form = OneWord
+	for _, choice := range choices {
+		option.Words = append(option.Words, string(choice))
+	}
+	return option
 }
 
 func choose[T ~string](text string, choices []T) (T, error) {
@@ -173,13 +200,18 @@ func ParseDuration(text string) (time.Duration, error) {
 	return 0, fmt.Errorf("%q is not a duration of at least 1ms, such as 500ms, 30s or 3 min", text)
 }
 
-var sizeUnit = regexp.MustCompile(`(?i)([kmgt])b?$`)
+var (
+	sizeUnit = regexp.MustCompile(`(?i)([kmgt])(?:b|[ie]bibytes)?$`)
+	byteUnit = regexp.MustCompile(`(?i)([\d\s])bytes$`)
+	// The library drops every comma, and so would read 1,5gb as 15gb.
+	decimalComma = regexp.MustCompile(`,(\d{0,2}|\d{4,})(\D|$)`)
+)
 
 // Size declares a number of bytes in Flink's spelling, where units are powers of 1024.
 func Size(into *int64, key, fallback string, least int64, doc string) Option {
 	return parsed(into, key, fallback, doc, func(text string) (int64, error) {
-		n, err := humanize.ParseBytes(sizeUnit.ReplaceAllString(text, "${1}ib"))
-		if err != nil || n > math.MaxInt64 || int64(n) < least {
+		n, err := humanize.ParseBytes(sizeUnit.ReplaceAllString(byteUnit.ReplaceAllString(text, "$1"), "${1}ib"))
+		if err != nil || decimalComma.MatchString(text) || n > math.MaxInt64 || int64(n) < least {
 			return 0, fmt.Errorf("%q is not a size of at least %s, such as 150mb or 2gb", text, humanize.IBytes(uint64(least)))
 		}
 		return int64(n), nil
@@ -210,6 +242,7 @@ func Unsupported(key, remedy string) Option {
 // UnsupportedSwitch is Unsupported for a switch, which may still be set to false.
 func UnsupportedSwitch(key, remedy string) Option {
 	option := Unsupported(key, remedy)
+	option.Form = Switch
 	refuse := option.set
 	option.set = func(key, text string) error {
 		if on, err := ParseBool(strings.TrimSpace(text)); err != nil || !on {

@@ -18,6 +18,8 @@ type Block struct {
 	name    string
 	line    int
 	entries []option.Entry
+	// absent says that the file lacks the block, which it must have.
+	absent bool
 }
 
 // String names the block and its place.
@@ -29,7 +31,7 @@ func (b *Block) Errorf(key, format string, args ...any) error {
 	if i := slices.IndexFunc(b.entries, func(entry option.Entry) bool { return entry.Key == key }); i >= 0 {
 		line = b.entries[i].Line
 	}
-	return b.file.errorf(line, "%s: %s: %w", b.name, key, fmt.Errorf(format, args...))
+	return b.file.errorf(line, "%s: %w", b.name, &option.Error{Key: key, Err: fmt.Errorf(format, args...)})
 }
 
 // Has reports whether the block gives a key.
@@ -49,22 +51,29 @@ func (b *Block) Pick(options []option.Option) error {
 }
 
 func (b *Block) decode(options []option.Option, entries []option.Entry) error {
+	if b.absent {
+		return b.file.errorf(0, "a pipeline needs a source block and a sink block; add the %s", b.name)
+	}
 	entries = slices.Clone(entries)
 	for i, entry := range entries {
-		var err error
-		if entries[i].Value, err = b.file.expand(entry.Value); err != nil {
-			return b.Errorf(entry.Key, "%w", err)
+		if entry.Unreadable == nil {
+			entries[i].Value, entries[i].Unreadable = b.file.expand(entry.Value)
 		}
 	}
 	inert, err := option.Apply(options, entries)
-	if fault := (*option.Error)(nil); errors.As(err, &fault) {
-		return b.Errorf(fault.Key, "%w", fault.Err)
+	var mistakes []error
+	for _, mistake := range option.Faults(err) {
+		fault, _ := errors.AsType[*option.Error](mistake)
+		mistakes = append(mistakes, b.Errorf(fault.Key, "%w", fault.Err))
 	}
-	if len(inert) > 0 {
+	if len(inert) > 0 && err == nil {
 		slog.Info("these options only tune Flink and have no effect", "block", b.name, "keys", strings.Join(inert, ","))
 	}
-	return err
+	return option.Join(mistakes...)
 }
+
+// ErrUnset marks a variable that has no value.
+var ErrUnset = errors.New("has no value")
 
 var (
 	variable         = regexp.MustCompile(`\$?\$\{([A-Za-z_][\w.-]*)\}`)
@@ -87,7 +96,7 @@ func (f *File) expand(text string) (expanded string, err error) {
 			value, found, err = SecretFromFile(environmentName)
 		}
 		if !found && err == nil {
-			err = fmt.Errorf("%s has no value; pass --set %s=… or set the environment variable %s or %[3]s_FILE", reference, name, environmentName)
+			err = fmt.Errorf("%s %w; pass --set %s=… or set the environment variable %s or %[4]s_FILE", reference, ErrUnset, name, environmentName)
 		}
 		return value
 	})

@@ -5,10 +5,10 @@ package pipeline
 import (
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
@@ -38,13 +38,17 @@ type File struct {
 	Path                   string
 	Source, Sink, Pipeline *Block
 	Transforms, Routes     []*Block
+	// Doubts are values that are valid, but likely not what their writer meant.
+	Doubts []error
 
 	variables map[string]string
+	mistakes  []error
 }
 
 var blockNames = []string{"source", "transform", "route", "sink", "pipeline"}
 
-// Load reads a file. Variables are the values of ${…} that do not come from the environment.
+// Load reads a file. Variables are the values of ${…} that do not come from the environment. If the file is YAML at
+// all, what could be read of it is returned beside its mistakes, which option.Faults lists.
 func Load(path string, variables map[string]string) (*File, error) {
 	file := &File{Path: path, variables: variables}
 	text, err := os.ReadFile(path)
@@ -56,70 +60,49 @@ func Load(path string, variables map[string]string) (*File, error) {
 		return nil, err
 	}
 	file.Pipeline = &Block{file: file, name: "pipeline"}
+	file.Source, file.Sink = &Block{file: file, name: "source", absent: true}, &Block{file: file, name: "sink", absent: true}
 	var seen []string
 	for i := 0; i < len(root.Content); i += 2 {
 		key, value := root.Content[i], resolve(root.Content[i+1])
 		if slices.Contains(seen, key.Value) {
-			return nil, file.errorf(key.Line, "%s is given twice; join the two blocks", key.Value)
+			file.refuse(key.Line, "%s is given twice; join the two blocks", key.Value)
+			continue
 		}
 		seen = append(seen, key.Value)
 		switch key.Value {
 		case "source":
-			file.Source, err = file.block(key.Value, key.Line, value)
+			file.Source = file.block(key.Value, key.Line, value)
 		case "sink":
-			file.Sink, err = file.block(key.Value, key.Line, value)
+			file.Sink = file.block(key.Value, key.Line, value)
 		case "pipeline":
-			file.Pipeline, err = file.block(key.Value, key.Line, value)
+			file.Pipeline = file.block(key.Value, key.Line, value)
 		case "transform":
-			file.Transforms, err = file.rules(key, value)
+			file.Transforms = file.rules(key, value)
 		case "route":
-			file.Routes, err = file.rules(key, value)
+			file.Routes = file.rules(key, value)
 		default:
-			err = file.errorf(key.Line, "%s: unknown key%s", key.Value, schema.Suggest(key.Value, blockNames))
-		}
-		if err != nil {
-			return nil, err
+			file.refuse(key.Line, "%s: unknown key%s", key.Value, adviceOnBlock(key.Value, value))
 		}
 	}
-	if file.Source == nil || file.Sink == nil {
-		return nil, file.errorf(0, "a pipeline needs a source block and a sink block; add the one that is missing")
+	for _, doubt := range file.Doubts {
+		slog.Warn(doubt.Error())
 	}
-	return file, nil
+	return file, option.Join(append(file.mistakes, file.Source.Pick(nil), file.Sink.Pick(nil))...)
+}
+
+func adviceOnBlock(name string, value *yaml.Node) string {
+	if value.Kind == yaml.ScalarNode && !isBlank(value) {
+		return "; indent it under its block"
+	}
+	return schema.Suggest(name, blockNames)
+}
+
+func (f *File) refuse(line int, format string, args ...any) {
+	f.mistakes = append(f.mistakes, f.errorf(line, format, args...))
 }
 
 func (f *File) errorf(line int, format string, args ...any) error {
 	return &Error{Path: f.Path, Line: line, Err: fmt.Errorf(format, args...)}
-}
-
-var (
-	syntaxFault  = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
-	starredValue = regexp.MustCompile(`(?m)^[^#\n]*?:[ \t]+\*`)
-)
-
-func (f *File) parse(text []byte) (*yaml.Node, error) {
-	var document yaml.Node
-	err := yaml.Unmarshal(text, &document)
-	if err == nil {
-		if len(document.Content) == 0 || document.Content[0].Kind != yaml.MappingNode {
-			return nil, f.errorf(0, "this is not a pipeline file: expected the blocks source and sink")
-		}
-		return document.Content[0], nil
-	}
-	fault := syntaxFault.FindStringSubmatch(err.Error())
-	if fault == nil {
-		return nil, f.errorf(0, "not valid YAML: %w", err)
-	}
-	line, _ := strconv.Atoi(fault[1])
-	// The parser's own words for this would quote the value, which may be a password.
-	if place := starredValue.FindIndex(text); place != nil {
-		if starred := 1 + strings.Count(string(text[:place[1]]), "\n"); line == starred || strings.Contains(fault[2], "anchor") {
-			return nil, f.errorf(starred, `YAML takes a value that starts with * for an alias; put the value in quotes, or write \* in a projection`)
-		}
-	}
-	if strings.Contains(fault[2], "anchor") {
-		fault[2] = "an alias names no anchor"
-	}
-	return nil, f.errorf(line, "not valid YAML (%s); check the indentation, and put values with special characters in quotes", fault[2])
 }
 
 func resolve(node *yaml.Node) *yaml.Node {
@@ -131,57 +114,57 @@ func resolve(node *yaml.Node) *yaml.Node {
 
 func isBlank(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.Tag == "!!null" }
 
-func (f *File) rules(key, list *yaml.Node) ([]*Block, error) {
+func (f *File) rules(key, list *yaml.Node) (blocks []*Block) {
 	if list.Kind != yaml.SequenceNode && !isBlank(list) {
-		return nil, f.errorf(key.Line, `%s is a list of rules; start each with "- source-table:"`, key.Value)
+		f.refuse(key.Line, `%s is a list of rules; start each with "- source-table:"`, key.Value)
+		return nil
 	}
-	blocks := make([]*Block, len(list.Content))
 	for i, item := range list.Content {
-		var err error
-		if blocks[i], err = f.block(fmt.Sprintf("%s rule %d", key.Value, i+1), item.Line, resolve(item)); err != nil {
-			return nil, err
-		}
+		blocks = append(blocks, f.block(fmt.Sprintf("%s rule %d", key.Value, i+1), item.Line, resolve(item)))
 	}
-	return blocks, nil
+	return blocks
 }
 
-func (f *File) block(name string, line int, node *yaml.Node) (*Block, error) {
+func (f *File) block(name string, line int, node *yaml.Node) *Block {
 	block := &Block{file: f, name: name, line: line}
-	if node.Kind != yaml.MappingNode && !isBlank(node) {
-		return nil, f.errorf(line, `%s must hold indented lines of "key: value"`, name)
+	if node.Kind == yaml.MappingNode || isBlank(node) {
+		block.flatten("", node, 0)
+	} else {
+		f.refuse(line, `%s must hold indented lines of "key: value", with a space after the colon`, name)
 	}
-	return block, block.flatten("", node, 0)
+	return block
 }
 
 // flatten reads every value as text. Nested keys are joined by dots, and lists by commas.
-func (b *Block) flatten(prefix string, mapping *yaml.Node, depth int) error {
+func (b *Block) flatten(prefix string, mapping *yaml.Node, depth int) {
 	const deepest = 3
 	for i := 0; i < len(mapping.Content); i += 2 {
-		value := resolve(mapping.Content[i+1])
-		entry := option.Entry{Key: prefix + mapping.Content[i].Value, Value: value.Value, Line: mapping.Content[i].Line}
-		if value.Kind == yaml.MappingNode && len(value.Content) > 0 && depth < deepest && !takesNoMapping(entry.Key) {
-			if err := b.flatten(entry.Key+".", value, depth+1); err != nil {
-				return err
-			}
+		key, value := mapping.Content[i], resolve(mapping.Content[i+1])
+		entry := option.Entry{Key: prefix + key.Value, Value: value.Value, Line: key.Line, Unreadable: swallowed(value)}
+		if value.Kind == yaml.MappingNode && len(value.Content) > 0 && depth < deepest && !isSecret(entry.Key) {
+			b.flatten(entry.Key+".", value, depth+1)
 			continue
 		}
-		if slices.ContainsFunc(b.entries, func(earlier option.Entry) bool { return earlier.Key == entry.Key }) {
-			return b.file.errorf(entry.Line, "%s: %s is given twice; remove one", b.name, entry.Key)
+		if b.Has(entry.Key) {
+			b.file.refuse(entry.Line, "%s: %s is given twice; remove one", b.name, entry.Key)
+			continue
 		}
 		var items []string
 		for _, item := range value.Content {
-			entry.Structured = entry.Structured || value.Kind == yaml.MappingNode || resolve(item).Kind != yaml.ScalarNode
+			entry.Structured = entry.Structured || value.Kind == yaml.MappingNode || resolve(item).Kind != yaml.ScalarNode || isSecret(entry.Key)
 			items = append(items, resolve(item).Value)
 		}
 		if items != nil {
 			entry.Value = strings.Join(items, ",")
 		}
 		b.entries = append(b.entries, entry)
+		if doubt := doubtAbout(key, value, isSecret(entry.Key)); doubt != "" {
+			b.file.Doubts = append(b.file.Doubts, b.Errorf(entry.Key, "%s", doubt))
+		}
 	}
-	return nil
 }
 
 var secretKey = regexp.MustCompile(`(?i)(password|credential|secret|secret.key|access-key|[a-z]-?token|properties\.token)$`)
 
-// takesNoMapping keeps a password such as {abc} from turning into a key, which errors quote.
-func takesNoMapping(key string) bool { return secretKey.MatchString(key) }
+// isSecret keeps a password such as {abc} from turning into a key, which errors quote, and [abc] into a list.
+func isSecret(key string) bool { return secretKey.MatchString(key) }

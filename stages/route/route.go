@@ -120,19 +120,19 @@ func (r *Router) Options() []option.Option {
 	}
 }
 
-// Load reads the rules.
-func (r *Router) Load(blocks []*pipeline.Block) error {
+// Load reads the rules, and leaves out those with mistakes.
+func (r *Router) Load(blocks []*pipeline.Block) (mistakes error) {
 	for _, block := range blocks {
 		rule := &Rule{block: block}
-		if err := block.Decode(rule.Options()); err != nil {
-			return err
+		err := block.Decode(rule.Options())
+		if err == nil {
+			err = rule.validate()
 		}
-		if err := rule.validate(); err != nil {
-			return err
+		if mistakes = option.Join(mistakes, err); err == nil {
+			r.rules = append(r.rules, rule)
 		}
-		r.rules = append(r.rules, rule)
 	}
-	return nil
+	return mistakes
 }
 
 // Fingerprint is text that changes when the rules' meaning may have.

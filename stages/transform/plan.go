@@ -92,6 +92,9 @@ type compiler struct {
 }
 
 func (rs *Rules) compile(rule *Rule, in *schema.Table) (*plan, error) {
+	if rule.faulty {
+		return nil, ErrFaultyRule
+	}
 	c := &compiler{plan: &plan{rule: rule, in: in, out: in.Clone()}, rules: rs}
 	c.out.Columns = nil
 	for slot, name := range metadataNames {

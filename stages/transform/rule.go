@@ -32,7 +32,11 @@ type Rule struct {
 	delimiter     string
 	options       []schema.Option
 	converters    []converter
+	faulty        bool
 }
+
+// ErrFaultyRule is what a table gets from a rule that could not be read whole.
+var ErrFaultyRule = errors.New("its transform rule has a mistake")
 
 // Options declares the keys of a rule.
 func (r *Rule) Options() []option.Option {

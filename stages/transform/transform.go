@@ -33,8 +33,11 @@ func (rs *Rules) Options() []option.Option {
 	const noJVM = "jetcdc runs no Java or Python; use the built-in functions"
 	rs.zone = time.Local
 	return append([]option.Option{
-		option.Func("local-time-zone", "", "The zone in which functions read and show instants, such as `Asia/Shanghai`. The system's by default.", func(text string) (err error) {
-			rs.zone, err = expr.ParseZone(strings.TrimSpace(text))
+		option.Func("local-time-zone", "", "The zone in which functions read and show instants, such as `Asia/Shanghai`. The system's by default.", func(text string) error {
+			zone, err := expr.ParseZone(strings.TrimSpace(text))
+			if err == nil {
+				rs.zone = zone
+			}
 			return err
 		}),
 		option.Bool(&rs.allowTrimming, "transform.allow.trimming.pk-columns", "false", "Lets a projection leave out columns of the source's key."),
@@ -45,22 +48,18 @@ func (rs *Rules) Options() []option.Option {
 	}, option.Ignored("transform.decimal.precision.mode")...)
 }
 
-// Load reads the rules of a file.
-func (rs *Rules) Load(file *pipeline.File) error {
+// Load reads the rules of a file. It goes on after a mistake, and the tables of such a rule then get ErrFaultyRule.
+func (rs *Rules) Load(file *pipeline.File) (mistakes error) {
 	for _, block := range file.Transforms {
 		rule := &Rule{block: block}
-		if err := block.Decode(rule.Options()); err != nil {
-			return err
-		}
-		if err := rule.parseOptions(); err != nil {
-			return err
-		}
+		err := option.Join(block.Decode(rule.Options()), rule.parseOptions())
+		rule.faulty, mistakes = err != nil, option.Join(mistakes, err)
 		rs.rules = append(rs.rules, rule)
 	}
-	return file.Source.Pick([]option.Option{option.Func("metadata.list", "", "", func(text string) error {
+	return option.Join(mistakes, file.Source.Pick([]option.Option{option.Func("metadata.list", "", "", func(text string) error {
 		rs.opTS = slices.Contains(option.Split(text), metadataNames[opTSSlot])
 		return nil
-	})})
+	})}))
 }
 
 // Zone is local-time-zone.
