@@ -1,0 +1,86 @@
+package web
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+const (
+	alertsFile    = "../monitoring/alerts.yaml"
+	dashboardFile = "../monitoring/dashboard.json"
+	manualFile    = "../../docs/monitoring.md"
+)
+
+func readFile(t *testing.T, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+func TestFilesNameTheMetricsThatAreServed(t *testing.T) {
+	served := serve(t, sample()).get("/metrics", 200)
+	name := regexp.MustCompile(`\b(jetcdc|process)_[a-z_]+`)
+	for _, path := range []string{alertsFile, dashboardFile, manualFile, "../kubernetes/autoscaling/transform.yaml"} {
+		named := name.FindAllString(readFile(t, path), -1)
+		if len(named) == 0 {
+			t.Errorf("%s names no metric", path)
+		}
+		for _, metric := range named {
+			if !strings.Contains(served, "# TYPE "+metric+" ") {
+				t.Errorf("%s names %s, which is not served", path, metric)
+			}
+		}
+	}
+	manual := readFile(t, manualFile)
+	for _, match := range regexp.MustCompile(`(?:# TYPE|alert:) ([jJ]etcdc\w+)`).FindAllStringSubmatch(served+readFile(t, alertsFile), -1) {
+		if !strings.Contains(manual, "`"+match[1]+"`") {
+			t.Errorf("%s lacks %s", manualFile, match[1])
+		}
+	}
+}
+
+func TestWithPromtool(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out the tests that need promtool")
+	}
+	promtool := func(input string, arguments ...string) {
+		t.Helper()
+		cmd := exec.Command("promtool", arguments...)
+		cmd.Stdin = strings.NewReader(input)
+		if output, err := cmd.CombinedOutput(); err != nil {
+			t.Errorf("promtool %s (from Debian's package prometheus): %v\n%s", strings.Join(arguments, " "), err, output)
+		}
+	}
+	promtool(serve(t, sample()).get("/metrics", 200), "check", "metrics")
+	promtool("", "test", "rules", "../monitoring/alerts_test.yaml")
+
+	var dashboard struct {
+		Panels []struct{ Targets []struct{ Expr string } }
+	}
+	if err := json.Unmarshal([]byte(readFile(t, dashboardFile)), &dashboard); err != nil {
+		t.Fatal(err)
+	}
+	rules := "groups:\n- name: dashboard\n  rules:\n"
+	for i, panel := range dashboard.Panels {
+		if len(panel.Targets) == 0 {
+			t.Errorf("panel %d has no query", i+1)
+		}
+		for j, target := range panel.Targets {
+			rules += fmt.Sprintf("  - {record: panel%d_%d, expr: %q}\n", i+1, j, strings.ReplaceAll(target.Expr, "$__rate_interval", "1m"))
+		}
+	}
+	queries := filepath.Join(t.TempDir(), "queries.yaml")
+	if err := os.WriteFile(queries, []byte(rules), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	promtool("", "check", "rules", alertsFile, queries)
+}
