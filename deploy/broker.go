@@ -6,11 +6,14 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
+	"io"
 	"log/slog"
+	"net"
 	"net/url"
 	"os"
 	"path/filepath"
 	"regexp"
+	"time"
 
 	"github.com/nats-io/nats.go"
 
@@ -25,6 +28,8 @@ type Broker struct {
 	User, Password, Token  string
 	Credentials, NKey      string
 	TLSCert, TLSKey, TLSCA string
+	// Replicas is stream.Store's.
+	Replicas int
 }
 
 // sinkFolder is where a pipeline's sink keeps what it can make again.
@@ -57,6 +62,25 @@ func (b *Broker) own(ctx context.Context) (*attachment, error) {
 		return b.connectRemote()
 	}
 	return startEmbedded(ctx, b.DataDir, lockPatience)
+}
+
+// await is own for a server that may not be up yet.
+func (b *Broker) await(ctx context.Context) (*attachment, error) {
+	for logged := (time.Time{}); ; {
+		attached, err := b.own(ctx)
+		if !errors.Is(err, errUnreachable) {
+			return attached, err
+		}
+		if time.Since(logged) > 10*time.Second {
+			logged = time.Now()
+			slog.Warn("waiting for NATS", "cause", err)
+		}
+		select {
+		case <-time.After(reconnectWait):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
 }
 
 // visit connects in order to read. On a data folder it joins the process that has it, if there is one. It fails with
@@ -100,11 +124,24 @@ func (b *Broker) join(ctx context.Context) (*attachment, error) {
 	return nil, stream.ErrNeverRan
 }
 
-var userInURL = regexp.MustCompile(`[^/]*@`)
+var (
+	userInURL      = regexp.MustCompile(`[^/]*@`)
+	errUnreachable = errors.New("see that the server is running")
+)
+
+const reconnectWait = 250 * time.Millisecond
+
+// isUnreachable tells a server that is down or starting from one that refuses this client.
+func isUnreachable(err error) bool {
+	failure, _ := errors.AsType[*net.OpError](err)
+	return errors.Is(err, nats.ErrNoServers) || errors.Is(err, io.EOF) || failure != nil && (failure.Op == "dial" || failure.Op == "read" || failure.Timeout())
+}
 
 func (b *Broker) connectRemote() (*attachment, error) {
 	options := []nats.Option{
 		nats.Name("jetcdc"), nats.MaxReconnects(-1), nats.UserInfo(b.User, b.Password), nats.Token(b.Token),
+		// The client's own settings would take minutes to leave a node that hangs.
+		nats.ReconnectWait(reconnectWait), nats.PingInterval(3 * time.Second), nats.MaxPingsOutstanding(2),
 		// What is sent while the connection is down fails at once, and does not arrive late.
 		nats.ReconnectBufSize(-1),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { slog.Warn("NATS reports an error", "cause", err) }),
@@ -129,8 +166,10 @@ func (b *Broker) connectRemote() (*attachment, error) {
 	if unparsed := (*url.Error)(nil); errors.As(err, &unparsed) {
 		return nil, errors.New("--nats is not a URL; write nats://host:port, and percent-encode special characters in a password")
 	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot connect to NATS at %s (%w); check --nats and the credentials", userInURL.ReplaceAllString(b.URL, ""), err)
+	if address := userInURL.ReplaceAllString(b.URL, ""); isUnreachable(err) {
+		return nil, fmt.Errorf("cannot connect to NATS at %s (%w); check --nats, and %w", address, err, errUnreachable)
+	} else if err != nil {
+		return nil, fmt.Errorf("cannot connect to NATS at %s (%w); check --nats and the credentials", address, err)
 	}
 	return &attachment{conn: conn}, nil
 }

@@ -30,6 +30,7 @@ type Pipeline struct {
 	name string
 
 	bufferSize  int64
+	parallelism int
 	runtimeMode string
 	router      route.Router
 	rules       transform.Rules
@@ -59,13 +60,12 @@ const batchMode = "BATCH"
 
 // options declares the keys of the pipeline block.
 func (p *Pipeline) options() []option.Option {
-	parallelism := option.Int(new(int), "parallelism", "", 1, math.MaxInt32, "")
-	parallelism.Support = option.Inert
 	return slices.Concat([]option.Option{
 		p.nameOption(),
 		option.Size(&p.bufferSize, "buffer.size", "1gb", stream.MinBudget, "The disk that each stream between two stages may take. A stage waits while its output is full."),
 		option.Choice(&p.runtimeMode, "execution.runtime-mode", "STREAMING", []string{"STREAMING", batchMode}, "`BATCH` is the same as `--until-caught-up`."),
-		parallelism,
+		option.Int(&p.parallelism, "parallelism", "1", 1, math.MaxInt32,
+			fmt.Sprintf("How many [lanes](operating.md#scaling) the sink's tables are dealt to. More than %d count as %[1]d.", stream.MostLanes)),
 	}, p.policy.PipelineOptions(), p.router.Options(), p.rules.Options(), option.Ignored(
 		"schema-operator.rpc-timeout", "operator.uid.prefix", "schema.operator.uid", "sink.partitioning.strategy", "dirty-data.collector.*"))
 }
@@ -78,6 +78,26 @@ func (p *Pipeline) loadRules() error {
 		return option.Join(mistakes, p.file.Sink.Errorf("exclude.schema.changes", "%w", err))
 	}
 	return mistakes
+}
+
+// lanes is 1 for a sink that cannot be divided. A wrong sink type is its own stage's to report.
+func (p *Pipeline) lanes() int {
+	sink, _ := choose(p.file.Sink, sinks)
+	if _, divides := sink.(egress.Divisible); !divides {
+		return 1
+	}
+	return min(p.parallelism, stream.MostLanes)
+}
+
+// sinksOf is for people to read. A wrong route is its own stage's to report.
+func (p *Pipeline) sinksOf() func(schema.ID) []schema.ID {
+	known := map[schema.ID][]schema.ID{}
+	return func(id schema.ID) []schema.ID {
+		if known[id] == nil {
+			known[id], _ = p.router.Sinks(id)
+		}
+		return known[id]
+	}
 }
 
 func (p *Pipeline) fingerprint() string {

@@ -170,7 +170,7 @@ func heading(line []byte, name string, table schema.ID, sinks []schema.ID) []byt
 	return line
 }
 
-func (p *printer) endText(line []byte) { p.end(bytes.Map(harmless, bytes.TrimRight(line, " "))) }
+func (p *printer) endText(line []byte) { p.end(bytes.Map(schema.Harmless, bytes.TrimRight(line, " "))) }
 
 func (p *printer) end(line []byte) {
 	line = append(line, '\n')

@@ -5,10 +5,13 @@ import (
 	"io"
 	"log/slog"
 	"maps"
+	"net"
 	"slices"
 	"time"
 
+	"github.com/jetcdc/jetcdc/deploy/status"
 	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema/option"
 	"github.com/jetcdc/jetcdc/stages/capture"
 	"github.com/jetcdc/jetcdc/stages/evolve"
 	"github.com/jetcdc/jetcdc/stages/sink"
@@ -28,7 +31,7 @@ const (
 )
 
 // StageNames are the names of the stages, by Stage.
-var StageNames = []string{"capture", "route", "transform", "schema-evolve", "sink"}
+var StageNames = status.StageNames
 
 // outputs are the streams that the stages before Sink write.
 var outputs = []stream.Name{stream.Captured, stream.Routed, stream.Transformed, stream.Evolved}
@@ -40,6 +43,18 @@ type RunOptions struct {
 	UntilCaughtUp bool
 	Stdout        io.Writer
 	Progress      func(ingest.Progress)
+	// HTTP, if not nil, is where the page, metrics and probes are served. Those fail once a stage has stalled for StuckAfter.
+	HTTP       net.Listener
+	StuckAfter time.Duration
+}
+
+// isService says that other processes run the rest. They start in any order, and so may the servers that they use.
+func (o *RunOptions) isService() bool { return len(o.Stages) > 0 }
+
+func (o *RunOptions) prepare(connector configurable) {
+	if patient, waits := connector.(option.Patient); waits && o.isService() {
+		patient.AwaitServers()
+	}
 }
 
 // process is the stages of a pipeline that run here.
@@ -57,7 +72,7 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 	}
 	runs := func(stage Stage) bool { return len(options.Stages) == 0 || slices.Contains(options.Stages, stage) }
 	here := &process{
-		identity: stream.Identity{Rules: p.fingerprint()}, untilCaughtUp: options.UntilCaughtUp || p.runtimeMode == batchMode,
+		identity: stream.Identity{Rules: p.fingerprint(), Zone: p.rules.SystemZone()}, untilCaughtUp: options.UntilCaughtUp || p.runtimeMode == batchMode,
 		services: map[Stage]func(context.Context, *stream.Run) error{
 			Route: p.router.Serve, Transform: p.rules.Serve,
 			SchemaEvolve: func(ctx context.Context, run *stream.Run) error { return evolve.Serve(ctx, run, &p.policy) },
@@ -71,7 +86,9 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 		}
 		here.capture = &capture.Stage{
 			Source: source, Tolerance: p.policy.Tolerance, Landing: p.landings(), Needs: p.needs(), Zone: p.rules.Zone(), Progress: options.Progress,
+			Sinks: p.sinksOf(),
 		}
+		options.prepare(source)
 		here.services[Capture] = here.capture.Serve
 		here.identity.Source, here.untilCaughtUp = source.Identity(), here.untilCaughtUp || source.Ends()
 	}
@@ -80,6 +97,7 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 		if err != nil {
 			return nil, err
 		}
+		options.prepare(connector)
 		here.sink = &sink.Stage{
 			Sink: connector, Pipeline: p.name, Stdout: options.Stdout, PruneRequested: p.pruneRequested,
 			TolerateMisfits: p.policy.Tolerant(), TolerateRefusals: p.policy.Behaviour == evolve.TryEvolve,
@@ -98,14 +116,24 @@ func (p *Pipeline) Run(ctx context.Context, broker *Broker, options RunOptions) 
 	if here.sink != nil {
 		here.sink.Folder = broker.sinkFolder(p.name)
 	}
-	return p.withStore(ctx, broker.own, func(store *stream.Store) error {
-		run, err := store.Start(ctx, here.identity, p.bufferSize)
-		if err == nil && here.untilCaughtUp {
-			err = run.RequestBarrier(ctx)
-		}
+	watched := &watch{pipeline: p.name}
+	if options.HTTP != nil {
+		defer watched.serve(ctx, options.HTTP, options.StuckAfter)()
+	}
+	attach := broker.own
+	if options.isService() {
+		attach = broker.await
+	}
+	return p.withStore(ctx, broker, attach, func(store *stream.Store) error {
+		var run *stream.Run
+		err := store.Retry(ctx, func(ctx context.Context) (err error) {
+			run, err = p.join(ctx, store, here)
+			return err
+		}, func(cause error) { slog.Warn("waiting for NATS", "cause", cause) })
 		if err != nil {
 			return err
 		}
+		watched.run.Store(run)
 		if here.capture != nil {
 			defer here.capture.Acknowledge(context.WithoutCancel(ctx), run)
 		}
@@ -113,16 +141,29 @@ func (p *Pipeline) Run(ctx context.Context, broker *Broker, options RunOptions) 
 	})
 }
 
-func (p *Pipeline) withStore(ctx context.Context, attach func(context.Context) (*attachment, error), work func(*stream.Store) error) error {
+func (p *Pipeline) join(ctx context.Context, store *stream.Store, here *process) (*stream.Run, error) {
+	run, err := store.Start(ctx, here.identity, p.bufferSize)
+	// The sink's file decides. Schema-evolve's counts only until a sink has started.
+	if err == nil && (here.sink != nil || here.services[SchemaEvolve] != nil) {
+		err = run.WantLanes(ctx, p.lanes(), here.sink != nil)
+	}
+	if err == nil && here.untilCaughtUp {
+		err = run.RequestBarrier(ctx)
+	}
+	return run, err
+}
+
+func (p *Pipeline) withStore(ctx context.Context, broker *Broker, attach func(context.Context) (*attachment, error), work func(*stream.Store) error) error {
 	attached, err := attach(ctx)
 	if err != nil {
 		return err
 	}
 	defer attached.close()
-	store, err := stream.Open(ctx, attached.conn, p.name)
+	store, err := stream.Open(attached.conn, p.name)
 	if err != nil {
 		return err
 	}
+	store.Replicas = broker.Replicas
 	return work(store)
 }
 
@@ -187,14 +228,14 @@ func (here *process) drain(ctx context.Context, run *stream.Run, failed outcome)
 	})
 	defer notice.Stop()
 	last, err := run.Last(ctx, outputs[failed.stage])
-	for cursor := (stream.Cursor{}); err == nil && max(here.sink.Written(), cursor.Link.Number) < last; {
-		if err = pause(ctx); err == nil {
-			cursor, err = run.Cursor(ctx)
+	for written := false; err == nil && !written; {
+		if written, err = here.sink.HasWritten(ctx, run, last); err == nil && !written {
+			err = pause(ctx)
 		}
 	}
 }
 
 // Reset makes the pipeline's next run a stateless start.
 func (p *Pipeline) Reset(ctx context.Context, broker *Broker) error {
-	return p.withStore(ctx, broker.own, func(store *stream.Store) error { return store.Reset(ctx) })
+	return p.withStore(ctx, broker, broker.own, func(store *stream.Store) error { return store.Reset(ctx) })
 }

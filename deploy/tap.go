@@ -100,7 +100,7 @@ func (t *tap) spool(ctx context.Context, attached *attachment) error {
 }
 
 func (t *tap) follow(ctx context.Context, attached *attachment) error {
-	store, err := stream.Open(ctx, attached.conn, t.pipeline)
+	store, err := stream.Open(attached.conn, t.pipeline)
 	if err != nil {
 		return err
 	}

@@ -39,6 +39,12 @@ type Sink interface {
 // Unordered is a Sink whose readers cannot tell in which order the rows of different tables came.
 type Unordered interface{ KeepsTablesApart() }
 
+// Divisible is a Sink that may be open once for each lane, in one process or in several.
+type Divisible interface {
+	// Group returns the same text for tables that one Writer must have together.
+	Group(table schema.ID) string
+}
+
 // NameChecker is a Sink that cannot have tables of some names, whatever its options are.
 type NameChecker interface {
 	// CheckName may be called before the options are set.
@@ -51,9 +57,14 @@ type Session struct {
 	// Run is the id of this run, and Superseded those of the runs that a reset has ended.
 	Run        string
 	Superseded []string
+	// Lane counts from 0. Limits on memory are for all Lanes together.
+	Lane, Lanes int
+	// Working tells the stage that a call which takes long is making progress.
+	Working func()
 	// Verify checks that a mark found in the sink is one of this run's batches.
 	Verify func(ctx context.Context, mark Mark) error
 	// Holds is the last batch that each table is known to have committed. A table that now has less was replaced.
+	// An id without a name stands for something of the lane's own.
 	Holds map[schema.ID]uint64
 	// Committed tells the stage of a commit, for Holds. A Job may call it too.
 	Committed func(table schema.ID, batch uint64)

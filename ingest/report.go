@@ -19,12 +19,16 @@ type Report struct {
 	Tables []TableReport `msgpack:"tables"`
 	// Resynced is the number of the last Resync that the source has taken.
 	Resynced int `msgpack:"resynced,omitempty"`
+	// Retention is how many seconds the source keeps its log for, or 0 if no end is known.
+	Retention int64 `msgpack:"retention,omitempty"`
 }
 
 // TableReport is the state of one table.
 type TableReport struct {
 	Table schema.ID `msgpack:"table"`
 	Phase Phase     `msgpack:"phase"`
+	// Sinks are filled in by capture.
+	Sinks []schema.ID `msgpack:"sinks,omitempty"`
 	// Cause is why the table is copied. Copied counts rows, and Total is an estimate.
 	Cause  string `msgpack:"cause,omitempty"`
 	Copied int64  `msgpack:"copied,omitempty"`

@@ -39,6 +39,8 @@ type Acknowledger interface {
 type Checkpoint struct {
 	// Position is the place as people read it.
 	Position string
+	// Time is when the source's log reached that place, if it tells.
+	Time time.Time
 	// Cursor is stored with every batch, so it is small.
 	Cursor []byte
 	// Memory is for what is large and seldom changes. In a Commit, nil leaves it as it was.
@@ -56,7 +58,7 @@ type Checkpoint struct {
 // Change, is passed on whole or not at all; any other must come out the same when it is read again.
 type Output interface {
 	// Begin names the transaction that follows, for a source that may meet transactions in another order next time.
-	Begin(name string)
+	Begin(name string, committed time.Time)
 	// Rows takes count changes encoded by event.AppendChange, and copies them.
 	Rows(table *schema.Table, changes []byte, count int) error
 	// Records takes rows that know their origins, and keeps them.

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/shopspring/decimal"
 )
@@ -199,4 +200,12 @@ func Excerpt(text string) string {
 		return strconv.Quote(strings.ToValidUTF8(text[:limit], "") + "…")
 	}
 	return strconv.Quote(text)
+}
+
+// Harmless, for strings.Map, keeps text from the source from steering a terminal.
+func Harmless(r rune) rune {
+	if unicode.IsControl(r) {
+		return unicode.ReplacementChar
+	}
+	return r
 }

@@ -19,7 +19,7 @@ import (
 	"time"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
-	"github.com/jetcdc/jetcdc/deploy"
+	"github.com/jetcdc/jetcdc/deploy/status"
 )
 
 // patience only ends a test that hangs. No test measures time.
@@ -235,21 +235,21 @@ func (tr *trial) resync(selector string, flags ...string) {
 	tr.start(append([]string{"resync", "pipeline.yaml", tr.database + "." + selector}, flags...)...).expectExit(0)
 }
 
-func (tr *trial) status() (status deploy.Status) {
+func (tr *trial) status() (shown status.Status) {
 	tr.Helper()
-	tr.must(json.Unmarshal([]byte(tr.start("status", "pipeline.yaml", "--json").expectExit(0).stdout.String()), &status))
-	return status
+	tr.must(json.Unmarshal([]byte(tr.start("status", "pipeline.yaml", "--json").expectExit(0).stdout.String()), &shown))
+	return shown
 }
 
 // tableStatus is zero for a table that the status does not list.
-func (tr *trial) tableStatus(name string) deploy.TableStatus {
+func (tr *trial) tableStatus(name string) status.Table {
 	tr.Helper()
 	for _, table := range tr.status().Tables {
 		if table.Table == tr.database+"."+name {
 			return table
 		}
 	}
-	return deploy.TableStatus{}
+	return status.Table{}
 }
 
 // eventually returns once the condition holds.

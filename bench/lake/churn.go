@@ -48,7 +48,7 @@ func (b *bench) churn() (err error) {
 	}
 	rows := 1_000_000 / b.shrink
 	c := &churner{mark: egress.Mark{Batch: 1}, random: rand.New(rand.NewPCG(1, 1)), checksums: make([]uint32, rows)}
-	c.writer, err = sink.Open(ctx, egress.Session{Run: "bench", Folder: filepath.Join(b.folder, "local"),
+	c.writer, err = sink.Open(ctx, egress.Session{Run: "bench", Working: func() {}, Folder: filepath.Join(b.folder, "local"),
 		Verify: func(context.Context, egress.Mark) error { return nil }, Committed: func(schema.ID, uint64) {}})
 	if err != nil {
 		return err

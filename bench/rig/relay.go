@@ -83,9 +83,15 @@ func (r *Relay) Thaw() { r.frozen.Store(false) }
 // Stop closes the port and every connection.
 func (r *Relay) Stop() {
 	_ = r.listener.Close()
+	r.Cut()
+}
+
+// Cut closes the connections that are open.
+func (r *Relay) Cut() {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	for _, socket := range r.sockets {
 		_ = socket.Close()
 	}
+	r.sockets = nil
 }

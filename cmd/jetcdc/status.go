@@ -11,7 +11,7 @@ func (a *app) statusCommand() *cobra.Command {
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use:     "status FILE",
-		Short:   "Show which stages run, how far the sink is, and what is being done with each source table",
+		Short:   "Show the rate, backlog and last error of each stage, and the progress and lag of each table",
 		Example: "  jetcdc status pipeline.yaml --json",
 		Args:    takes(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

@@ -71,6 +71,7 @@ func (t *lakeTable) commit(ctx context.Context, c commit) error {
 	t.remove(t.unsettled[:len(t.unsettled)-len(next.written)]...)
 	t.removeOldMetadata(committed)
 	t.head, t.mark, t.unsettled = committed, c.mark, nil
+	t.writer.session.Working()
 	if !c.beforeDrop {
 		t.writer.session.Committed(t.id, c.mark.Batch)
 	}

@@ -57,7 +57,7 @@ func (t *lakeTable) appendRow(file *openFile, row []schema.Value) (err error) {
 		err, size = file.stream.append(row), file.stream.size()
 	} else {
 		t.writer.spool.add(&file.waiting, t.layout, row)
-		if size >= streamAfter && t.writer.streams.Load() < maxStreams {
+		if size >= streamAfter && int(t.writer.streams.Load()) < t.writer.shareOf(maxStreams, 1) {
 			err = t.startStream(file)
 		}
 	}

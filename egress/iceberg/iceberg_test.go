@@ -89,7 +89,7 @@ func (f *fixture) must(err error) {
 
 // reopen starts a new writer, as after a crash. The old one is not told.
 func (f *fixture) reopen() {
-	writer, err := f.sink.Open(f.Context(), egress.Session{Run: f.run, Superseded: []string{"first"},
+	writer, err := f.sink.Open(f.Context(), egress.Session{Run: f.run, Working: func() {}, Superseded: []string{"first"},
 		Verify: func(context.Context, egress.Mark) error { return nil }, Committed: func(schema.ID, uint64) {}})
 	f.must(err)
 	f.writer = writer

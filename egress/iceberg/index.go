@@ -131,6 +131,7 @@ func (t *lakeTable) prepareIndex(ctx context.Context) (err error) {
 			return err
 		}
 		rows += file.rows
+		t.writer.session.Working()
 	}
 	if took := time.Since(started); took > 5*time.Second {
 		slog.Info("read keys into the index", "table", t.id, "rows", rows, "took", took.Round(time.Millisecond))

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/jetcdc/jetcdc/egress"
@@ -19,6 +21,8 @@ type Sink struct {
 	plan           *lake.Plan
 	commitInterval time.Duration
 	tables         tableSettings
+	// opening keeps lanes from creating one catalog at once.
+	opening sync.Mutex
 }
 
 // Options implements egress.Sink.
@@ -44,6 +48,12 @@ func (s *Sink) Identity() string { return "iceberg " + s.plan.Identity }
 // KeepsTablesApart implements egress.Unordered.
 func (s *Sink) KeepsTablesApart() {}
 
+// Group implements egress.Divisible. Only a writer that has both names of a table can tell that they are one.
+func (s *Sink) Group(id schema.ID) string { return strings.ToLower(strings.Join(identifier(id), ".")) }
+
+// AwaitServers implements option.Patient.
+func (s *Sink) AwaitServers() { s.lake.AwaitServers() }
+
 // CheckName implements egress.NameChecker.
 func (s *Sink) CheckName(id schema.ID) error { return lake.CheckName(identifier(id)) }
 
@@ -59,12 +69,18 @@ func (s *Sink) CommitInterval() time.Duration {
 	}
 }
 
-// Open implements egress.Sink.
-func (s *Sink) Open(ctx context.Context, session egress.Session) (egress.Writer, error) {
+func (s *Sink) openCatalog(ctx context.Context, hasCommitted bool) (*lake.Catalog, error) {
+	s.opening.Lock()
+	defer s.opening.Unlock()
 	if err := s.Validate(); err != nil {
 		return nil, err
 	}
-	catalog, err := s.plan.Open(ctx, len(session.Holds) > 0)
+	return s.plan.Open(ctx, hasCommitted)
+}
+
+// Open implements egress.Sink.
+func (s *Sink) Open(ctx context.Context, session egress.Session) (egress.Writer, error) {
+	catalog, err := s.openCatalog(ctx, len(session.Holds) > 0)
 	if err != nil {
 		return nil, err
 	}

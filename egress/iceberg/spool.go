@@ -19,6 +19,7 @@ const spoolMemory = 24 << 20
 // Only drain may run concurrently, for different queues.
 type spool struct {
 	folder string
+	memory int
 	// queues have been given rows since the last spill, which took buffered bytes.
 	queues   []*spooled
 	buffered int
@@ -50,7 +51,7 @@ func (s *spool) add(queue *spooled, layout *schema.Table, row []schema.Value) {
 
 // relieve moves all rows to disk if they take too much memory.
 func (s *spool) relieve() error {
-	if s.buffered < spoolMemory {
+	if s.buffered < s.memory {
 		return nil
 	}
 	if err := s.spill(); err != nil {
@@ -104,5 +105,5 @@ func (s *spool) reset() {
 	if s.file != nil {
 		_ = s.file.Close() // nothing in it is needed
 	}
-	*s = spool{folder: s.folder}
+	*s = spool{folder: s.folder, memory: s.memory}
 }

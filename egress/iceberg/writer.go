@@ -49,11 +49,22 @@ func newWriter(sink *Sink, session egress.Session, tables catalog.Catalog, close
 		tables: map[schema.ID]*lakeTable{}, written: map[schema.ID]*lakeTable{}, folder: cmp.Or(sink.tables.folder, session.Folder),
 		finishers: make(chan struct{}, parallelism), compactors: make(chan struct{}, 1), cleaners: make(chan struct{}, 2),
 	}
-	w.indexes, w.spool = keyindex.NewPool(w.indexFolder(), w.settings.indexMemory), spool{folder: w.folder}
+	w.indexes = keyindex.NewPool(w.indexFolder(), int64(w.shareOf(int(w.settings.indexMemory), 4<<20)))
+	w.spool = spool{folder: w.folder, memory: w.shareOf(spoolMemory, 4<<20)}
 	return w
 }
 
-func (w *writer) indexFolder() string { return filepath.Join(w.folder, "index") }
+// shareOf divides a limit among the lanes, but not below what one needs.
+func (w *writer) shareOf(limit, least int) int {
+	return max(limit/max(w.session.Lanes, 1), min(limit, least))
+}
+
+func (w *writer) indexFolder() string {
+	if w.session.Lane > 0 {
+		return filepath.Join(w.folder, fmt.Sprint("index-", w.session.Lane))
+	}
+	return filepath.Join(w.folder, "index")
+}
 
 // inParallel writes files, each in one of the slots that all tables share.
 func (w *writer) inParallel(count int, write func(i int) error) error {
@@ -97,6 +108,7 @@ func (w *writer) load(ctx context.Context, id schema.ID) (*lakeTable, error) {
 // checkHolds refuses a warehouse that has lost commits, as by being restored from a backup.
 func (w *writer) checkHolds(ctx context.Context) error {
 	for id, batch := range w.session.Holds {
+		w.session.Working()
 		t, err := w.load(ctx, id)
 		if err == nil && t.mark.Batch < batch {
 			err = fmt.Errorf("it has batch %d, but batch %d was committed to it, so it was replaced by an older copy; run jetcdc reset to copy it again", t.mark.Batch, batch)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/option"
 	"github.com/jetcdc/jetcdc/schema/option/kafkaclient"
 )
@@ -51,7 +52,7 @@ func (s *Sink) Options() []option.Option {
 		option.Func("sink.custom-header", "", "Headers for every record: `name:value;name:value`.", s.setHeaders),
 		option.Choice(&s.guarantee, "sink.delivery-guarantee", atLeastOnce, []string{atLeastOnce, exactlyOnce, "none"},
 			"`at-least-once`, or `exactly-once` with Kafka's transactions. `none` is taken as `at-least-once`."),
-		option.Text(&s.idPrefix, "sink.transactional-id-prefix", "jetcdc", "The transactional id is this, `-` and the pipeline's name."),
+		option.Text(&s.idPrefix, "sink.transactional-id-prefix", "jetcdc", "The transactional id is this, `-` and the pipeline's name. Lanes after the first add `-lane-N`."),
 		topicOption(&s.positionTopic, "sink.position-topic", "The compacted topic in which `exactly-once` keeps its position. `_ID-position` by default, for the transactional id."),
 		option.Duration(&s.commitInterval, "sink.commit.interval", "200ms", "How often progress is saved and a transaction committed. Records are sent without waiting for it."),
 		option.Bool(&s.allowStale, allowStaleKey, "false", "Goes on where a topic would keep [records that nothing corrects](kafka-sink.md#what-a-topic-cannot-take-back)."),
@@ -79,6 +80,12 @@ func (s *Sink) Validate() error {
 
 // Identity implements egress.Sink. It names no cluster, since brokers may move.
 func (s *Sink) Identity() string { return "kafka" }
+
+// Group implements egress.Divisible. One writer has all tables of a topic, so that their records keep their order.
+func (s *Sink) Group(table schema.ID) string {
+	topic, _ := s.topicOf(table) // its lane reports a table that can have none
+	return topic
+}
 
 // CommitInterval implements egress.Sink.
 func (s *Sink) CommitInterval() time.Duration { return s.commitInterval }

@@ -15,7 +15,7 @@ import (
 // transactions makes delivery exactly once.
 //
 //   - Every transaction with rows ends with a position: the last batch in it. It holds whole batches.
-//   - The transactional id is the same for each writer of a pipeline. Taking it fences the writer before, and
+//   - The transactional id is the same for each writer of a lane. Taking it fences the writer before, and
 //     settles that writer's open transaction, so the position that is read afterwards is final.
 //   - A commit whose outcome is unknown is therefore never repeated: the next writer reads what became of it.
 type transactions struct {
@@ -39,6 +39,9 @@ func (s *Sink) newTransactions(session egress.Session) *transactions {
 	t := &transactions{id: s.idPrefix + "-" + session.Pipeline, topic: s.positionTopic, session: session, properties: &s.client}
 	if t.topic == "" {
 		t.topic = positionTopicOf(t.id)
+	}
+	if session.Lane > 0 {
+		t.id += fmt.Sprint("-lane-", session.Lane)
 	}
 	return t
 }

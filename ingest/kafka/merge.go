@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"iter"
 	"math"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -65,6 +66,8 @@ type merge struct {
 	starving, queued int
 	// peeked is the record that Peek has returned, if its Topic is set.
 	peeked format.Record
+	// passed is the timestamp of the last record that had one.
+	passed time.Time
 }
 
 type byHeadTime []*partition
@@ -132,6 +135,9 @@ func asRecord(r *kgo.Record) format.Record {
 func (m *merge) Pass() {
 	p := m.ready[0]
 	head := p.queue[0]
+	if head.Timestamp.UnixMilli() > 0 {
+		m.passed = head.Timestamp
+	}
 	p.topic.Offsets[p.number], p.topic.Epochs[p.number] = head.Offset+1, head.LeaderEpoch
 	p.queue[0], p.queue, m.peeked.Topic = nil, p.queue[1:], ""
 	p.queued, m.queued = p.queued-sizeOf(head), m.queued-sizeOf(head)
@@ -166,7 +172,7 @@ func (m *merge) Ahead(most int) iter.Seq[*format.Record] {
 // Checkpoint implements format.Input.
 func (m *merge) Checkpoint() (ingest.Checkpoint, error) {
 	encoded, err := event.Marshal(cursorVersion, &m.at)
-	return ingest.Checkpoint{Position: m.at.String(), Cursor: encoded}, err
+	return ingest.Checkpoint{Position: m.at.String(), Time: m.passed, Cursor: encoded}, err
 }
 
 func (m *merge) reachedGoal() bool {

@@ -91,6 +91,9 @@ func (s *Source) Validate() error {
 	return nil
 }
 
+// AwaitServers implements option.Patient.
+func (s *Source) AwaitServers() { s.reached.Store(true) }
+
 // Identity implements ingest.Source. The checkpoint itself knows its cluster.
 func (s *Source) Identity() string { return "kafka" }
 

@@ -59,7 +59,7 @@ func (r *reader) commit() (err error) {
 	if r.cursor.GTIDs = nil; r.knowsGTIDs {
 		r.cursor.GTIDs = new(r.gtids.String())
 	}
-	checkpoint := ingest.Checkpoint{Position: r.cursor.At.String()}
+	checkpoint := ingest.Checkpoint{Position: r.cursor.At.String(), Time: r.readThrough}
 	if checkpoint.Cursor, err = event.Marshal(checkpointVersion, &r.cursor); err != nil {
 		return err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"time"
 
 	"golang.org/x/time/rate"
 
@@ -24,6 +25,8 @@ type reader struct {
 	memory memory
 	// remember says that memory has changed since the last commit.
 	remember bool
+	// readThrough is when the binlog ended at the cursor, or zero until that is known.
+	readThrough time.Time
 	// gtids is cursor.GTIDs if knowsGTIDs, and else those that this reader has met.
 	gtids      gtidSet
 	knowsGTIDs bool

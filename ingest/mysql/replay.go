@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
@@ -42,6 +43,7 @@ func (r *reader) placed(err error) error {
 }
 
 func (r *reader) replayToEnd(ctx context.Context) error {
+	asked := time.Now()
 	end, err := r.server.position()
 	if err != nil {
 		return err
@@ -49,7 +51,11 @@ func (r *reader) replayToEnd(ctx context.Context) error {
 	if end.before(r.cursor.At) {
 		return fmt.Errorf("the binlog ends at %s, before the pipeline's position %s, so it was reset or has lost its end; run jetcdc reset", end, r.cursor.At)
 	}
-	return r.replayTo(ctx, end)
+	if err := r.replayTo(ctx, end); err != nil {
+		return err
+	}
+	r.readThrough = asked
+	return nil
 }
 
 func (r *reader) replayTo(ctx context.Context, end position) error {
@@ -142,7 +148,8 @@ func (r *reader) replayCut(ctx context.Context, name string) error {
 func (r *reader) readTransaction(ctx context.Context, passOver bool) error {
 	b, tx := r.binlog, &r.binlog.tx
 	if !passOver {
-		r.out.Begin(tx.gtid.name())
+		r.readThrough = tx.committed
+		r.out.Begin(tx.gtid.name(), tx.committed)
 	}
 	for r.held.reset(); tx.open; {
 		next, err := b.next()

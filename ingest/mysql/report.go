@@ -23,7 +23,7 @@ func (r *reader) reportIfDue() {
 
 // report passes on the state of the tables, if it has changed.
 func (r *reader) report() {
-	report := ingest.Report{Resynced: r.memory.Resynced}
+	report := ingest.Report{Resynced: r.memory.Resynced, Retention: r.server.retention}
 	for _, t := range r.memory.Tables {
 		if !t.isFollowedOrAwaited() {
 			continue
@@ -43,7 +43,7 @@ func (r *reader) report() {
 	}
 	if r.reporter.at = time.Now(); !reflect.DeepEqual(r.reporter.last, &report) {
 		r.reporter.last = &report
-		r.out.Report(ingest.Report{Tables: slices.Clone(report.Tables), Resynced: report.Resynced})
+		r.out.Report(ingest.Report{Tables: slices.Clone(report.Tables), Resynced: report.Resynced, Retention: report.Retention})
 	}
 }
 

@@ -25,6 +25,7 @@ type server struct {
 	neverDatabases []string
 	hasGTIDs       bool
 	logsCascades   bool
+	retention      int64 // in seconds
 	// committingXA are XA transactions whose commit has been read from MariaDB's binlog, and may not be visible yet.
 	committingXA []string
 }
@@ -32,7 +33,7 @@ type server struct {
 func inspectServer(conn *connection) (*server, error) {
 	rows, err := conn.query(`SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'binlog_row_image',
 		'binlog_row_metadata', 'binlog_row_value_options', 'binlog_order_commits', 'lower_case_table_names', 'log_slave_updates', 'log_replica_updates',
-		'gtid_mode', 'innodb_native_foreign_keys')`)
+		'gtid_mode', 'innodb_native_foreign_keys', 'binlog_expire_logs_seconds', 'binlog_expire_logs_auto_purge')`)
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +65,9 @@ func inspectServer(conn *connection) (*server, error) {
 		foldsNames: settings["lower_case_table_names"] != "0", fullMetadata: settings["binlog_row_metadata"] == "FULL",
 		statusQuery: "SHOW BINARY LOG STATUS", charsetOf: map[uint64]string{},
 		hasGTIDs: settings["gtid_mode"] == "ON", logsCascades: settings["innodb_native_foreign_keys"] == "OFF",
+	}
+	if settings["binlog_expire_logs_auto_purge"] != "OFF" {
+		s.retention, _ = strconv.ParseInt(settings["binlog_expire_logs_seconds"], 10, 64)
 	}
 	if rows, err = conn.query(collations); err != nil {
 		return nil, err

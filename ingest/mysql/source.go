@@ -175,6 +175,9 @@ func requireSchemaChanges(text string) error {
 	return err
 }
 
+// AwaitServers implements option.Patient.
+func (s *Source) AwaitServers() { s.reached = true }
+
 // Identity implements ingest.Source. Which server it is, the checkpoint knows by the server's own id.
 func (s *Source) Identity() string { return "mysql" }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
 	"github.com/jetcdc/jetcdc/ingest"
@@ -41,7 +42,7 @@ func (o *transcript) Landing(table *schema.Table, _ []schema.ID) ingest.Landing 
 	return ingest.Landing{Key: table.PrimaryKey}
 }
 
-func (*transcript) Begin(string)             {}
+func (*transcript) Begin(string, time.Time)  {}
 func (*transcript) CaughtUp() error          { return nil }
 func (*transcript) Progress(ingest.Progress) {}
 func (*transcript) Report(ingest.Report)     {}

@@ -25,6 +25,12 @@ type Validator interface {
 	Validate() error
 }
 
+// Patient is a connector that takes a server which has never answered for a mistake in its options.
+type Patient interface {
+	// AwaitServers makes it wait for such a server instead, as for one that is down. It follows Validate.
+	AwaitServers()
+}
+
 // Error is a fault in one entry.
 type Error struct {
 	Key string

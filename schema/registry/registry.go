@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/jetcdc/jetcdc/schema"
@@ -17,8 +18,10 @@ const formatVersion = 1
 // Store is the key-value store behind a registry.
 type Store interface {
 	Put(ctx context.Context, key string, value []byte) error
-	// Get returns nil for a key that does not exist.
+	// Get fails for a key that does not exist.
 	Get(ctx context.Context, key string) ([]byte, error)
+	// Keys returns those that start with a prefix, which ends in a dot.
+	Keys(ctx context.Context, prefix string) ([]string, error)
 }
 
 // Registry is a cache in front of a Store. A schema never changes, so the cache is never stale, and one
@@ -74,7 +77,7 @@ func (r *Registry) Get(ctx context.Context, ref event.SchemaRef) (*schema.Table,
 		return nil, fmt.Errorf("cannot read schema %s: %w", ref, err)
 	}
 	if hash(data) != string(ref) {
-		return nil, fmt.Errorf("schema %s is missing from the schema bucket or damaged; run jetcdc reset to copy everything again", ref)
+		return nil, fmt.Errorf("schema %s is damaged in the schema bucket; run jetcdc reset to copy everything again", ref)
 	}
 	table := new(schema.Table)
 	if err := event.Unmarshal(data, formatVersion, table); err != nil {
@@ -111,7 +114,11 @@ type Revision struct {
 	Kind     schema.ChangeKind `msgpack:"kind"`
 	Schema   event.SchemaRef   `msgpack:"schema"`
 	Position string            `msgpack:"position"`
+	// At is when the source made the change, in milliseconds since 1970, or 0 if that is not known.
+	At int64 `msgpack:"at,omitempty"`
 }
+
+func historyPrefix(table string) string { return "history." + hash([]byte(table)) + "." }
 
 // Record adds the step-th change of a batch to its table's history. Recording it again does no harm.
 func (r *Registry) Record(ctx context.Context, batch uint64, step int, revision Revision) error {
@@ -119,5 +126,26 @@ func (r *Registry) Record(ctx context.Context, batch uint64, step int, revision 
 	if err != nil {
 		return err
 	}
-	return r.store.Put(ctx, fmt.Sprintf("history.%s.%020d-%06d", hash([]byte(revision.Table.String())), batch, step), data)
+	return r.store.Put(ctx, fmt.Sprintf("%s%020d-%06d", historyPrefix(revision.Table.String()), batch, step), data)
+}
+
+// History returns the latest revisions of the table whose id has this text, oldest first.
+func (r *Registry) History(ctx context.Context, table string, most int) ([]Revision, error) {
+	keys, err := r.store.Keys(ctx, historyPrefix(table))
+	if err != nil {
+		return nil, err
+	}
+	slices.Sort(keys)
+	keys = keys[max(0, len(keys)-most):]
+	history := make([]Revision, len(keys))
+	for i, key := range keys {
+		data, err := r.store.Get(ctx, key)
+		if err == nil {
+			err = event.Unmarshal(data, formatVersion, &history[i])
+		}
+		if err != nil {
+			return nil, fmt.Errorf("cannot read the history of %s: %w", table, err)
+		}
+	}
+	return history, nil
 }

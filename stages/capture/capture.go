@@ -35,6 +35,8 @@ type Stage struct {
 	Needs    func(table schema.ID) ingest.Needs
 	Zone     *time.Location
 	Progress func(ingest.Progress)
+	// Sinks returns the tables that a table is routed to.
+	Sinks func(table schema.ID) []schema.ID
 
 	receipts receipts
 }
@@ -43,7 +45,7 @@ var errRequested = errors.New("a barrier or a resync was requested")
 
 // Serve runs the stage until ctx ends or the source fails.
 func (s *Stage) Serve(ctx context.Context, run *stream.Run) error {
-	return run.Serve(ctx, "capture", func(ctx context.Context) error {
+	return run.Serve(ctx, "capture", func(ctx context.Context, run *stream.Run) error {
 		for {
 			// A source answers requests once for each Read, so a new request takes a new Read.
 			err := s.capture(ctx, run)
@@ -57,7 +59,7 @@ func (s *Stage) Serve(ctx context.Context, run *stream.Run) error {
 	})
 }
 
-func (s *Stage) capture(ctx context.Context, run *stream.Run) (err error) {
+func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 	barrier, err := run.Barrier(ctx)
 	if err != nil {
 		return err
@@ -73,16 +75,18 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) (err error) {
 
 	s.expectReceipt(writer.Last().Number, from.Cursor)
 
-	desk, err := openDesk(ctx, run)
+	desk, err := openDesk(ctx, run, s.Sinks)
 	if err != nil {
 		return err
 	}
-	defer func(ctx context.Context) { desk.close(ctx, err) }(ctx)
+	defer desk.close(ctx)
 
 	group, ctx := errgroup.WithContext(ctx)
 	batches := newPacker(ctx, s, run.Registry, from, skip, barrier, desk)
 	group.Go(func() error {
 		return batches.drain(func(next *pending) error {
+			desk.clock.publishing.Store(true)
+			defer desk.clock.publishing.Store(false)
 			if err := publish(ctx, writer, run.Registry, next); err != nil {
 				return err
 			}
@@ -121,7 +125,7 @@ func resume(ctx context.Context, writer *stream.Writer) (from ingest.Checkpoint,
 }
 
 func publish(ctx context.Context, writer *stream.Writer, schemas *registry.Registry, next *pending) (err error) {
-	message := &stream.Message{Link: writer.Last().Next(), Batch: &next.Batch}
+	message := &stream.Message{Link: writer.Last().Next(), Stamps: stream.Stamps{Time: next.time}, Batch: &next.Batch}
 	if next.Checkpoint, err = event.Marshal(checkpointVersion, &next.checkpoint); err != nil {
 		return err
 	}
@@ -129,7 +133,7 @@ func publish(ctx context.Context, writer *stream.Writer, schemas *registry.Regis
 		if !control.Kind.IsSchemaChange() {
 			continue
 		}
-		revision := registry.Revision{Table: control.Table, Kind: control.Kind, Schema: control.After, Position: next.Position}
+		revision := registry.Revision{Table: control.Table, Kind: control.Kind, Schema: control.After, Position: next.Position, At: next.time}
 		if err := schemas.Record(ctx, message.Number, step, revision); err != nil {
 			return err
 		}

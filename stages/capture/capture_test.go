@@ -86,7 +86,7 @@ func TestEveryRowIsCapturedOnceAndBatchesEndOnBoundaries(t *testing.T) {
 	defer server.Shutdown()
 	conn := must(nats.Connect(server.ClientURL()))
 	defer conn.Close()
-	run := must(must(stream.Open(ctx, conn, "test")).Start(ctx, stream.Identity{}, 1<<30))
+	run := must(must(stream.Open(conn, "test")).Start(ctx, stream.Identity{}, 1<<30))
 	if err := run.RequestBarrier(ctx); err != nil {
 		t.Fatal(err)
 	}

@@ -2,7 +2,6 @@ package capture
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
@@ -18,18 +17,21 @@ type desk struct {
 	run      *stream.Run
 	requests []ingest.Resync
 	status   stream.CaptureStatus
+	clock    clock
+	sinks    func(schema.ID) []schema.ID
 	// zeroDates are the counts of earlier Reads.
 	zeroDates map[schema.ID]int64
 	// unpublished is set by the source's goroutine.
 	unpublished atomic.Pointer[ingest.Report]
 }
 
-func openDesk(ctx context.Context, run *stream.Run) (d *desk, err error) {
-	d = &desk{run: run, zeroDates: map[schema.ID]int64{}}
+func openDesk(ctx context.Context, run *stream.Run, sinks func(schema.ID) []schema.ID) (d *desk, err error) {
+	d = &desk{run: run, sinks: sinks, zeroDates: map[schema.ID]int64{}}
 	if d.requests, err = run.Resyncs(ctx); err != nil {
 		return nil, err
 	}
 	d.status, err = run.CaptureStatus(ctx)
+	d.clock.reached.Store(d.status.Reached)
 	for _, table := range d.status.Report.Tables {
 		d.zeroDates[table.Table] = table.ZeroDates
 	}
@@ -43,6 +45,7 @@ func (d *desk) Resyncs() []ingest.Resync { return d.requests }
 func (d *desk) Report(report ingest.Report) {
 	for i, table := range report.Tables {
 		report.Tables[i].ZeroDates += d.zeroDates[table.Table]
+		report.Tables[i].Sinks = d.sinks(table.Table)
 	}
 	d.unpublished.Store(&report)
 }
@@ -52,20 +55,25 @@ func (d *desk) hasNewRequest(ctx context.Context) bool {
 	return len(requests) > 0 && (len(d.requests) == 0 || requests[len(requests)-1].Number > d.requests[len(d.requests)-1].Number)
 }
 
-// publish stores the latest report. A source that reports is well.
+// publish tells the stage's meter how the source is, and stores the latest report.
 func (d *desk) publish(ctx context.Context) {
-	if report := d.unpublished.Swap(nil); report != nil {
-		d.status = stream.CaptureStatus{Report: *report}
+	// What is stored tells a stopped pipeline when its position expires, which need not be exact.
+	const staleAfter = time.Minute
+	switch moved, idle := d.clock.look(); {
+	case idle:
+		d.run.Meter.Passed()
+	case moved:
+		d.run.Meter.Working()
+	}
+	reached := time.UnixMilli(d.clock.reached.Load())
+	d.run.Meter.Reached(reached)
+	if d.unpublished.Load() != nil || reached.Sub(time.UnixMilli(d.status.Reached)).Abs() > staleAfter {
 		d.save(ctx)
 	}
 }
 
-// close records how the Read has ended.
-func (d *desk) close(ctx context.Context, cause error) {
-	failed := cause != nil && ctx.Err() == nil && !errors.Is(cause, errRequested)
-	d.publish(ctx)
-	if failed && cause.Error() != d.status.Failure {
-		d.status.Failure, d.status.FailedAt = cause.Error(), time.Now().UnixMilli()
+func (d *desk) close(ctx context.Context) {
+	if d.unpublished.Load() != nil || d.clock.reached.Load() != d.status.Reached {
 		d.save(ctx)
 	}
 }
@@ -74,7 +82,13 @@ func (d *desk) save(ctx context.Context) {
 	const patience = 2 * time.Second
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
+	report := d.unpublished.Swap(nil)
+	if report != nil {
+		d.status.Report = *report
+	}
+	d.status.Reached = d.clock.reached.Load()
 	if err := d.run.SaveCaptureStatus(ctx, d.status); err != nil {
 		slog.Warn("cannot store what jetcdc status shows", "cause", err)
+		d.unpublished.CompareAndSwap(nil, report)
 	}
 }

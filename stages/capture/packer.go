@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -29,6 +30,8 @@ type pending struct {
 	checkpoint checkpoint
 	memory     []byte
 	size       int
+	// time is stream.Stamps'.
+	time int64
 }
 
 func (p *pending) add(run event.Run) {
@@ -86,10 +89,14 @@ func newPacker(ctx context.Context, stage *Stage, schemas *registry.Registry, fr
 }
 
 // Begin implements ingest.Output.
-func (p *packer) Begin(name string) { p.transaction = name }
+func (p *packer) Begin(name string, committed time.Time) {
+	p.transaction = name
+	p.clock.pass(committed, false)
+}
 
 // Rows implements ingest.Output.
 func (p *packer) Rows(table *schema.Table, changes []byte, count int) (err error) {
+	p.clock.heard.Store(true)
 	if repeated := min(p.skip-p.seen, count); repeated > 0 {
 		if changes, err = event.SkipChanges(changes, repeated); err != nil {
 			return err
@@ -165,6 +172,7 @@ func (p *packer) cut() error {
 	}
 	part := p.open
 	part.Position, part.checkpoint = p.last.Position, checkpoint{Cursor: p.last.Cursor, Skip: p.seen, Transaction: p.transaction}
+	part.time = p.clock.reached.Load()
 	p.open = pending{}
 	return p.send(&part)
 }
@@ -184,6 +192,10 @@ func (p *packer) Commit(at ingest.Checkpoint) error {
 		}
 	}
 	p.last, p.transaction = at, ""
+	p.clock.pass(at.Time, p.seen > 0)
+	if p.ready != nil && p.ready.empty() {
+		p.ready.time = 0 // only its position was waiting
+	}
 	ready := p.boundary()
 	ready.Controls = controls
 	for _, run := range p.open.Runs {
@@ -213,6 +225,7 @@ func (p *packer) boundary() *pending {
 	if p.ready == nil {
 		p.ready = &pending{Batch: event.Batch{Boundary: true}}
 	}
+	p.ready.time = cmp.Or(p.ready.time, p.clock.reached.Load())
 	p.ready.Position, p.ready.checkpoint = p.last.Position, checkpoint{Cursor: p.last.Cursor}
 	return p.ready
 }
@@ -223,6 +236,7 @@ func (p *packer) CaughtUp() error {
 		return fmt.Errorf("the source no longer has the transaction after %s, of which a part was read; run jetcdc reset", p.last.Position)
 	}
 	slog.Info("caught up with the source", "position", p.last.Position)
+	p.clock.caughtUp.Store(true)
 	if p.barrier == 0 {
 		return nil
 	}

@@ -61,8 +61,8 @@ func (s *Stage) Acknowledge(ctx context.Context, run *stream.Run) {
 	}
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	cursor, err := run.Cursor(limited)
-	latest := s.receipts.take(cursor.Link.Number)
+	committed, err := run.Committed(limited)
+	latest := s.receipts.take(committed.Link.Number)
 	if err != nil || latest.cursor == nil {
 		return
 	}

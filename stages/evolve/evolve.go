@@ -26,7 +26,7 @@ type storedTarget struct {
 // Serve runs the stage until ctx ends, or a batch holds a fault or a change that the policy forbids. It stops
 // before that batch, so it meets the batch again when it is started with another policy.
 func Serve(ctx context.Context, run *stream.Run, policy *Policy) error {
-	err := run.Serve(ctx, "schema-evolve", func(ctx context.Context) error {
+	err := run.Serve(ctx, "schema-evolve", func(ctx context.Context, run *stream.Run) error {
 		writer, err := run.Writer(ctx, stream.Evolved)
 		if err != nil {
 			return err
@@ -41,7 +41,16 @@ func Serve(ctx context.Context, run *stream.Run, policy *Policy) error {
 		if err := s.recall(ctx); err != nil {
 			return err
 		}
-		return run.Ordered(ctx, writer, func(message *stream.Message) error { return s.evolve(ctx, message) })
+		lanes, err := resumeLanes(ctx, run, writer)
+		if err != nil {
+			return err
+		}
+		return run.Ordered(ctx, writer, func(message *stream.Message) error {
+			if err := lanes.stamp(ctx, message); err != nil {
+				return err
+			}
+			return s.evolve(ctx, message)
+		})
 	})
 	if fault := (*event.Fault)(nil); errors.As(err, &fault) {
 		return fault // it is an earlier stage's, and names its place

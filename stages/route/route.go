@@ -179,7 +179,7 @@ func (r *Router) Serve(ctx context.Context, run *stream.Run) error {
 		}
 		return err
 	}
-	return run.Serve(ctx, "route", func(ctx context.Context) error {
+	return run.Serve(ctx, "route", func(ctx context.Context, run *stream.Run) error {
 		return run.Relay(ctx, func(message *stream.Message) error {
 			batch := message.Batch
 			batch.Checkpoint = nil

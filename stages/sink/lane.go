@@ -28,19 +28,20 @@ const (
 	fallBack         = 2 * time.Second
 )
 
-// lane writes EVOLVED to a sink.
+// lane writes its share of EVOLVED to a sink.
 //
 //   - The cursor is saved after the commit, so a crash between the two repeats batches, which tables pass over.
 //   - It commits on source transaction boundaries, unless one transaction has filled the stream.
 //   - A table with a Job under way is left behind: its events are passed over and the cursor waits before them,
 //     while other tables go on committing. When the job ends, the lane reads again from the cursor.
+//   - It ends before the first batch that is for another count of lanes, once no table is behind.
 type lane struct {
 	stage  *Stage
-	run    *stream.Run
+	share  *stream.Lane
 	reader *stream.Reader
 	writer egress.Writer
 	rows   rowWriter
-	holds  *holds
+	tables *tables
 
 	// complete is the cursor as the next commit will save it, and saved the batch that it was last saved at.
 	complete stream.Cursor
@@ -61,6 +62,8 @@ type lane struct {
 	finished chan jobResult
 	// mustReread says that a job has ended since the lane last went back to the cursor.
 	mustReread bool
+	// atEnd says that the lane has read its last batch, and waits for its jobs.
+	atEnd bool
 }
 
 type jobResult struct {
@@ -69,11 +72,11 @@ type jobResult struct {
 	err     error
 }
 
-func newLane(stage *Stage, run *stream.Run, cursor stream.Cursor, reader *stream.Reader) *lane {
-	stage.written.Store(cursor.Link.Number)
+func newLane(stage *Stage, share *stream.Lane, cursor stream.Cursor, reader *stream.Reader) *lane {
+	stage.written[share.Number].Store(cursor.Link.Number)
 	return &lane{
-		stage: stage, run: run, reader: reader, saved: cursor.Link, complete: cursor, atBoundary: true, lagged: true,
-		rows: newRowWriter(run.Registry, stage.TolerateMisfits), holds: newHolds(cursor.Holds),
+		stage: stage, share: share, reader: reader, saved: cursor.Link, complete: cursor, atBoundary: true, lagged: true,
+		rows: newRowWriter(share.Registry, stage.TolerateMisfits), tables: newTables(cursor.Tables),
 		behind: map[schema.ID]bool{}, working: map[schema.ID]bool{}, finished: make(chan jobResult),
 	}
 }
@@ -89,7 +92,13 @@ func (l *lane) serve(ctx context.Context) error {
 	// A batch that is begun is finished, and committed, even if the stage is told to stop.
 	work := context.WithoutCancel(ctx)
 	for {
-		message, err := l.reader.Next(ctx, l.nextPoll())
+		message, err := l.next(ctx)
+		if message != nil && message.Lanes != l.share.Count {
+			if len(l.behind) == 0 {
+				return l.end(work, message.Lanes)
+			}
+			message, l.atEnd = nil, true
+		}
 		if message != nil {
 			if err := l.write(work, jobCtx, message); err != nil {
 				return err
@@ -134,43 +143,76 @@ func (l *lane) fallBackIfLarge(ctx context.Context) {
 	}
 }
 
-func (l *lane) nextPoll() <-chan time.Time {
-	if l.uncommittedSince.IsZero() && len(l.working) == 0 {
-		return time.After(idleInterval)
+// next returns nil when it is time to look at other things.
+func (l *lane) next(ctx context.Context) (*stream.Message, error) {
+	switch {
+	case l.atEnd:
+		time.Sleep(pollInterval)
+		l.share.Meter.Idle()
+		return nil, nil
+	case l.uncommittedSince.IsZero() && len(l.working) == 0:
+		return l.reader.Next(ctx, time.After(idleInterval))
+	default:
+		return l.reader.Next(ctx, time.After(pollInterval))
 	}
-	return time.After(pollInterval)
+}
+
+func (l *lane) end(ctx context.Context, successors int) error {
+	if err := l.commit(ctx); err != nil {
+		return err
+	}
+	if keeper, keeps := l.writer.(egress.Keeper); keeps {
+		if err := keeper.Upkeep(ctx, true); err != nil {
+			return err
+		}
+	}
+	l.complete.Successors = successors
+	return l.saveCursor(ctx)
 }
 
 func (l *lane) commitDue(message *stream.Message) bool {
 	return message != nil && (message.Batch.Barrier != 0 || len(message.Batch.Controls) > 0) ||
-		l.mustReread || l.uncommittedBytes > l.run.Budget()/2 ||
+		l.mustReread || l.uncommittedBytes > l.share.Budget()/2 ||
 		time.Since(l.uncommittedSince) >= l.stage.Sink.CommitInterval()
 }
 
 func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error {
 	batch := message.Batch
+	// The rows of other lanes fill the stream too.
+	for _, run := range batch.Runs {
+		l.uncommittedBytes += int64(len(run.Changes))
+		l.transactionBytes += int64(len(run.Changes))
+	}
+	if err := l.share.Select(ctx, message); err != nil {
+		return err
+	}
 	if len(batch.Controls) > 0 {
 		if err := l.commit(ctx); err != nil {
 			return err
 		}
 	}
 	mark := egress.Mark{Batch: message.Number, BatchID: message.ID, Position: batch.Position}
-	for _, run := range batch.Runs {
-		l.uncommittedBytes += int64(len(run.Changes))
-		l.transactionBytes += int64(len(run.Changes))
+	written := make([]counts, len(batch.Runs))
+	for i, run := range batch.Runs {
 		if l.behind[run.Table] {
 			continue
 		}
-		if err := l.rows.write(ctx, l.writer, mark, run); err != nil {
+		written[i].table = run.Table
+		if err := l.rows.write(ctx, l.writer, mark, run, &written[i]); err != nil {
 			return fmt.Errorf("table %s, at or before %s: %w", run.Table, batch.Position, err)
 		}
 	}
 	for step, control := range batch.Controls {
-		mark.Step = step
+		if mark.Step = step; !l.share.Owns(control.Table) {
+			continue
+		}
+		l.share.Meter.Working()
 		if err := l.apply(ctx, jobCtx, mark, control); err != nil {
 			return err
 		}
 	}
+	l.share.Meter.Count(batch.Runs)
+	l.share.Meter.Working()
 	l.last, l.atBoundary = mark, batch.Boundary
 	if l.uncommittedSince.IsZero() {
 		l.uncommittedSince = time.Now()
@@ -178,7 +220,8 @@ func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error
 	if len(l.behind) == 0 {
 		l.complete.Link, l.complete.Position = message.Link, batch.Position
 		l.complete.Barrier = max(l.complete.Barrier, batch.Barrier)
-		defer l.stage.written.Store(message.Number)
+		l.tables.add(written)
+		defer l.stage.written[l.share.Number].Store(message.Number)
 	}
 	return l.writer.EndBatch()
 }
@@ -189,13 +232,13 @@ func (l *lane) apply(ctx, jobCtx context.Context, mark egress.Mark, wire event.C
 		l.behind[wire.Table] = true
 		return nil
 	}
-	change, err := l.run.Registry.Change(ctx, wire)
+	change, err := l.share.Registry.Change(ctx, wire)
 	if err != nil {
 		return err
 	}
 	if wire.Kind == schema.DropTable {
 		// After a crash, the table's absence must not look like a loss.
-		l.holds.forget(wire.Table)
+		l.tables.setHold(wire.Table, 0)
 		if err := l.saveCursor(ctx); err != nil {
 			return err
 		}
@@ -203,7 +246,7 @@ func (l *lane) apply(ctx, jobCtx context.Context, mark egress.Mark, wire event.C
 	control := egress.Control{Change: change, Sweep: wire.Sweep, Prune: wire.Prune}
 	job, err := l.writer.Apply(ctx, mark, control)
 	if errors.Is(err, egress.ErrNeedsPrune) {
-		requested, failure := l.stage.PruneRequested(ctx, l.run, wire.Table)
+		requested, failure := l.stage.PruneRequested(ctx, l.share.Run, wire.Table)
 		if failure != nil {
 			return failure
 		}
@@ -251,7 +294,7 @@ func (l *lane) collectJobs() error {
 }
 
 func (l *lane) reread(ctx context.Context) {
-	l.behind, l.mustReread, l.atBoundary = maps.Clone(l.working), false, true
+	l.behind, l.mustReread, l.atBoundary, l.atEnd = maps.Clone(l.working), false, true, false
 	l.reader.Rewind(ctx, l.saved)
 }
 
@@ -264,16 +307,19 @@ func (l *lane) commit(ctx context.Context) error {
 	}
 	l.rows.report()
 	l.uncommittedSince, l.uncommittedBytes = time.Time{}, 0
-	if l.complete.Link == l.saved {
-		return nil
+	if l.complete.Link != l.saved {
+		if err := l.saveCursor(ctx); err != nil {
+			return err
+		}
 	}
-	return l.saveCursor(ctx)
+	l.share.Meter.Passed()
+	return nil
 }
 
 // saveCursor is called only when nothing is uncommitted.
 func (l *lane) saveCursor(ctx context.Context) error {
-	l.complete.Holds = l.holds.list()
-	if err := l.run.SaveCursor(ctx, &l.complete); err != nil {
+	l.complete.Tables = l.tables.list()
+	if err := l.share.Save(ctx, &l.complete); err != nil {
 		return err
 	}
 	l.saved = l.complete.Link

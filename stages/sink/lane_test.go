@@ -114,7 +114,7 @@ func newFixture(t *testing.T) *fixture {
 	conn, err := nats.Connect(server.ClientURL())
 	f.must(err)
 	t.Cleanup(conn.Close)
-	store, err := stream.Open(ctx, conn, "test")
+	store, err := stream.Open(conn, "test")
 	f.must(err)
 	f.run, err = store.Start(ctx, stream.Identity{}, stream.MinBudget)
 	f.must(err)
@@ -187,9 +187,9 @@ func (f *fixture) awaitCommitted(want ...string) {
 }
 
 func (f *fixture) cursor() uint64 {
-	cursor, err := f.run.Cursor(f.ctx)
+	committed, err := f.run.Committed(f.ctx)
 	f.must(err)
-	return cursor.Link.Number
+	return committed.Link.Number
 }
 
 func TestOtherTablesCommitWhileOneIsRewritten(t *testing.T) {
@@ -223,7 +223,7 @@ func TestATransactionIsCommittedWhole(t *testing.T) {
 	f.row("t", 1, 0, true)
 	f.awaitCommitted("t1")
 	f.row("t", 2, 0, false)
-	f.await(func() bool { return f.stage.Written() == 2 })
+	f.await(func() bool { return f.stage.written[0].Load() == 2 })
 	if stop(); len(f.committed()) != 1 {
 		t.Fatalf("half a transaction was committed: %v", f.committed())
 	}

@@ -29,7 +29,19 @@ func newRowWriter(schemas *registry.Registry, tolerant bool) rowWriter {
 	return rowWriter{schemas: schemas, tolerant: tolerant, fitters: map[[2]*schema.Table]*schema.Fitter{}, misfits: map[schema.ID]*misfits{}}
 }
 
-func (w *rowWriter) write(ctx context.Context, writer egress.Writer, mark egress.Mark, run event.Run) error {
+func (c *counts) add(change *event.Change) {
+	switch {
+	case change.Before == nil:
+		c.inserts++
+	case change.After == nil:
+		c.deletes++
+	default:
+		c.updates++
+	}
+}
+
+// write counts the changes even if the table has them: the cursor that they were counted in was not saved then.
+func (w *rowWriter) write(ctx context.Context, writer egress.Writer, mark egress.Mark, run event.Run, counted *counts) error {
 	layout, err := w.schemas.Get(ctx, run.Schema)
 	if err != nil {
 		return err
@@ -39,8 +51,14 @@ func (w *rowWriter) write(ctx context.Context, writer egress.Writer, mark egress
 		return err
 	}
 	table, err := writer.Table(ctx, mark, wanted)
-	if table == nil {
+	if err != nil {
 		return err
+	}
+	if table == nil {
+		return event.EachChange(run.Changes, layout, func(change *event.Change) error {
+			counted.add(change)
+			return nil
+		})
 	}
 	actual := table.Schema()
 	fitter := w.fitters[[2]*schema.Table{layout, actual}]
@@ -72,6 +90,7 @@ func (w *rowWriter) write(ctx context.Context, writer egress.Writer, mark egress
 		return room[slot], nil
 	}
 	return event.EachChange(run.Changes, layout, func(change *event.Change) (err error) {
+		counted.add(change)
 		fitted = *change
 		for slot, image := range [...]*[]schema.Value{&fitted.Before, &fitted.After, &fitted.Remains} {
 			if *image, err = fit(*image, slot); err != nil {

@@ -28,16 +28,29 @@ type Stage struct {
 	// TolerateRefusals goes on after a schema change that the sink cannot make.
 	TolerateRefusals bool
 
-	written atomic.Uint64
+	// written has for each lane that has run here the last batch that its tables have been given.
+	written [stream.MostLanes]atomic.Uint64
 }
 
-// Written is the last batch that every table has been given. The stage commits that far when it is stopped.
-func (s *Stage) Written() uint64 { return s.written.Load() }
+// HasWritten reports whether every table has been given a batch. The stage commits that far when it is stopped.
+func (s *Stage) HasWritten(ctx context.Context, run *stream.Run, batch uint64) (bool, error) {
+	cursors, err := run.Cursors(ctx, false)
+	for lane, cursor := range cursors {
+		if max(cursor.Link.Number, s.written[lane].Load()) < batch {
+			return false, err
+		}
+	}
+	return err == nil, err
+}
 
-// Serve runs the stage until ctx ends or it fails.
+// Serve runs a copy of the stage until ctx ends or it fails.
 func (s *Stage) Serve(ctx context.Context, run *stream.Run) error {
-	return run.Serve(ctx, "sink", func(ctx context.Context) error {
-		err := s.serve(ctx, run)
+	group := func(schema.ID) string { return "" }
+	if divisible, divides := s.Sink.(egress.Divisible); divides {
+		group = divisible.Group
+	}
+	return run.ServeLanes(ctx, group, func(ctx context.Context, share *stream.Lane) error {
+		err := s.serve(ctx, share)
 		if errors.Is(err, egress.ErrConflict) || errors.Is(err, egress.ErrUnavailable) {
 			return fmt.Errorf("%w: %w", stream.ErrRestart, err)
 		}
@@ -45,16 +58,19 @@ func (s *Stage) Serve(ctx context.Context, run *stream.Run) error {
 	})
 }
 
-func (s *Stage) serve(ctx context.Context, run *stream.Run) (err error) {
-	cursor, err := run.Cursor(ctx)
+func (s *Stage) serve(ctx context.Context, share *stream.Lane) (err error) {
+	cursor, reader, err := share.Resume(ctx)
 	if err != nil {
 		return err
 	}
-	l := newLane(s, run, cursor, run.Reader(ctx, stream.Evolved, cursor.Link))
-	defer l.reader.Close(ctx)
+	defer reader.Close(ctx)
+	if cursor.Successors != 0 {
+		return nil
+	}
+	l := newLane(s, share, cursor, reader)
 	l.writer, err = s.Sink.Open(ctx, egress.Session{
-		Pipeline: s.Pipeline, Run: run.ID, Superseded: run.Superseded, Stdout: s.Stdout, Folder: s.Folder,
-		Holds: l.holds.all(), Committed: l.holds.set,
+		Pipeline: s.Pipeline, Run: share.ID, Superseded: share.Superseded, Lane: share.Number, Lanes: share.Count, Stdout: s.Stdout, Folder: s.Folder,
+		Holds: l.tables.holds(), Committed: l.tables.setHold, Working: share.Meter.Working,
 		Verify: func(ctx context.Context, mark egress.Mark) error {
 			if mark.Batch <= cursor.Link.Number {
 				return nil

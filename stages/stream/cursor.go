@@ -1,88 +1,121 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
+	"slices"
 
 	"github.com/jetcdc/jetcdc/schema"
 )
 
-// The sink has one lane, which is lane 0.
-func cursorKey(run string) string { return "cursor." + run + ".0" }
-
-func barrierKey(run string) string { return "barrier." + run }
-
-// Cursor is how far the sink has committed every table.
-type Cursor struct {
+// Progress is how far some tables are committed.
+type Progress struct {
 	Link Link `msgpack:"link"`
 	// Barrier is the last request to catch up that has been answered.
 	Barrier  uint64 `msgpack:"barrier,omitempty"`
 	Position string `msgpack:"position,omitempty"`
-	// Holds is the last batch that each table has committed, where the sink stores that.
-	Holds []Hold `msgpack:"holds,omitempty"`
+}
+
+// TableState is a sink table as of a Progress. One without a name is the sink's own, and belongs to its lane.
+type TableState struct {
+	Table schema.ID `msgpack:"table"`
+	Lane  int       `msgpack:"lane,omitempty"`
+	// Holds is the last batch that the table has committed, or 0 if the sink does not store that.
+	Holds   uint64 `msgpack:"batch,omitempty"`
+	Inserts int64  `msgpack:"inserts,omitempty"`
+	Updates int64  `msgpack:"updates,omitempty"`
+	Deletes int64  `msgpack:"deletes,omitempty"`
+	// CommittedAt is in milliseconds since 1970.
+	CommittedAt int64 `msgpack:"committed-at,omitempty"`
+}
+
+// Cursor is how far a lane has committed its tables.
+type Cursor struct {
+	Progress
+	Tables []TableState
+	// Successors, if not 0, says that the lane has ended: the next batch is for that many lanes.
+	Successors int
 
 	revision uint64
 }
 
-// Hold is a table and a batch.
-type Hold struct {
-	Table schema.ID `msgpack:"table"`
-	Batch uint64    `msgpack:"batch"`
+type storedCursor struct {
+	Progress `msgpack:",inline"`
+	// Generation is that of the layout. A cursor of an earlier one counts as none.
+	Generation int                  `msgpack:"generation,omitempty"`
+	Successors int                  `msgpack:"successors,omitempty"`
+	Tables     packed[[]TableState] `msgpack:"tables,omitempty"`
+	// Holds is what version 1 has for Tables.
+	Holds []TableState `msgpack:"holds,omitempty"`
 }
 
-// Cursor returns the sink's cursor, which is zero before its first commit.
-func (r *Run) Cursor(ctx context.Context) (Cursor, error) {
-	cursor, revision, err := load[Cursor](ctx, r.store, cursorKey(r.ID))
-	cursor.revision = revision
+func (r *Run) cursorKey(lane int) key[storedCursor] {
+	return key[storedCursor]{name: fmt.Sprintf("cursor.%s.%d", r.ID, lane), version: 2}
+}
+
+// cursor leaves Tables out unless withTables.
+func (r *Run) cursor(ctx context.Context, lanes *layout, lane int, withTables bool) (cursor Cursor, err error) {
+	stored, revision, err := r.cursorKey(lane).load(ctx, r.store)
+	switch {
+	case err != nil:
+		return cursor, err
+	case stored.Generation > lanes.Generation:
+		return cursor, r.explainLater(ctx, stored.Generation)
+	case stored.Generation < lanes.Generation:
+		stored = storedCursor{Progress: lanes.From, Tables: lanes.Tables}
+	}
+	cursor = Cursor{Progress: stored.Progress, Successors: stored.Successors, revision: revision}
+	if withTables {
+		cursor.Tables, err = stored.Tables.unpack()
+		cursor.Tables = slices.DeleteFunc(append(cursor.Tables, stored.Holds...), func(t TableState) bool { return t.Lane != lane })
+	}
 	return cursor, err
 }
 
-// SaveCursor stores a cursor that came from Cursor, unless another sink has stored one since.
-func (r *Run) SaveCursor(ctx context.Context, cursor *Cursor) error {
-	revision, err := save(ctx, r.store, cursorKey(r.ID), *cursor, cursor.revision)
-	if isFenced(err) {
-		return fmt.Errorf("%w: another sink has moved the cursor", ErrRestart)
+// explainLater follows a sign of a later generation than the one that was read.
+func (r *Run) explainLater(ctx context.Context, generation int) error {
+	now, err := r.layout(ctx)
+	if err == nil && now.Generation < generation {
+		return r.lostLayout()
 	}
-	cursor.revision = revision
-	return overNATS(err)
+	return cmp.Or(err, errDealtAnew)
 }
 
-// RequestBarrier asks capture to mark the point where it has read all that the source holds now.
-func (r *Run) RequestBarrier(ctx context.Context) error {
-	_, err := r.store.state.Put(ctx, barrierKey(r.ID), []byte{formatVersion})
-	return overNATS(err)
-}
-
-// Barrier returns the number of the latest request, or 0. Later requests have higher numbers.
-func (r *Run) Barrier(ctx context.Context) (uint64, error) {
-	entry, err := r.store.state.Get(ctx, barrierKey(r.ID))
-	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		return 0, nil
-	}
-	if err != nil {
-		return 0, overNATS(err)
-	}
-	return entry.Revision(), nil
-}
-
-// AwaitBarrier returns once the sink has committed past the answer to the latest request. Waiting for the latest
-// keeps the stages of this process running for another process that asked after it.
-func (r *Run) AwaitBarrier(ctx context.Context) error {
+// Cursors returns the cursor of each lane. Before its first commit, a sink has one lane with a zero cursor.
+func (r *Run) Cursors(ctx context.Context, withTables bool) ([]Cursor, error) {
 	for {
-		cursor, err := r.Cursor(ctx)
-		var latest uint64
-		if err == nil {
-			latest, err = r.Barrier(ctx)
+		lanes, err := r.layout(ctx)
+		if err != nil {
+			return nil, err
 		}
-		if err == nil && cursor.Barrier >= latest || err != nil && !errors.Is(err, ErrRestart) {
-			return err
-		}
-		if err := sleep(ctx, 20*time.Millisecond); err != nil {
-			return err
+		if cursors, err := r.cursorsOf(ctx, &lanes, withTables); !errors.Is(err, errDealtAnew) {
+			return cursors, err
 		}
 	}
+}
+
+func (r *Run) cursorsOf(ctx context.Context, lanes *layout, withTables bool) (cursors []Cursor, err error) {
+	cursors = make([]Cursor, lanes.count())
+	for lane := range cursors {
+		if cursors[lane], err = r.cursor(ctx, lanes, lane, withTables); err != nil {
+			return nil, err
+		}
+	}
+	return cursors, nil
+}
+
+// Committed returns how far the sink has committed every table.
+func (r *Run) Committed(ctx context.Context) (Progress, error) {
+	cursors, err := r.Cursors(ctx, false)
+	if err != nil {
+		return Progress{}, err
+	}
+	return Slowest(cursors), nil
+}
+
+// Slowest returns the progress that all lanes have made.
+func Slowest(cursors []Cursor) Progress {
+	return slices.MinFunc(cursors, func(a, b Cursor) int { return cmp.Compare(a.Link.Number, b.Link.Number) }).Progress
 }

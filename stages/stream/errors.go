@@ -16,8 +16,8 @@ var ErrRestart = errors.New("interrupted")
 // ErrDamaged marks a stream that has lost a batch or holds a wrong one.
 var ErrDamaged = errors.New("stored batches were lost or replaced; run jetcdc reset to copy everything again")
 
-func damaged(name Name, format string, args ...any) error {
-	return fmt.Errorf("stream %s %s: %w", name, fmt.Sprintf(format, args...), ErrDamaged)
+func damaged(stream, format string, args ...any) error {
+	return fmt.Errorf("stream %s %s: %w", stream, fmt.Sprintf(format, args...), ErrDamaged)
 }
 
 func hasCode(err error, code jetstream.ErrorCode) bool {
@@ -39,11 +39,13 @@ func overNATS(err error) error {
 		return err
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 		return fmt.Errorf("the pipeline's streams are gone; if jetcdc reset removed them, start this process again: %w", err)
+	case isFenced(err):
+		return fmt.Errorf("%w: %w", ErrRestart, err)
 	case hasCode(err, errCodeStoreFailed):
 		return fmt.Errorf("NATS cannot store a message; see that its disk has room: %w", err)
 	case errors.Is(err, nats.ErrConnectionClosed), errors.Is(err, nats.ErrMaxPayload):
 		return err
-	case errors.As(err, &refusal) && refusal.Code == http.StatusBadRequest && !isFenced(err):
+	case errors.As(err, &refusal) && refusal.Code == http.StatusBadRequest:
 		return err
 	default:
 		return fmt.Errorf("%w: NATS: %w", ErrRestart, err)

@@ -23,6 +23,8 @@ type feed struct {
 	next uint64
 	// passGaps makes the feed go on past missing messages instead of failing with ErrDamaged.
 	passGaps bool
+	// idle, if not nil, is called whenever the stream is found to hold no next message.
+	idle func()
 
 	consumer jetstream.Consumer
 	fetched  <-chan jetstream.Msg
@@ -98,9 +100,12 @@ func (f *feed) recover(ctx context.Context) error {
 	case err != nil:
 		return overNATS(err)
 	case state.LastSeq+1 == f.next && f.alive(ctx):
+		if f.idle != nil {
+			f.idle()
+		}
 		return nil
 	case state.LastSeq+1 < f.next && !f.passGaps:
-		return damaged(f.log.name, "ends at batch %d, but batch %d was read from it", state.LastSeq, f.next-1)
+		return damaged(f.log.title, "ends at batch %d, but batch %d was read from it", state.LastSeq, f.next-1)
 	}
 	f.close(ctx)
 	for f.next = min(f.next, state.LastSeq+1); f.next <= state.LastSeq; f.next = max(f.next+1, state.FirstSeq) {

@@ -22,16 +22,18 @@ type janitor struct {
 	crowded        atomic.Bool
 	wake           chan struct{}
 	stop           func()
+	// slowest, if not nil, is asked what all of a log's readers have passed on. A release then only wakes the janitor.
+	slowest func(context.Context) (uint64, error)
 
 	// The objects up to notedSequence belong to no batch after notedNumber.
 	notedSequence, notedNumber uint64
 }
 
-func (r *Run) startJanitor(ctx context.Context, name Name) *janitor {
+func (r *Run) startJanitor(ctx context.Context, name Name, slowest func(context.Context) (uint64, error)) *janitor {
 	const shortestPause = 25 * time.Millisecond
 	ctx, cancel := context.WithCancel(ctx)
 	done := make(chan struct{})
-	j := &janitor{run: r, log: r.logs[name], wake: make(chan struct{}, 1), stop: func() { cancel(); <-done }}
+	j := &janitor{run: r, log: r.logs[name], slowest: slowest, wake: make(chan struct{}, 1), stop: func() { cancel(); <-done }}
 	go func() {
 		defer close(done)
 		for sleep(ctx, shortestPause) == nil {
@@ -49,8 +51,10 @@ func (r *Run) startJanitor(ctx context.Context, name Name) *janitor {
 }
 
 func (j *janitor) release(passed, needed uint64) {
-	j.passed.Store(passed)
-	j.needed.Store(needed)
+	if j.slowest == nil {
+		j.passed.Store(passed)
+		j.needed.Store(needed)
+	}
 	select {
 	case j.wake <- struct{}{}:
 	default:
@@ -63,19 +67,30 @@ func (j *janitor) sweep(ctx context.Context) error {
 		return err
 	}
 	budget := j.run.Budget()
-	j.crowded.Store(held.crowded(budget))
 	history := min(budget/8, maxHistory)
 	if held.bytes() <= 2*history {
+		j.crowded.Store(false)
 		return nil
 	}
+	if j.slowest != nil {
+		passed, err := j.slowest(ctx)
+		if err != nil {
+			return err
+		}
+		j.crowded.Store(j.crowded.Load() && passed == j.passed.Load())
+		j.passed.Store(passed)
+		j.needed.Store(passed + 1)
+	}
+	crowded := held.crowded(budget)
 	keep := max(1, held.messages.Msgs*uint64(history)/uint64(held.bytes()))
 	// A purge sequence of 0 would mean "everything".
 	if below := min(j.needed.Load(), held.messages.LastSeq+1-keep); below > max(held.messages.FirstSeq, 1) && held.messages.Msgs > 0 {
 		if err := j.log.stream.Purge(ctx, jetstream.WithPurgeSequence(below)); err != nil {
 			return err
 		}
-		j.crowded.Store(false)
+		crowded = false
 	}
+	j.crowded.Store(crowded)
 	return j.sweepObjects(ctx, held)
 }
 

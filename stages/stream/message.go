@@ -24,16 +24,25 @@ type Link struct {
 func (l Link) Next() Link { return Link{Number: l.Number + 1, ID: randomID(), Previous: l.ID} }
 
 // follows is the chain check: JetStream can lose messages and reuse their sequences without telling a client.
-func (l Link) follows(last Link, name Name) error {
+func (l Link) follows(last Link, in *log) error {
 	if l.Number != last.Number+1 || l.Previous != last.ID {
-		return damaged(name, "has a broken chain after batch %d", last.Number)
+		return damaged(in.title, "has a broken chain after batch %d", last.Number)
 	}
 	return nil
+}
+
+// Stamps are what the headers tell of a batch.
+type Stamps struct {
+	// Time is when the source made the batch's first change, in milliseconds since 1970, or 0 if that is not known.
+	Time int64
+	// Lanes, which is 1 before schema-evolve sets it, is how many lanes the sink writes the batch in.
+	Lanes int
 }
 
 // Message is a batch in its place.
 type Message struct {
 	Link
+	Stamps
 	Batch *event.Batch
 }
 
@@ -45,11 +54,14 @@ const (
 	headerObject   = "Jetcdc-Object"
 	headerMemory   = "Jetcdc-Memory"
 	headerNeeds    = "Jetcdc-Needs"
+	headerTime     = "Jetcdc-Time"
+	headerLanes    = "Jetcdc-Lanes"
 )
 
 // envelope is a message as it is stored.
 type envelope struct {
 	Link
+	Stamps
 	sequence uint64
 	body     []byte
 	// object names the body in the log's bucket, if it is too large for a message.
@@ -73,6 +85,12 @@ func (e *envelope) message(subject string) *nats.Msg {
 	if e.needs > 0 {
 		header.Set(headerNeeds, strconv.FormatUint(e.needs, 10))
 	}
+	if e.Time > 0 {
+		header.Set(headerTime, strconv.FormatInt(e.Time, 10))
+	}
+	if e.Lanes > 1 {
+		header.Set(headerLanes, strconv.Itoa(e.Lanes))
+	}
 	return &nats.Msg{Subject: subject, Header: header, Data: e.body}
 }
 
@@ -83,10 +101,13 @@ func (l *log) parse(sequence uint64, header nats.Header, body []byte) (*envelope
 	}
 	number, err := strconv.ParseUint(header.Get(headerNumber), 10, 64)
 	if err != nil || version != formatVersion {
-		return nil, damaged(l.name, "holds a message at sequence %d that jetcdc did not write", sequence)
+		return nil, damaged(l.title, "holds a message at sequence %d that jetcdc did not write", sequence)
 	}
 	needs, _ := strconv.ParseUint(header.Get(headerNeeds), 10, 64)
+	made, _ := strconv.ParseInt(header.Get(headerTime), 10, 64)
+	lanes, _ := strconv.Atoi(header.Get(headerLanes))
 	return &envelope{
+		Stamps:   Stamps{Time: made, Lanes: max(lanes, 1)},
 		Link:     Link{Number: number, ID: header.Get(headerID), Previous: header.Get(headerPrevious)},
 		sequence: sequence, body: body, object: header.Get(headerObject), memory: header.Get(headerMemory), needs: needs,
 	}, nil
@@ -104,7 +125,7 @@ func (l *log) delivered(message jetstream.Msg) (*envelope, error) {
 func (l *log) get(ctx context.Context, sequence uint64) (*envelope, error) {
 	stored, err := l.stream.GetMsg(ctx, sequence)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
-		return nil, damaged(l.name, "lacks message %d", sequence)
+		return nil, damaged(l.title, "lacks message %d", sequence)
 	}
 	if err != nil {
 		return nil, overNATS(err)
@@ -117,15 +138,15 @@ func (l *log) open(ctx context.Context, e *envelope) (*Message, error) {
 	body := e.body
 	if e.object != "" {
 		var err error
-		if body, err = readObject(ctx, l.objects, l.name, e.object); err != nil {
+		if body, err = readObject(ctx, l.objects, l.title, e.object); err != nil {
 			return nil, err
 		}
 	}
 	batch, err := event.Decode(body)
 	if err != nil && !errors.Is(err, event.ErrNewerFormat) {
-		return nil, damaged(l.name, "has an unreadable batch %d (%v)", e.Number, err)
+		return nil, damaged(l.title, "has an unreadable batch %d (%v)", e.Number, err)
 	}
-	return &Message{Link: e.Link, Batch: batch}, err
+	return &Message{Link: e.Link, Stamps: e.Stamps, Batch: batch}, err
 }
 
 // fits reports whether a body can travel in a message.

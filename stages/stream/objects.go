@@ -16,7 +16,7 @@ func transferTime(size uint64) time.Duration {
 }
 
 // readObject tries more than once, since a cluster's replicas can briefly lack an object or a part of it.
-func readObject(ctx context.Context, bucket jetstream.ObjectStore, name Name, object string) ([]byte, error) {
+func readObject(ctx context.Context, bucket jetstream.ObjectStore, stream, object string) ([]byte, error) {
 	for range 5 {
 		data, err := getObject(ctx, bucket, object)
 		if !errors.Is(err, jetstream.ErrObjectNotFound) && !errors.Is(err, jetstream.ErrDigestMismatch) {
@@ -26,7 +26,7 @@ func readObject(ctx context.Context, bucket jetstream.ObjectStore, name Name, ob
 			return nil, err
 		}
 	}
-	return nil, damaged(name, "lacks the object %s", object)
+	return nil, damaged(stream, "lacks the object %s", object)
 }
 
 func getObject(ctx context.Context, bucket jetstream.ObjectStore, object string) ([]byte, error) {

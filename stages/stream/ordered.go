@@ -64,8 +64,9 @@ func (s *sorter) needs() uint64 {
 // until ctx ends or something fails. It purges ROUTED too: while a batch is there, it can be transformed again.
 func (r *Run) Ordered(ctx context.Context, writer *Writer, change func(*Message) error) error {
 	in := newSorter(r.logs[Transformed], max(writer.last.needs, 1), writer.last.Number+1)
+	in.feed.idle = r.Meter.Passed
 	defer in.feed.close(ctx)
-	routed, transformed := r.startJanitor(ctx, Routed), r.startJanitor(ctx, Transformed)
+	routed, transformed := r.startJanitor(ctx, Routed, nil), r.startJanitor(ctx, Transformed, nil)
 	defer routed.stop()
 	defer transformed.stop()
 	for {
@@ -83,7 +84,7 @@ func (r *Run) Ordered(ctx context.Context, writer *Writer, change func(*Message)
 		if e == nil {
 			continue
 		}
-		if err := e.follows(last.Link, Transformed); err != nil {
+		if err := e.follows(last.Link, in.feed.log); err != nil {
 			return err
 		}
 		message, err := in.feed.log.open(ctx, e)

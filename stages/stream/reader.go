@@ -7,14 +7,22 @@ import (
 
 // Reader reads a stream that has a single writer, checks its chain, and purges it behind Release.
 type Reader struct {
-	feed    feed
-	last    Link
-	janitor *janitor
+	feed     feed
+	last     Link
+	released uint64
+	janitor  *janitor
+	// stop ends the janitor, if it is the Reader's own.
+	stop func()
 }
 
 // Reader starts after the given batch, which has been passed on durably. It must be closed.
 func (r *Run) Reader(ctx context.Context, name Name, after Link) *Reader {
-	reader := &Reader{feed: feed{log: r.logs[name], next: after.Number + 1}, last: after, janitor: r.startJanitor(ctx, name)}
+	janitor := r.startJanitor(ctx, name, nil)
+	return r.readerWith(janitor, janitor.stop, after)
+}
+
+func (r *Run) readerWith(janitor *janitor, stop func(), after Link) *Reader {
+	reader := &Reader{feed: feed{log: janitor.log, next: after.Number + 1, idle: r.Meter.Idle}, last: after, janitor: janitor, stop: stop}
 	reader.Release(after.Number)
 	return reader
 }
@@ -25,7 +33,7 @@ func (r *Reader) Next(ctx context.Context, timeout <-chan time.Time) (*Message, 
 	if e == nil {
 		return nil, err
 	}
-	if err := e.follows(r.last, r.feed.log.name); err != nil {
+	if err := e.follows(r.last, r.feed.log); err != nil {
 		return nil, err
 	}
 	r.last = e.Link
@@ -33,7 +41,10 @@ func (r *Reader) Next(ctx context.Context, timeout <-chan time.Time) (*Message, 
 }
 
 // Release lets the batches up to number be purged. They must have been passed on durably.
-func (r *Reader) Release(number uint64) { r.janitor.release(number, number+1) }
+func (r *Reader) Release(number uint64) {
+	r.released = number
+	r.janitor.release(number, number+1)
+}
 
 // Rewind goes back to read again what follows a batch that was released.
 func (r *Reader) Rewind(ctx context.Context, after Link) {
@@ -45,7 +56,7 @@ func (r *Reader) Rewind(ctx context.Context, after Link) {
 func (r *Reader) Verify(ctx context.Context, number uint64, id string) error {
 	e, err := r.feed.log.get(ctx, number)
 	if err == nil && e.ID != id {
-		return damaged(r.feed.log.name, "holds another batch %d than the sink was given", number)
+		return damaged(r.feed.log.title, "holds another batch %d than the sink was given", number)
 	}
 	return err
 }
@@ -56,13 +67,15 @@ func (r *Reader) AtHead() bool {
 	return r.feed.waiting < fullBatchesInABlock+fetchSize
 }
 
-// Crowded reports whether the stream is so full that its writer may be waiting for a Release.
-func (r *Reader) Crowded() bool { return r.janitor.crowded.Load() }
+// Crowded reports whether the stream is so full that its writer may be waiting for this Reader's next Release.
+func (r *Reader) Crowded() bool {
+	return r.janitor.crowded.Load() && r.released <= r.janitor.passed.Load()
+}
 
 // Close stops reading and purging.
 func (r *Reader) Close(ctx context.Context) {
 	r.feed.close(ctx)
-	r.janitor.stop()
+	r.stop()
 }
 
 // Relay passes each batch of CAPTURED through change to ROUTED, until ctx ends or something fails.

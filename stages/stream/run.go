@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,8 +35,11 @@ type Run struct {
 	// Superseded are the ids of the runs that a reset has ended.
 	Superseded []string
 	Registry   *registry.Registry
+	// Meter is that of the work which was given this Run; see Serve.
+	Meter *Meter
 
 	store  *Store
+	local  *locals
 	budget int64
 	logs   map[Name]*log
 	// memory holds what a stage must remember that is too large for each message.
@@ -44,7 +48,9 @@ type Run struct {
 
 // log is a stream together with the bucket for its batches that are too large for a message.
 type log struct {
-	name         Name
+	name Name
+	// title is the stream's name on the server, and so that of its folder.
+	title        string
 	subject      string
 	stream       jetstream.Stream
 	objects      jetstream.ObjectStore
@@ -52,73 +58,71 @@ type log struct {
 	js           jetstream.JetStream
 }
 
-// openRun creates what is missing, unless budget is 0.
-func (s *Store) openRun(ctx context.Context, record runRecord, budget int64) (*Run, error) {
-	run := &Run{ID: record.ID, Superseded: record.Superseded, store: s, budget: budget, logs: map[Name]*log{}}
+func (s *Store) openRun(ctx context.Context, record runRecord, budget int64, allowed access) (*Run, error) {
+	run := &Run{ID: record.ID, Superseded: record.Superseded, Meter: new(Copy).newMeter(), store: s, budget: budget, logs: map[Name]*log{}, local: new(locals)}
 	for _, name := range []Name{Captured, Routed, Transformed, Evolved, Dirty} {
-		opened, err := run.openLog(ctx, name)
-		if name == Dirty && errors.Is(err, jetstream.ErrStreamNotFound) {
+		opened, err := run.openLog(ctx, name, allowed)
+		if name == Dirty && !record.Complete && errors.Is(err, ErrDamaged) {
 			continue // a run from before that stream existed gets it at its next start
 		}
 		if err != nil {
-			return nil, fmt.Errorf("cannot open stream %s: %w", name, err)
+			return nil, err
 		}
 		run.logs[name] = opened
 	}
-	schemas, err := s.bucket(ctx, jetstream.KeyValueConfig{Bucket: s.name(run.ID, "schemas")})
+	name := s.name(run.ID, "schemas")
+	schemas, err := s.bucket(ctx, jetstream.KeyValueConfig{Bucket: name}, allowed)
 	if err != nil {
-		return nil, err
+		return nil, lostIfMissing(bucketStream(name), err)
 	}
-	run.Registry = registry.New(schemaBucket{schemas})
-	run.memory, err = run.objectStore(ctx, s.name(run.ID, "memory"))
-	return run, err
+	run.Registry = registry.New(schemaBucket{s, schemas})
+	run.memory, _, err = s.objectStore(ctx, s.name(run.ID, "memory"), allowed)
+	return run, lostIfMissing("OBJ_"+s.name(run.ID, "memory"), err)
 }
 
-func (r *Run) openLog(ctx context.Context, name Name) (*log, error) {
-	const errCodeInsufficientStorage = 10047
-	js := r.store.js
-	l := &log{name: name, js: js, subject: strings.Join([]string{"jetcdc", r.store.slug, r.ID, strings.ToLower(string(name))}, ".")}
-	config := jetstream.StreamConfig{Name: r.store.name(r.ID, string(name)), Subjects: []string{l.subject}}
-	var err error
-	if l.stream, err = js.Stream(ctx, config.Name); err == nil {
-		config = l.stream.CachedInfo().Config
+func lostIfMissing(stream string, err error) error {
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return damaged(stream, "is gone")
 	}
+	return err
+}
+
+func (r *Run) openLog(ctx context.Context, name Name, allowed access) (l *log, err error) {
+	s := r.store
+	l = &log{name: name, title: s.name(r.ID, string(name)), js: s.js, subject: strings.Join([]string{"jetcdc", s.slug, r.ID, strings.ToLower(string(name))}, ".")}
 	// TRANSFORMED has no limit: the one batch that its reader lacks must always fit. ROUTED bounds it, as
 	// the Ledger does DIRTY.
 	limit := r.budget
 	if name == Transformed || name == Dirty {
 		limit = -1
 	}
-	// A limit below what the stream holds would make the server drop messages, so it waits for a later start.
-	resize := err == nil && config.MaxBytes != limit && int64(l.stream.CachedInfo().State.Bytes) < limit/2
-	if r.budget > 0 && (resize || errors.Is(err, jetstream.ErrStreamNotFound)) {
-		config.MaxBytes, config.Discard = limit, jetstream.DiscardNew
-		l.stream, err = js.CreateOrUpdateStream(ctx, config)
-	}
-	if hasCode(err, errCodeInsufficientStorage) {
-		return nil, fmt.Errorf("%w; give the NATS server more storage or lower pipeline.buffer.size", err)
-	}
+	l.stream, err = s.provide(ctx, blueprint{
+		name: l.title,
+		create: func(replicas int) error {
+			_, err := s.js.CreateStream(ctx, jetstream.StreamConfig{Name: l.title, Subjects: []string{l.subject}, MaxBytes: limit, Discard: jetstream.DiscardNew, Replicas: replicas})
+			return err
+		},
+		adjust: func(config *jetstream.StreamConfig, state jetstream.StreamState) {
+			// A limit below what the stream holds would make the server drop messages, so it waits for a later start.
+			if int64(state.Bytes) < limit/2 {
+				config.MaxBytes = limit
+			}
+		},
+	}, allowed)
 	if err != nil {
-		return nil, err
+		return nil, lostIfMissing(l.title, err)
 	}
-	if l.objects, err = r.objectStore(ctx, config.Name); err != nil {
-		return nil, err
-	}
-	l.objectStream, err = js.Stream(ctx, "OBJ_"+config.Name)
-	return l, err
+	l.objects, l.objectStream, err = s.objectStore(ctx, l.title, allowed)
+	return l, lostIfMissing("OBJ_"+l.title, err)
 }
 
-func (r *Run) objectStore(ctx context.Context, bucket string) (jetstream.ObjectStore, error) {
-	objects, err := r.store.js.ObjectStore(ctx, bucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		return r.store.js.CreateOrUpdateObjectStore(ctx, jetstream.ObjectStoreConfig{Bucket: bucket})
-	}
-	return objects, err
-}
+// IsConnected reports whether the process has a connection to NATS at this moment.
+func (r *Run) IsConnected() bool { return r.store.js.Conn().IsConnected() }
 
 // Budget is the number of bytes that each stream may hold.
 func (r *Run) Budget() int64 {
-	return min(r.budget, r.logs[Evolved].stream.CachedInfo().Config.MaxBytes)
+	stored := r.logs[Evolved].stream.CachedInfo().Config.MaxBytes
+	return min(cmp.Or(r.budget, stored), stored)
 }
 
 // Last returns the number of the last batch in a stream with a single writer.
@@ -133,7 +137,12 @@ func stateOf(ctx context.Context, js jetstream.JetStream, stream jetstream.Strea
 	if err != nil {
 		return jetstream.StreamState{}, err
 	}
-	return fresh.CachedInfo().State, nil
+	info := fresh.CachedInfo()
+	// While there is no leader, a replica answers with what it has so far.
+	if info.Config.Replicas > 1 && info.Cluster != nil && info.Cluster.Leader == "" {
+		return jetstream.StreamState{}, fmt.Errorf("stream %s has no leader", info.Config.Name)
+	}
+	return info.State, nil
 }
 
 func (l *log) state(ctx context.Context) (jetstream.StreamState, error) {
@@ -156,7 +165,10 @@ func (l *log) usage(ctx context.Context) (u usage, err error) {
 	return u, err
 }
 
-type schemaBucket struct{ bucket jetstream.KeyValue }
+type schemaBucket struct {
+	store  *Store
+	bucket jetstream.KeyValue
+}
 
 func (b schemaBucket) Put(ctx context.Context, key string, value []byte) error {
 	_, err := b.bucket.Put(ctx, key, value)
@@ -166,10 +178,15 @@ func (b schemaBucket) Put(ctx context.Context, key string, value []byte) error {
 func (b schemaBucket) Get(ctx context.Context, key string) ([]byte, error) {
 	entry, err := b.bucket.Get(ctx, key)
 	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		return nil, nil
+		return nil, damaged(bucketStream(b.bucket.Bucket()), "lacks the key %s", key)
 	}
 	if err != nil {
 		return nil, overNATS(err)
 	}
 	return entry.Value(), nil
+}
+
+func (b schemaBucket) Keys(ctx context.Context, prefix string) ([]string, error) {
+	_, keys, err := b.store.keys(ctx, b.bucket.Bucket(), prefix+">")
+	return keys, overNATS(err)
 }

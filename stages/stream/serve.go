@@ -5,52 +5,89 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
-	"strings"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 )
 
-// leaseLife is how long the lease of a dead process keeps a standby waiting. Leases only save work: two holders
-// at once would be harmless, because every write is fenced.
-const leaseLife = 5 * time.Second
+// Work is a stage from its checkpoint on. The Run that it is given has its Meter.
+type Work func(context.Context, *Run) error
 
 // Serve runs the one active copy of a stage, standing by while another process does. It calls work again after
 // each error that is marked ErrRestart. It returns nil once ctx ends or work returns nil.
-func (r *Run) Serve(ctx context.Context, stage string, work func(context.Context) error) error {
-	return r.serve(ctx, stage, stage, work)
+func (r *Run) Serve(ctx context.Context, stage string, work Work) error {
+	c, leave := r.enlist(ctx, stage)
+	defer leave()
+	run := r.metered(c)
+	defer c.watch(run.Meter, nil)()
+	return run.persistUnder(ctx, stage, func(ctx context.Context) error { return work(ctx, run) })
 }
 
 // ServeCopy is Serve for a stage of which any number of copies are active.
-func (r *Run) ServeCopy(ctx context.Context, stage string, work func(context.Context) error) error {
-	return r.serve(ctx, stage, stage+"."+randomID(), work)
+func (r *Run) ServeCopy(ctx context.Context, stage string, work Work) error {
+	c, leave := r.enlist(ctx, stage)
+	defer leave()
+	run := r.metered(c)
+	run.Meter.active.Store(true)
+	defer c.watch(run.Meter, nil)()
+	return run.persist(ctx, func(ctx context.Context) error { return work(ctx, run) })
 }
 
-func (r *Run) serve(ctx context.Context, stage, key string, work func(context.Context) error) error {
-	const shortestDelay, longestDelay = 50 * time.Millisecond, 5 * time.Second
+func (r *Run) metered(c *Copy) *Run {
+	run := *r
+	run.Meter = c.newMeter()
+	return &run
+}
+
+// persistUnder gives the lease up between attempts, since a standby may reach what this process cannot.
+func (r *Run) persistUnder(ctx context.Context, key string, work func(context.Context) error) error {
+	held := &lease{store: r.store, key: key, holder: r.Meter.copy.id}
+	return r.persist(ctx, func(ctx context.Context) error { return held.hold(ctx, r.Meter, work) })
+}
+
+func (r *Run) persist(ctx context.Context, work func(context.Context) error) error {
+	meter, stage := r.Meter, r.Meter.copy.stage
+	err := r.store.Retry(ctx, work, func(cause error) {
+		slog.Warn("starting again from the checkpoint", "stage", stage, "cause", cause)
+		meter.copy.restarts.Add(1)
+		meter.undone.Store(false)
+		if !errors.Is(cause, errReplaced) {
+			meter.failing.Store(true)
+			r.noteFailure(ctx, stage, Failure{Message: cause.Error()})
+		}
+	})
+	if err == nil || ctx.Err() != nil && errors.Is(err, ctx.Err()) {
+		return nil
+	}
+	r.noteFailure(ctx, stage, Failure{Message: err.Error(), Stopped: true})
+	return fmt.Errorf("%s: %w", stage, err)
+}
+
+// Retry calls work until it succeeds, fails for good, or ctx ends. again is told of each failure that may pass.
+//
+// Damage must show twice in a row. A copy that was paused finds its input purged behind a rival, and a node that
+// was paused answers for a moment with what it had then.
+func (s *Store) Retry(ctx context.Context, work func(context.Context) error, again func(error)) error {
+	const shortestDelay, longestDelay = 50 * time.Millisecond, 3 * time.Second
 	delay, lastDamage := shortestDelay, ""
 	for {
 		started := time.Now()
-		err := r.store.hold(ctx, key, work)
+		err := work(ctx)
+		if time.Since(started) > 4*longestDelay {
+			delay, lastDamage = shortestDelay, ""
+		}
 		switch {
-		case err == nil, ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, ErrRestart)):
-			return nil
+		case err != nil && ctx.Err() != nil && (errors.Is(err, ErrRestart) || errors.Is(err, ErrDamaged)):
+			return ctx.Err()
 		case errors.Is(err, ErrDamaged) && err.Error() != lastDamage:
-			// A copy that was paused finds its input purged behind a rival. Its checkpoint tells the two apart.
-			lastDamage = err.Error()
-			continue
-		case !errors.Is(err, ErrRestart):
-			return fmt.Errorf("%s: %w", stage, err)
+			if lastDamage = err.Error(); s.clustered {
+				delay = longestDelay
+			}
+		case errors.Is(err, ErrRestart):
+			again(err)
+		default:
+			return err
 		}
-		if time.Since(started) > 2*longestDelay {
-			delay = shortestDelay
-		}
-		slog.Warn("starting again from the checkpoint", "stage", stage, "cause", err)
-		select {
-		case <-time.After(delay):
-		case <-ctx.Done():
-			return nil
+		if err := sleep(ctx, delay); err != nil {
+			return err
 		}
 		delay = min(2*delay, longestDelay)
 	}
@@ -63,89 +100,4 @@ func sleep(ctx context.Context, duration time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-}
-
-// hold runs work under a lease, and interrupts it if another process takes the lease.
-func (s *Store) hold(ctx context.Context, key string, work func(context.Context) error) error {
-	revision, err := s.acquire(ctx, key)
-	if err != nil {
-		return err
-	}
-	workCtx, interrupt := context.WithCancel(ctx)
-	defer interrupt()
-	result := make(chan error, 1)
-	go func() { result <- work(workCtx) }()
-
-	// The lease is kept while work winds down, which may take a commit.
-	leaseCtx := context.WithoutCancel(ctx)
-	renewals := time.NewTicker(leaseLife / 4)
-	defer renewals.Stop()
-	for {
-		select {
-		case err := <-result:
-			releaseCtx, cancel := context.WithTimeout(leaseCtx, time.Second)
-			defer cancel()
-			_ = s.leases.Delete(releaseCtx, key, jetstream.LastRevision(revision)) // else it expires
-			return err
-		case <-renewals.C:
-			renewed, err := s.renew(leaseCtx, key, revision)
-			if errors.Is(err, jetstream.ErrKeyExists) {
-				interrupt()
-				<-result
-				return fmt.Errorf("%w: another copy has taken over", ErrRestart)
-			}
-			revision = max(revision, renewed)
-		}
-	}
-}
-
-func (s *Store) acquire(ctx context.Context, key string) (uint64, error) {
-	for first := true; ; first = false {
-		revision, err := s.leases.Create(ctx, key, nil)
-		if errors.Is(err, jetstream.ErrNoStreamResponse) {
-			// The bucket is in memory, so a restart of the server removes it.
-			_, _ = s.bucket(ctx, s.leaseConfig())
-		}
-		if !errors.Is(err, jetstream.ErrKeyExists) {
-			return revision, overNATS(err)
-		}
-		if first {
-			slog.Info("standing by while another copy is active", "stage", key)
-		}
-		if err := sleep(ctx, leaseLife/20); err != nil {
-			return 0, err
-		}
-	}
-}
-
-func (s *Store) leaseConfig() jetstream.KeyValueConfig {
-	// In memory, so that the leases of a killed process die with its embedded server.
-	return jetstream.KeyValueConfig{Bucket: s.name("leases"), TTL: leaseLife, Storage: jetstream.MemoryStorage}
-}
-
-// renew also takes back a lease that ran out unclaimed. It fails with ErrKeyExists if a rival has it.
-func (s *Store) renew(ctx context.Context, key string, revision uint64) (uint64, error) {
-	ctx, cancel := context.WithTimeout(ctx, leaseLife)
-	defer cancel()
-	renewed, err := s.leases.Update(ctx, key, nil, revision)
-	if errors.Is(err, jetstream.ErrNoStreamResponse) {
-		_, _ = s.bucket(ctx, s.leaseConfig())
-	}
-	if isFenced(err) {
-		return s.leases.Create(ctx, key, nil)
-	}
-	return renewed, err
-}
-
-// running returns the stages that hold a lease.
-func (s *Store) running(ctx context.Context) ([]string, error) {
-	stages, err := s.leases.Keys(ctx)
-	if errors.Is(err, jetstream.ErrNoKeysFound) {
-		return nil, nil
-	}
-	for i, key := range stages {
-		stages[i], _, _ = strings.Cut(key, ".")
-	}
-	slices.Sort(stages)
-	return slices.Compact(stages), err
 }

@@ -36,7 +36,7 @@ func (r *Run) Share(ctx context.Context, change func(*Message) error) error {
 		case ctx.Err() != nil:
 			err = ctx.Err()
 		case errors.Is(err, context.DeadlineExceeded), errors.Is(err, jetstream.ErrNoMessages), errors.Is(err, nats.ErrTimeout):
-			err = nil
+			err = r.checkShared(ctx)
 		default:
 			err = overNATS(err)
 		}
@@ -44,6 +44,15 @@ func (r *Run) Share(ctx context.Context, change func(*Message) error) error {
 			return err
 		}
 	}
+}
+
+// checkShared follows a silence, which is also all that shows of a consumer that the server has lost.
+func (r *Run) checkShared(ctx context.Context) error {
+	_, err := r.logs[Routed].stream.Consumer(ctx, sharedConsumer)
+	if err == nil {
+		r.Meter.Passed()
+	}
+	return overNATS(err)
 }
 
 func (r *Run) handle(ctx context.Context, delivery jetstream.Msg, change func(*Message) error) error {
@@ -58,6 +67,7 @@ func (r *Run) handle(ctx context.Context, delivery jetstream.Msg, change func(*M
 		_ = delivery.Nak() // else it comes again after ackWait
 		return err
 	}
+	r.Meter.Passed()
 	return overNATS(delivery.Ack())
 }
 
@@ -77,10 +87,11 @@ func (r *Run) transform(ctx context.Context, delivery jetstream.Msg, change func
 	if err != nil {
 		return err
 	}
+	r.Meter.Count(message.Batch.Runs)
 	if err := change(message); err != nil {
 		return err
 	}
-	result := envelope{Link: e.Link}
+	result := envelope{Link: e.Link, Stamps: e.Stamps}
 	if result.body, err = message.Batch.Encode(); err != nil {
 		return err
 	}

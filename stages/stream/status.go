@@ -3,59 +3,83 @@ package stream
 import (
 	"context"
 	"slices"
-
-	"github.com/klauspost/compress/s2"
+	"time"
 
 	"github.com/jetcdc/jetcdc/ingest"
-	"github.com/jetcdc/jetcdc/schema/event"
 )
 
-func statusKey(run string) string { return "capture." + run }
-
-func resyncKey(run string) string { return "resync." + run }
-
-// CaptureStatus is what capture last said of itself.
+// CaptureStatus is what capture last said of the source.
 type CaptureStatus struct {
 	Report ingest.Report `msgpack:"report"`
-	// Failure is why capture has stopped or is starting again. It is empty once the source is read again.
-	Failure string `msgpack:"failure,omitempty"`
-	// FailedAt is in milliseconds since 1970.
-	FailedAt int64 `msgpack:"failed-at,omitempty"`
+	// Reached is as in CopyReport, which has a later one while capture runs.
+	Reached int64 `msgpack:"reached,omitempty"`
 }
 
-// packedStatus is compressed, so that thousands of tables fit in a message.
 type packedStatus struct {
-	S2 []byte `msgpack:"s2"`
+	S2 packed[CaptureStatus] `msgpack:"s2"`
 }
+
+func (r *Run) statusKey() key[packedStatus] { return keyOf[packedStatus]("capture." + r.ID) }
 
 // CaptureStatus returns the status, which is zero until capture has reported.
-func (r *Run) CaptureStatus(ctx context.Context) (status CaptureStatus, err error) {
-	packed, revision, err := load[packedStatus](ctx, r.store, statusKey(r.ID))
-	if err != nil || revision == 0 {
-		return status, err
+func (r *Run) CaptureStatus(ctx context.Context) (CaptureStatus, error) {
+	stored, _, err := r.statusKey().load(ctx, r.store)
+	if err != nil {
+		return CaptureStatus{}, err
 	}
-	data, err := s2.Decode(nil, packed.S2)
-	if err == nil {
-		err = event.Unmarshal(data, formatVersion, &status)
-	}
-	return status, err
+	return stored.S2.unpack()
 }
 
 // SaveCaptureStatus replaces the status.
 func (r *Run) SaveCaptureStatus(ctx context.Context, status CaptureStatus) error {
-	data, err := event.Marshal(formatVersion, &status)
-	if err == nil {
-		data, err = event.Marshal(formatVersion, &packedStatus{S2: s2.Encode(nil, data)})
+	compressed, err := pack(status)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		_, err = r.store.state.Put(ctx, statusKey(r.ID), data)
-	}
-	return err
+	return r.statusKey().put(ctx, r.store, packedStatus{compressed})
 }
+
+// Failure is a stage's last error.
+type Failure struct {
+	Message string `msgpack:"message"`
+	// At is in milliseconds since 1970.
+	At int64 `msgpack:"at"`
+	// Stopped says that it has ended a copy, and that none has started since.
+	Stopped bool `msgpack:"stopped,omitempty"`
+}
+
+func (r *Run) failureKey(stage string) key[Failure] {
+	return keyOf[Failure]("failure." + r.ID + "." + stage)
+}
+
+// Failure returns the last error of a stage, which is zero if it has had none.
+func (r *Run) Failure(ctx context.Context, stage string) (Failure, error) {
+	failure, _, err := r.failureKey(stage).load(ctx, r.store)
+	return failure, err
+}
+
+// noteFailure may fail for the very cause that it tells of. The log has that too.
+func (r *Run) noteFailure(ctx context.Context, stage string, failure Failure) {
+	const longest = 4 << 10
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	failure.Message, failure.At = failure.Message[:min(len(failure.Message), longest)], time.Now().UnixMilli()
+	_ = r.failureKey(stage).put(ctx, r.store, failure)
+}
+
+func (r *Run) noteStart(ctx context.Context, stage string) {
+	// The record is only for people.
+	_, _ = r.failureKey(stage).edit(ctx, r.store, func(failure *Failure) (stopped bool, _ error) {
+		stopped, failure.Stopped = failure.Stopped, false
+		return stopped, nil
+	})
+}
+
+func (r *Run) resyncKey() key[[]ingest.Resync] { return keyOf[[]ingest.Resync]("resync." + r.ID) }
 
 // Resyncs returns the requests to copy tables again, oldest first. The source knows which it has taken.
 func (r *Run) Resyncs(ctx context.Context) ([]ingest.Resync, error) {
-	requests, _, err := load[[]ingest.Resync](ctx, r.store, resyncKey(r.ID))
+	requests, _, err := r.resyncKey().load(ctx, r.store)
 	return requests, err
 }
 
@@ -63,20 +87,12 @@ func (r *Run) Resyncs(ctx context.Context) ([]ingest.Resync, error) {
 // report may be ahead of its checkpoint.
 func (r *Run) RequestResync(ctx context.Context, request ingest.Resync, taken int) error {
 	const kept = 1000
-	for {
-		requests, revision, err := load[[]ingest.Resync](ctx, r.store, resyncKey(r.ID))
-		if err != nil {
-			return err
+	_, err := r.resyncKey().edit(ctx, r.store, func(requests *[]ingest.Resync) (bool, error) {
+		if request.Number = 1; len(*requests) > 0 {
+			request.Number += (*requests)[len(*requests)-1].Number
 		}
-		if request.Number = 1; len(requests) > 0 {
-			request.Number += requests[len(requests)-1].Number
-		}
-		requests = slices.DeleteFunc(requests, func(old ingest.Resync) bool { return old.Number <= taken-kept })
-		if _, err = save(ctx, r.store, resyncKey(r.ID), append(requests, request), revision); !isFenced(err) {
-			return overNATS(err)
-		}
-	}
+		*requests = append(slices.DeleteFunc(*requests, func(old ingest.Resync) bool { return old.Number <= taken-kept }), request)
+		return true, nil
+	})
+	return err
 }
-
-// Running returns the stages that some process is running.
-func (r *Run) Running(ctx context.Context) ([]string, error) { return r.store.running(ctx) }

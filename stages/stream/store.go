@@ -11,6 +11,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -18,16 +19,12 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/jetcdc/jetcdc/schema/event"
 )
 
-// formatVersion covers the records in the state bucket and the headers of messages.
-const formatVersion = 1
-
 const (
-	runKey         = "run"
 	requestTimeout = 15 * time.Second
+	// On a cluster, a request without an answer has mostly gone to a node that is down, and another node will do.
+	clusterTimeout = 5 * time.Second
 )
 
 // ErrNeverRan is returned by Store.Current for a pipeline that has no run.
@@ -35,25 +32,27 @@ var ErrNeverRan = errors.New("the pipeline has not run yet")
 
 // Store is the part of a pipeline's state that outlives a reset.
 type Store struct {
-	js       jetstream.JetStream
-	pipeline string
-	slug     string
-	state    jetstream.KeyValue
-	leases   jetstream.KeyValue
-}
+	// Replicas is how many nodes keep each stream. With 0, that is three on a cluster.
+	Replicas int
 
-// Identity is what a run's state belongs to. An empty part is one that this process does not know.
-type Identity struct {
-	Source string `msgpack:"source,omitempty"`
-	Sink   string `msgpack:"sink,omitempty"`
-	Rules  string `msgpack:"rules,omitempty"`
+	js        jetstream.JetStream
+	clustered bool
+	pipeline  string
+	slug      string
+	state     jetstream.KeyValue
+	// leases is nil for a reader.
+	leases jetstream.KeyValue
 }
 
 type runRecord struct {
 	ID         string   `msgpack:"id"`
 	Superseded []string `msgpack:"superseded,omitempty"`
 	Identity   Identity `msgpack:"identity"`
+	// Complete says that all of the run's streams were created, so one that is missing was lost.
+	Complete bool `msgpack:"complete,omitempty"`
 }
+
+var runKey = keyOf[runRecord]("run")
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9-]+`)
 
@@ -74,17 +73,15 @@ func randomID() string {
 	return hex.EncodeToString(id[:])
 }
 
-// Open finds or creates the state of the named pipeline.
-func Open(ctx context.Context, conn *nats.Conn, pipeline string) (*Store, error) {
-	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(requestTimeout))
-	if err != nil {
-		return nil, err
+// Open names the state of a pipeline. It asks nothing of the server yet.
+func Open(conn *nats.Conn, pipeline string) (*Store, error) {
+	s := &Store{pipeline: pipeline, slug: slug(pipeline), clustered: conn.ConnectedClusterName() != ""}
+	timeout := requestTimeout
+	if s.clustered {
+		timeout = clusterTimeout
 	}
-	s := &Store{js: js, pipeline: pipeline, slug: slug(pipeline)}
-	if s.state, err = s.bucket(ctx, jetstream.KeyValueConfig{Bucket: s.name("state")}); err != nil {
-		return nil, err
-	}
-	s.leases, err = s.bucket(ctx, s.leaseConfig())
+	var err error
+	s.js, err = jetstream.New(conn, jetstream.WithDefaultTimeout(timeout))
 	return s, err
 }
 
@@ -93,114 +90,116 @@ func (s *Store) name(parts ...string) string {
 	return "jetcdc_" + s.slug + "_" + strings.Join(parts, "_")
 }
 
-func (s *Store) bucket(ctx context.Context, config jetstream.KeyValueConfig) (jetstream.KeyValue, error) {
-	bucket, err := s.js.KeyValue(ctx, config.Bucket)
-	if errors.Is(err, jetstream.ErrBucketNotFound) {
-		bucket, err = s.js.CreateOrUpdateKeyValue(ctx, config)
+func (s *Store) attach(ctx context.Context, allowed access) (err error) {
+	if s.state, err = s.bucket(ctx, jetstream.KeyValueConfig{Bucket: s.name("state")}, allowed); err == nil && allowed != asItIs {
+		s.leases, err = s.bucket(ctx, s.leaseConfig(), allowed)
 	}
-	if errors.Is(err, nats.ErrNoResponders) || errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
-		return nil, errors.New("the NATS server has no JetStream; start it with --jetstream")
-	}
-	if err != nil {
-		return nil, fmt.Errorf("cannot open bucket %s: %w", config.Bucket, err)
-	}
-	return bucket, nil
-}
-
-// load reads a record from the state bucket. Its revision is 0 if it does not exist.
-func load[T any](ctx context.Context, s *Store, key string) (record T, revision uint64, err error) {
-	entry, err := s.state.Get(ctx, key)
-	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		return record, 0, nil
-	}
-	if err != nil {
-		return record, 0, overNATS(err)
-	}
-	if err := event.Unmarshal(entry.Value(), formatVersion, &record); err != nil {
-		return record, 0, fmt.Errorf("cannot read the state of pipeline %q: %w", s.pipeline, err)
-	}
-	return record, entry.Revision(), nil
-}
-
-// save replaces a record, unless it has changed since the given revision.
-func save[T any](ctx context.Context, s *Store, key string, record T, revision uint64) (uint64, error) {
-	data, err := event.Marshal(formatVersion, &record)
-	if err != nil {
-		return 0, err
-	}
-	return s.state.Update(ctx, key, data, revision)
+	return err
 }
 
 // Start joins the pipeline's run, or begins its first. It refuses a run that belongs to another source, sink
-// or set of rules, unless that run has delivered nothing and can be dropped.
+// or set of rules, unless that run has delivered nothing and can be dropped. After ErrRestart it may be called again.
 func (s *Store) Start(ctx context.Context, identity Identity, budget int64) (*Run, error) {
+	if err := s.attach(ctx, mayCreate); err != nil {
+		return nil, err
+	}
+	record, err := s.join(ctx, identity)
+	if err != nil {
+		return nil, err
+	}
+	allowed := mayCreate
+	if record.Complete {
+		allowed = mayAdjust
+	}
+	run, err := s.openRun(ctx, record, budget, allowed)
+	if err != nil || record.Complete {
+		return run, err
+	}
+	_, err = runKey.edit(ctx, s, func(latest *runRecord) (bool, error) {
+		latest.Complete = true
+		return latest.ID == run.ID, nil
+	})
+	return run, err
+}
+
+func (s *Store) join(ctx context.Context, identity Identity) (runRecord, error) {
 	for {
-		record, revision, err := load[runRecord](ctx, s, runKey)
-		if err != nil {
-			return nil, err
+		record, revision, err := runKey.load(ctx, s)
+		if err == nil && revision == 0 {
+			record.ID, err = randomID(), s.checkNeverRan(ctx)
 		}
-		if revision == 0 {
-			record.ID = randomID()
+		if err != nil {
+			return record, err
 		}
 		before := record.Identity
 		if conflict := record.Identity.adopt(identity); conflict != "" {
 			if err := s.dropIfUnused(ctx, record, conflict); err != nil {
-				return nil, err
+				return record, err
 			}
 			continue
 		}
-		if revision == 0 || record.Identity != before {
-			if _, err := save(ctx, s, runKey, record, revision); isFenced(err) {
-				continue
-			} else if err != nil {
-				return nil, err
-			}
+		if revision != 0 && record.Identity == before {
+			return record, nil
 		}
-		return s.openRun(ctx, record, budget)
+		if _, err := runKey.save(ctx, s, record, revision); !isFenced(err) {
+			return record, err
+		}
 	}
 }
 
-// adopt fills in the parts that were unknown, and describes the first that differs.
-func (i *Identity) adopt(other Identity) (conflict string) {
-	for _, part := range []struct {
-		stored         *string
-		given, differs string
-	}{
-		{&i.Source, other.Source, fmt.Sprintf("its state belongs to the source %q, not %q", i.Source, other.Source)},
-		{&i.Sink, other.Sink, fmt.Sprintf("its state belongs to the sink %q, not %q", i.Sink, other.Sink)},
-		{&i.Rules, other.Rules, "its transform or route rules, or the time zone that they use, have changed since it ran"},
-	} {
-		if *part.stored == "" {
-			*part.stored = part.given
-		} else if part.given != "" && part.given != *part.stored {
-			return part.differs
+// checkNeverRan tells a first run from one whose record was lost.
+func (s *Store) checkNeverRan(ctx context.Context) error {
+	streams, err := s.streamsByRun(ctx)
+	if err != nil || len(streams) == 0 {
+		return err
+	}
+	// Another process may have begun the run meanwhile.
+	if _, revision, err := runKey.load(ctx, s); err != nil || revision != 0 {
+		return err
+	}
+	return damaged(bucketStream(s.name("state")), "lacks the record of the pipeline's run")
+}
+
+func (s *Store) streamsByRun(ctx context.Context) (map[string][]string, error) {
+	ofRun := regexp.MustCompile(`^(?:KV_|OBJ_)?` + s.name(`([0-9a-f]{16})`, `[A-Za-z]+$`))
+	streams, names := map[string][]string{}, s.js.StreamNames(ctx)
+	for name := range names.Name() {
+		if parts := ofRun.FindStringSubmatch(name); parts != nil {
+			streams[parts[1]] = append(streams[parts[1]], name)
 		}
 	}
-	return ""
+	return streams, overNATS(names.Err())
 }
 
 func (s *Store) dropIfUnused(ctx context.Context, record runRecord, conflict string) error {
 	evolved, err := s.js.Stream(ctx, s.name(record.ID, string(Evolved)))
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return err
+		return overNATS(err)
 	}
 	if err == nil && evolved.CachedInfo().State.LastSeq > 0 || s.Reset(ctx) != nil {
-		return fmt.Errorf("cannot resume pipeline %q: %s; undo the edit, give this pipeline another pipeline.name, or run jetcdc reset to start over", s.pipeline, conflict)
+		return fmt.Errorf("cannot resume pipeline %q: %s", s.pipeline, conflict)
 	}
 	return nil
 }
 
-// Current returns the pipeline's run for reading. It fails with ErrNeverRan if there is none.
+// Current returns the pipeline's run for reading, and creates nothing. It fails with ErrNeverRan if there is none.
 func (s *Store) Current(ctx context.Context) (*Run, error) {
-	record, revision, err := load[runRecord](ctx, s, runKey)
+	err := s.attach(ctx, asItIs)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return nil, ErrNeverRan
+	}
+	if err != nil {
+		return nil, err
+	}
+	record, revision, err := runKey.load(ctx, s)
 	if err != nil {
 		return nil, err
 	}
 	if revision == 0 {
 		return nil, ErrNeverRan
 	}
-	run, err := s.openRun(ctx, record, 0)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
+	run, err := s.openRun(ctx, record, 0, asItIs)
+	if errors.Is(err, ErrDamaged) && !record.Complete {
 		return nil, ErrNeverRan
 	}
 	return run, err
@@ -208,35 +207,40 @@ func (s *Store) Current(ctx context.Context) (*Run, error) {
 
 // Reset supersedes the run and deletes its streams. It refuses while a stage is running.
 func (s *Store) Reset(ctx context.Context) error {
+	if err := s.attach(ctx, mayCreate); err != nil {
+		return err
+	}
 	if running, err := s.running(ctx); err != nil {
 		return err
 	} else if len(running) > 0 {
 		return fmt.Errorf("pipeline %q is running (%s); stop it first", s.pipeline, strings.Join(running, ", "))
 	}
-	record, revision, err := load[runRecord](ctx, s, runKey)
-	if err != nil || revision == 0 {
+	record, revision, err := runKey.load(ctx, s)
+	if err != nil {
 		return err
 	}
-	superseded := append(slices.Clone(record.Superseded), record.ID)
-	if _, err := save(ctx, s, runKey, runRecord{ID: randomID(), Superseded: superseded}, revision); err != nil {
+	// Streams name their run too, so this also finishes a reset that was cut short, and mends a lost record.
+	streams, err := s.streamsByRun(ctx)
+	if err != nil || revision == 0 && len(streams) == 0 {
 		return err
 	}
-	// Every superseded run is looked for, so that a reset cut short is finished by the next.
-	names := s.js.StreamNames(ctx)
-	var stale []string
-	for name := range names.Name() {
-		for _, id := range superseded {
-			if strings.Contains(name, s.name(id, "")) {
-				stale = append(stale, name)
-			}
+	superseded := record.Superseded
+	for _, id := range append(slices.Sorted(maps.Keys(streams)), record.ID) {
+		if id != "" && !slices.Contains(superseded, id) {
+			superseded = append(superseded, id)
 		}
 	}
-	err = names.Err()
-	for _, name := range stale {
-		err = errors.Join(err, s.js.DeleteStream(ctx, name))
+	if _, err := runKey.save(ctx, s, runRecord{ID: randomID(), Superseded: superseded}, revision); err != nil {
+		return err
 	}
-	for _, key := range []string{cursorKey(record.ID), barrierKey(record.ID), statusKey(record.ID), resyncKey(record.ID)} {
-		err = errors.Join(err, s.state.Purge(ctx, key))
+	_, keys, err := s.keys(ctx, s.name("state"), ">")
+	for _, key := range keys {
+		if parts := strings.Split(key, "."); len(parts) > 1 && (parts[1] == record.ID || streams[parts[1]] != nil) {
+			err = errors.Join(err, s.state.Purge(ctx, key))
+		}
+	}
+	for _, name := range slices.Concat(slices.Collect(maps.Values(streams))...) {
+		err = errors.Join(err, s.js.DeleteStream(ctx, name))
 	}
 	return err
 }

@@ -37,7 +37,7 @@ func newFixture(t *testing.T) *fixture {
 	f.conn, err = nats.Connect(server.ClientURL())
 	f.must(err)
 	t.Cleanup(f.conn.Close)
-	f.store, err = Open(ctx, f.conn, "a pipeline.*>")
+	f.store, err = Open(f.conn, "a pipeline.*>")
 	f.must(err)
 	f.run, err = f.store.Start(ctx, Identity{Source: "file", Rules: "none"}, MinBudget)
 	f.must(err)
@@ -149,7 +149,9 @@ func TestBatchesPassOnceAndInOrderWhileStagesRestart(t *testing.T) {
 	})
 	stages := []func(context.Context) error{f.route, f.transform, f.transform, f.transform, f.order}
 	start := func(i int) func() {
-		return f.background(func(ctx context.Context) error { return f.run.ServeCopy(ctx, "stage", stages[i]) })
+		return f.background(func(ctx context.Context) error {
+			return f.run.ServeCopy(ctx, "stage", func(ctx context.Context, _ *Run) error { return stages[i](ctx) })
+		})
 	}
 	stops := make([]func(), len(stages))
 	for i := range stages {
@@ -308,7 +310,7 @@ func TestResetEndsTheRun(t *testing.T) {
 
 	working := make(chan struct{})
 	stop := f.background(func(ctx context.Context) error {
-		return f.run.Serve(ctx, "route", func(ctx context.Context) error {
+		return f.run.Serve(ctx, "route", func(ctx context.Context, _ *Run) error {
 			close(working)
 			<-ctx.Done()
 			return ctx.Err()
@@ -349,7 +351,7 @@ func TestStateBelongsToItsPipeline(t *testing.T) {
 
 	newer, err := event.Marshal(formatVersion+1, &runRecord{ID: "future"})
 	f.must(err)
-	_, err = f.store.state.Put(f.ctx, runKey, newer)
+	_, err = f.store.state.Put(f.ctx, runKey.name, newer)
 	f.must(err)
 	if _, err := f.store.Start(f.ctx, edited, MinBudget); !errors.Is(err, event.ErrNewerFormat) {
 		t.Errorf("a newer release's state gave %v", err)
@@ -368,7 +370,7 @@ func TestReadingAnObjectEndsWithItsContext(t *testing.T) {
 	f.must(objects.objectStream.Purge(f.ctx, jetstream.WithPurgeKeep(1)))
 	ctx, cancel := context.WithCancel(f.ctx)
 	time.AfterFunc(100*time.Millisecond, cancel)
-	if _, err := readObject(ctx, objects.objects, Captured, name); !errors.Is(err, context.Canceled) {
+	if _, err := readObject(ctx, objects.objects, objects.title, name); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -42,7 +42,7 @@ func (r *Run) Writer(ctx context.Context, name Name) (*Writer, error) {
 		return nil, err
 	}
 	if last.Number != state.LastSeq {
-		return nil, damaged(name, "holds batch %d at sequence %d", last.Number, state.LastSeq)
+		return nil, damaged(w.log.title, "holds batch %d at sequence %d", last.Number, state.LastSeq)
 	}
 	w.last = *last
 	return w, nil
@@ -64,7 +64,7 @@ func (w *Writer) Memory(ctx context.Context) ([]byte, error) {
 	if w.last.memory == "" {
 		return nil, nil
 	}
-	compressed, err := readObject(ctx, w.run.memory, w.log.name, w.last.memory)
+	compressed, err := readObject(ctx, w.run.memory, w.log.title, w.last.memory)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func (w *Writer) Publish(ctx context.Context, message *Message) error {
 }
 
 func (w *Writer) publish(ctx context.Context, message *Message, needs uint64) (err error) {
-	next := envelope{Link: message.Link, memory: w.last.memory, needs: needs}
+	next := envelope{Link: message.Link, Stamps: message.Stamps, memory: w.last.memory, needs: needs}
 	if next.body, err = message.Batch.Encode(); err != nil {
 		return err
 	}
@@ -103,6 +103,10 @@ func (w *Writer) publish(ctx context.Context, message *Message, needs uint64) (e
 	if w.last.memory != next.memory && w.last.memory != "" {
 		_ = w.run.memory.Delete(ctx, w.last.memory) // nothing reads it again, so a failure only wastes room
 	}
+	if w.log.name != Dirty {
+		w.run.Meter.Count(message.Batch.Runs)
+		w.run.Meter.Passed()
+	}
 	next.body = nil
 	w.last, w.remembered = next, nil
 	return nil
@@ -121,6 +125,7 @@ func (w *Writer) send(ctx context.Context, next *envelope) error {
 		case !errors.As(err, &refusal) || !strings.Contains(refusal.Description, "maximum bytes"):
 			return overNATS(err)
 		}
+		w.run.Meter.Passed()
 		if err := sleep(ctx, pause); err != nil {
 			return err
 		}
@@ -140,6 +145,7 @@ func (w *Writer) waitForRoom(ctx context.Context, body []byte) error {
 		if held.bytes()+int64(len(body)) <= budget || !held.crowded(budget) || held.messages.Msgs <= 1 {
 			return nil
 		}
+		w.run.Meter.Passed()
 		if err := sleep(ctx, pause); err != nil {
 			return err
 		}

@@ -74,6 +74,22 @@ func (rs *Rules) Fingerprint() string {
 	return text.String()
 }
 
+// SystemZone tells the machine's time zone from others by its offsets. It is empty unless a rule runs in that zone.
+func (rs *Rules) SystemZone() string {
+	if rs.zone != time.Local || len(rs.rules) == 0 {
+		return ""
+	}
+	// Years that are long past are the same in every release of the zone database.
+	var offsets []int
+	for year := 2005; year <= 2020; year += 5 {
+		for _, month := range []time.Month{time.January, time.July} {
+			_, offset := time.Date(year, month, 1, 0, 0, 0, 0, time.UTC).In(rs.zone).Zone()
+			offsets = append(offsets, offset/60)
+		}
+	}
+	return fmt.Sprint(offsets)
+}
+
 func (rs *Rules) ruleFor(id schema.ID) *Rule {
 	if i := slices.IndexFunc(rs.rules, func(rule *Rule) bool { return rule.tables.Match(id) }); i >= 0 {
 		return rs.rules[i]
@@ -105,7 +121,7 @@ func (rs *Rules) Output(table *schema.Table) (out *schema.Table, decisive []stri
 
 // Serve runs one copy of the stage until ctx ends or it fails.
 func (rs *Rules) Serve(ctx context.Context, run *stream.Run) error {
-	return run.ServeCopy(ctx, "transform", func(ctx context.Context) error {
+	return run.ServeCopy(ctx, "transform", func(ctx context.Context, run *stream.Run) error {
 		w := newWorker(rs, run.Registry)
 		return run.Share(ctx, func(message *stream.Message) error { return w.transform(ctx, message.Batch) })
 	})

@@ -2,6 +2,7 @@ package transform
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -17,6 +18,8 @@ import (
 type memoryStore map[string][]byte
 
 func (m memoryStore) Get(_ context.Context, key string) ([]byte, error) { return m[key], nil }
+
+func (memoryStore) Keys(context.Context, string) ([]string, error) { return nil, errors.ErrUnsupported }
 
 func (m memoryStore) Put(_ context.Context, key string, value []byte) error {
 	m[key] = value

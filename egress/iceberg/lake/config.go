@@ -27,7 +27,12 @@ type Config struct {
 	firstOpen sync.Once
 	// proven says that the pipeline had committed before this process began.
 	proven bool
+	// patient says that a server which has never answered is waited for too.
+	patient bool
 }
+
+// AwaitServers is option.Patient's.
+func (c *Config) AwaitServers() { c.patient = true }
 
 // Options declares the keys of the sink block.
 func (c *Config) Options() []option.Option {

@@ -85,6 +85,8 @@ type retrier struct {
 	secrets []string
 	// proven says that the pipeline has committed before, so an address that does not answer is down, not mistyped.
 	proven bool
+	// patient is Config's.
+	patient bool
 	// gaveUp is when a call last failed for an outage.
 	gaveUp atomic.Pointer[time.Time]
 }
@@ -115,7 +117,7 @@ func (r *retrier) do(ctx context.Context, server string, attempt func() error) e
 
 func (r *retrier) giveUp(server string, err error) error {
 	var name *net.DNSError
-	if errors.As(err, new(neverReached)) && (!r.proven || errors.As(err, &name) && name.IsNotFound) {
+	if !r.patient && errors.As(err, new(neverReached)) && (!r.proven || errors.As(err, &name) && name.IsNotFound) {
 		return fmt.Errorf("cannot reach %s: %w; check its address, and that it is running", server, err)
 	}
 	r.gaveUp.Store(new(time.Now()))

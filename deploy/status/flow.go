@@ -1,0 +1,144 @@
+package status
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+// The places of the stages in Status.Stages.
+const (
+	capture = iota
+	route
+	transform
+	schemaEvolve
+	sink
+)
+
+// inputs are the streams that the stages read.
+var inputs = [...]stream.Name{route: stream.Captured, transform: stream.Routed, schemaEvolve: stream.Transformed, sink: stream.Evolved}
+
+const (
+	// A stage that keeps up has a few batches under way, and what it has said of itself may be reportAge seconds old.
+	batchesUnderWay = 4
+	reportAge       = 2
+	// captureLate is the lag from which capture counts as slower than the source.
+	captureLate = 10
+)
+
+// addFlow works out backlogs and the bottleneck. behind is capture's lag.
+func (s *Status) addFlow(survey *stream.Survey, budget int64, behind *Seconds) {
+	levels := survey.Levels
+	done := [...]uint64{
+		route: levels[stream.Routed].Last, transform: levels[stream.Transformed].Last, schemaEvolve: levels[stream.Evolved].Last, sink: readByAllLanes(survey),
+	}
+	for stage := route; stage <= sink; stage++ {
+		input := levels[inputs[stage]]
+		s.Stages[stage].Backlog = input.Last - min(input.Last, done[stage])
+		s.Stages[stage].BacklogBytes = bytesAfter(input, done[stage])
+	}
+	// ROUTED keeps a batch until schema-evolve has passed it on, and EVOLVED until the sink has committed it.
+	held := [...]int64{
+		route:     s.Stages[route].BacklogBytes,
+		transform: bytesAfter(levels[stream.Routed], done[schemaEvolve]),
+		sink:      bytesAfter(levels[stream.Evolved], stream.Slowest(survey.Cursors).Link.Number),
+	}
+	s.Buffer = Buffer{Bytes: held[route] + held[transform] + held[sink], Limit: 3 * budget}
+
+	rates := ratesOf(survey)
+	slowest, found := s.findBottleneck(survey, rates, behind)
+	if !found {
+		return
+	}
+	s.Bottleneck, s.Advice = StageNames[slowest], s.advise(slowest)
+	var room int64
+	for _, stage := range []int{route, transform, sink} {
+		if stage <= slowest && !levels[inputs[stage]].Crowded {
+			room += max(0, budget-held[stage])
+		}
+	}
+	// Batches are the one unit that every stage passes on unchanged.
+	switch in, out := rates[capture], rates[slowest]; {
+	case slowest == capture:
+	case room == 0:
+		s.Buffer.Full = new(Seconds(0))
+	case in.Bytes > 0 && in.Batches > out.Batches:
+		s.Buffer.Full = new(Seconds(float64(room) / (in.Bytes * (1 - out.Batches/in.Batches))))
+	}
+}
+
+func readByAllLanes(survey *stream.Survey) uint64 {
+	read := make([]uint64, len(survey.Cursors))
+	for lane, cursor := range survey.Cursors {
+		read[lane] = cursor.Link.Number
+	}
+	for _, report := range survey.Copies {
+		for _, lane := range report.Lanes {
+			if lane.Lane < len(read) && !report.Failing {
+				read[lane.Lane] = max(read[lane.Lane], lane.Read)
+			}
+		}
+	}
+	return slices.Min(read)
+}
+
+// bytesAfter takes all of a stream's batches to be of one size.
+func bytesAfter(level stream.Level, number uint64) int64 {
+	batches := min(level.Batches, level.Last-min(level.Last, number))
+	return int64(float64(level.Bytes) * float64(batches) / float64(max(level.Batches, 1)))
+}
+
+func ratesOf(survey *stream.Survey) (rates [sink + 1]stream.Flow) {
+	for _, report := range survey.Copies {
+		// A copy that fails reads the same batches again and again.
+		if stage := slices.Index(StageNames, report.Stage); stage >= 0 && !report.Failing {
+			rates[stage].Batches += report.Rate.Batches
+			rates[stage].Bytes += report.Rate.Bytes
+		}
+	}
+	rates[sink].Batches /= float64(len(survey.Cursors)) // every lane reads every batch
+	return rates
+}
+
+// findBottleneck takes the last stage that work piles up before: a full stream holds up all stages before it too.
+func (s *Status) findBottleneck(survey *stream.Survey, rates [sink + 1]stream.Flow, behind *Seconds) (stage int, found bool) {
+	if len(s.Running) == 0 {
+		return 0, false
+	}
+	for stage = sink; stage > capture; stage-- {
+		at := &s.Stages[stage]
+		crowded := stage == sink && survey.Levels[stream.Evolved].Crowded
+		if len(at.Copies) == 0 || at.Failing || crowded || float64(at.Backlog) > batchesUnderWay+reportAge*rates[stage].Batches {
+			return stage, true
+		}
+	}
+	at := &s.Stages[capture]
+	return capture, len(at.Copies) == 0 || at.Failing || s.isCopying() || behind != nil && *behind > captureLate
+}
+
+func (s *Status) isCopying() bool {
+	return slices.ContainsFunc(s.Tables, func(t Table) bool { return t.Phase == ingest.Copying })
+}
+
+func (s *Status) advise(stage int) string {
+	switch at := &s.Stages[stage]; {
+	case at.Failing:
+		return "it is failing; see its last error"
+	case len(at.Copies) == 0:
+		return fmt.Sprintf("no copy runs; start one with --stage %s", at.Name)
+	case stage == capture && s.isCopying():
+		return "it is copying tables, and the other stages keep up"
+	case stage == capture:
+		return "it is behind the source, and the other stages keep up"
+	case stage == transform:
+		return "start another copy with --stage transform"
+	case stage == sink && len(at.Copies) < s.Lanes:
+		return "start another copy with --stage sink"
+	case stage == sink:
+		return "if several tables are busy, raise pipeline.parallelism and start another copy with --stage sink"
+	default:
+		return "one copy does all of its work; give that copy and NATS more CPU or a faster disk"
+	}
+}

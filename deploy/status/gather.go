@@ -1,0 +1,170 @@
+package status
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+// StageNames are the names of the stages, in their order.
+var StageNames = []string{"capture", "route", "transform", "schema-evolve", "sink"}
+
+// Gather reads a run's state, and changes nothing.
+func Gather(ctx context.Context, pipeline string, run *stream.Run) (*Status, error) {
+	survey, err := run.Survey(ctx)
+	if err != nil {
+		return nil, err
+	}
+	capture, captureErr := run.CaptureStatus(ctx)
+	requests, requestsErr := run.Resyncs(ctx)
+	tally, tallyErr := run.Tally(ctx)
+	if err := errors.Join(captureErr, requestsErr, tallyErr); err != nil {
+		return nil, err
+	}
+	s := &Status{Pipeline: pipeline, At: time.Now(), Running: []string{}, Lanes: len(survey.Cursors), Tables: []Table{}, SinkTables: []SinkTable{}}
+	s.Committed = stream.Slowest(survey.Cursors).Position
+	for _, request := range requests {
+		if request.Number > capture.Report.Resynced {
+			s.Resyncs = append(s.Resyncs, request.Selector)
+		}
+	}
+	s.addTables(capture.Report.Tables, tally)
+	if err := s.addStages(ctx, run, &survey); err != nil {
+		return nil, err
+	}
+	for _, report := range survey.Copies {
+		capture.Reached = max(capture.Reached, report.Reached)
+	}
+	behind := s.ageOf(capture.Reached)
+	if retention := Seconds(capture.Report.Retention); retention > 0 && behind != nil {
+		s.PositionExpires = new(max(0, retention-*behind))
+	}
+	s.addFlow(&survey, run.Budget(), behind)
+	return s, s.addLanes(ctx, run, &survey, behind)
+}
+
+// ageOf takes milliseconds since 1970, or 0 for a time that is not known.
+func (s *Status) ageOf(at int64) *Seconds {
+	if at <= 0 {
+		return nil
+	}
+	return new(Seconds(max(0, s.At.UnixMilli()-at)) / 1000)
+}
+
+func timeOf(milliseconds int64) time.Time {
+	if milliseconds <= 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(milliseconds)
+}
+
+func (s *Status) addTables(reports []ingest.TableReport, tally stream.Tally) {
+	for _, t := range reports {
+		table := Table{Table: t.Table.String(), Phase: t.Phase, Cause: t.Cause, Copied: t.Copied, Total: t.Total, ZeroDates: t.ZeroDates, Warnings: t.Warnings}
+		for _, sink := range t.Sinks {
+			table.Sinks = append(table.Sinks, sink.String())
+		}
+		s.Tables = append(s.Tables, table)
+	}
+	s.Skipped, s.Unplaced = tally.Skipped, tally.Unplaced
+	for _, loss := range tally.Losses {
+		name := loss.Table.String()
+		i := slices.IndexFunc(s.Tables, func(t Table) bool { return t.Table == name })
+		if i < 0 {
+			i, s.Tables = len(s.Tables), append(s.Tables, Table{Table: name, Phase: ingest.Following})
+		}
+		s.Tables[i].Skipped, s.Tables[i].NeedsResync = loss.Records, true
+	}
+}
+
+// CopyOf returns a copy as it is shown.
+func CopyOf(report stream.CopyReport) Copy {
+	c := Copy{
+		Stage: report.Stage, Host: report.Host, PID: report.PID, Active: report.Active, Restarts: report.Restarts,
+		Rows: int64(report.Total.Rows), Batches: int64(report.Total.Batches), Bytes: int64(report.Total.Bytes),
+		RowsPerSecond: report.Rate.Rows, Stalled: Seconds(report.Stalled.Seconds()),
+	}
+	for _, lane := range report.Lanes {
+		c.Lanes = append(c.Lanes, lane.Lane)
+	}
+	return c
+}
+
+func (s *Status) addStages(ctx context.Context, run *stream.Run, survey *stream.Survey) error {
+	for _, name := range StageNames {
+		failure, err := run.Failure(ctx, name)
+		if err != nil {
+			return err
+		}
+		stage := Stage{Name: name, Copies: []Copy{}, LastError: failure.Message, LastErrorAt: timeOf(failure.At)}
+		for _, report := range survey.Copies {
+			if report.Stage == name {
+				stage.Copies = append(stage.Copies, CopyOf(report))
+				stage.RowsPerSecond, stage.Failing = stage.RowsPerSecond+report.Rate.Rows, stage.Failing || report.Failing
+			}
+		}
+		if len(stage.Copies) > 0 {
+			s.Running = append(s.Running, name)
+		} else {
+			stage.Failing = failure.Stopped
+		}
+		s.Stages = append(s.Stages, stage)
+	}
+	if capture := s.Stages[0]; capture.Failing {
+		s.Failure, s.FailedAt = capture.LastError, capture.LastErrorAt
+	}
+	return nil
+}
+
+// addLanes gives a lane that has committed every batch the lag of capture, which is behind.
+func (s *Status) addLanes(ctx context.Context, run *stream.Run, survey *stream.Survey, behind *Seconds) error {
+	lags := map[uint64]*Seconds{}
+	for lane, cursor := range survey.Cursors {
+		lag, known := lags[cursor.Link.Number]
+		if !known {
+			oldest, err := run.TimeOf(ctx, survey, cursor.Link.Number+1)
+			if err != nil {
+				return err
+			}
+			lag = cmp.Or(s.ageOf(oldest), behind)
+			lags[cursor.Link.Number] = lag
+		}
+		if s.Lag == nil || lag != nil && *lag > *s.Lag {
+			s.Lag = lag
+		}
+		for _, t := range cursor.Tables {
+			if t.Table.Name != "" {
+				s.SinkTables = append(s.SinkTables, SinkTable{
+					Table: t.Table.String(), Lane: lane, Inserts: t.Inserts, Updates: t.Updates, Deletes: t.Deletes, LastCommit: timeOf(t.CommittedAt), Lag: lag,
+				})
+			}
+		}
+	}
+	slices.SortFunc(s.SinkTables, func(a, b SinkTable) int { return cmp.Compare(a.Table, b.Table) })
+	return nil
+}
+
+// History returns the latest revisions of a source table, oldest first. table is its id as text.
+func History(ctx context.Context, run *stream.Run, table string) ([]Revision, error) {
+	const most = 200
+	stored, err := run.Registry.History(ctx, table, most)
+	revisions := make([]Revision, len(stored))
+	for i, revision := range stored {
+		var layout *schema.Table
+		if layout, err = run.Registry.Get(ctx, revision.Schema); err != nil {
+			return nil, fmt.Errorf("the history of %s: %w", table, err)
+		}
+		revisions[i] = Revision{Change: string(revision.Kind), Position: revision.Position, At: timeOf(revision.At)}
+		for _, column := range layout.Columns {
+			revisions[i].Columns = append(revisions[i].Columns, Column{Name: column.Name, Type: column.Type.String(), Key: layout.IsKey(column.Name)})
+		}
+	}
+	return revisions, err
+}

@@ -1,0 +1,179 @@
+package status
+
+import (
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"text/tabwriter"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// sheet is lines of cells in columns. An empty line starts new columns.
+type sheet struct{ *tabwriter.Writer }
+
+func (s sheet) line(cells ...string) {
+	for i := range cells {
+		cells[i] = strings.Map(schema.Harmless, cells[i])
+	}
+	_, _ = fmt.Fprintln(s, strings.Join(cells, "\t")) // Flush reports a failure
+}
+
+// Print writes the status for people to read.
+func (s *Status) Print(out io.Writer) error {
+	var text strings.Builder
+	page := sheet{tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)}
+	s.printSummary(page)
+	page.line()
+	s.printStages(page)
+	page.line()
+	s.printTables(page)
+	err := page.Flush()
+	for line := range strings.Lines(text.String()) {
+		if err == nil {
+			_, err = fmt.Fprintln(out, strings.TrimRight(line, " \n"))
+		}
+	}
+	return err
+}
+
+// String rounds to what people care about, and is empty for nil.
+func (t *Seconds) String() string {
+	const minute, hour, day = 60, 3600, 86400
+	switch {
+	case t == nil:
+		return ""
+	case *t < 10:
+		return fmt.Sprintf("%.1f s", float64(*t))
+	case *t < 2*minute:
+		return fmt.Sprintf("%.0f s", float64(*t))
+	case *t < 2*hour:
+		return fmt.Sprintf("%.0f min", float64(*t/minute))
+	case *t < 2*day:
+		return fmt.Sprintf("%.1f hours", float64(*t/hour))
+	default:
+		return fmt.Sprintf("%.1f days", float64(*t/day))
+	}
+}
+
+func (s *Status) ago(at time.Time) string {
+	if at.IsZero() {
+		return ""
+	}
+	return s.ageOf(at.UnixMilli()).String() + " ago"
+}
+
+func size(bytes int64) string { return humanize.IBytes(uint64(bytes)) }
+
+func (s *Status) printSummary(page sheet) {
+	page.line("pipeline", s.Pipeline)
+	if len(s.Running) == 0 {
+		page.line("running", "no stage")
+	}
+	page.line("committed", s.Committed)
+	if s.Lag != nil {
+		page.line("lag", s.Lag.String())
+	}
+	buffer := size(s.Buffer.Bytes) + " of " + size(s.Buffer.Limit)
+	if full := s.Buffer.Full; full != nil && *full == 0 {
+		buffer += "; full, so capture waits"
+	} else if full != nil {
+		buffer += "; full in about " + full.String()
+	}
+	page.line("buffer", buffer)
+	if expires := s.PositionExpires; expires != nil && *expires == 0 {
+		page.line("binlog", "the position may have expired")
+	} else if expires != nil {
+		page.line("binlog", "the position may expire in "+expires.String())
+	}
+	if s.Bottleneck != "" {
+		page.line("bottleneck", s.Bottleneck+": "+s.Advice)
+	}
+	if s.Failure != "" {
+		page.line("unhealthy", s.FailedAt.Format(time.RFC3339)+" "+s.Failure)
+	}
+	if s.Skipped > 0 {
+		page.line("skipped", fmt.Sprintf("%d dirty records, of which %d name no table", s.Skipped, s.Unplaced))
+	}
+	for _, selector := range s.Resyncs {
+		page.line("resync waiting", selector)
+	}
+}
+
+func (s *Status) printStages(page sheet) {
+	page.line("STAGE", "COPIES", "ROWS/S", "BACKLOG", "LAST ERROR")
+	for i, stage := range s.Stages {
+		idle := len(slices.DeleteFunc(slices.Clone(stage.Copies), func(c Copy) bool { return c.Active }))
+		copies, backlog, failure := fmt.Sprint(len(stage.Copies)-idle), "", ""
+		if idle > 0 {
+			copies += fmt.Sprintf(" + %d standby", idle)
+		}
+		if i == sink && s.Lanes > 1 {
+			copies += fmt.Sprintf(", %d lanes", s.Lanes)
+		}
+		if i != capture {
+			backlog = humanize.Comma(int64(stage.Backlog))
+		}
+		if stage.BacklogBytes >= 1<<20 {
+			backlog += " (" + size(stage.BacklogBytes) + ")"
+		}
+		if stage.LastError != "" && stage.Failing {
+			failure = s.ago(stage.LastErrorAt) + ": " + stage.LastError
+		} else if stage.LastError != "" {
+			failure = s.ago(stage.LastErrorAt) + ", recovered: " + stage.LastError
+		}
+		page.line(stage.Name, copies, humanize.Comma(int64(stage.RowsPerSecond)), backlog, failure)
+	}
+}
+
+// printTables gives a source table a line for each of its sink tables, whose counts are those of all their sources.
+func (s *Status) printTables(page sheet) {
+	page.line("TABLE", "PHASE", "SINK TABLE", "INSERTS", "UPDATES", "DELETES", "LAST COMMIT", "LAG", "NOTES")
+	sinks, named := map[string]SinkTable{}, map[string]bool{}
+	for _, t := range s.SinkTables {
+		sinks[t.Table] = t
+	}
+	line := func(source Table, name string) {
+		cells := []string{source.Table, string(source.Phase), name, "", "", "", "", "", strings.Join(source.notes(), "; ")}
+		if t, known := sinks[name]; known {
+			copy(cells[3:], []string{humanize.Comma(t.Inserts), humanize.Comma(t.Updates), humanize.Comma(t.Deletes), s.ago(t.LastCommit), t.Lag.String()})
+		}
+		named[name] = true
+		page.line(cells...)
+	}
+	for _, source := range s.Tables {
+		if len(source.Sinks) == 0 || source.Phase == ingest.NotFollowed {
+			line(source, "")
+			continue
+		}
+		for _, name := range source.Sinks {
+			line(source, name)
+		}
+	}
+	for _, t := range s.SinkTables {
+		if !named[t.Table] {
+			line(Table{}, t.Table)
+		}
+	}
+}
+
+func (t *Table) notes() (notes []string) {
+	if t.Phase == ingest.Copying {
+		notes = append(notes, fmt.Sprintf("%d of about %d rows", t.Copied, t.Total))
+	}
+	if t.Cause != "" {
+		notes = append(notes, t.Cause)
+	}
+	if t.NeedsResync {
+		notes = append(notes, fmt.Sprintf("needs a resync: %d records were skipped", t.Skipped))
+	}
+	if t.ZeroDates > 0 {
+		notes = append(notes, fmt.Sprintf("%d zero dates read as NULL", t.ZeroDates))
+	}
+	return append(notes, t.Warnings...)
+}

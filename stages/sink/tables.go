@@ -1,0 +1,81 @@
+package sink
+
+import (
+	"sync"
+	"time"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+// counts are the changes of one run.
+type counts struct {
+	table                     schema.ID
+	inserts, updates, deletes int64
+}
+
+// tables is what a lane saves with its cursor: the counts that operators see, and the last batch that each table has
+// committed, so that a sink which has lost commits is noticed. Jobs report to it too.
+type tables struct {
+	mutex  sync.Mutex
+	states map[schema.ID]*stream.TableState
+	// counted have had rows since the last list.
+	counted map[schema.ID]bool
+}
+
+func newTables(saved []stream.TableState) *tables {
+	ts := &tables{states: map[schema.ID]*stream.TableState{}, counted: map[schema.ID]bool{}}
+	for _, state := range saved {
+		ts.states[state.Table] = &state
+	}
+	return ts
+}
+
+func (ts *tables) state(table schema.ID) *stream.TableState {
+	if ts.states[table] == nil {
+		ts.states[table] = &stream.TableState{Table: table}
+	}
+	return ts.states[table]
+}
+
+func (ts *tables) setHold(table schema.ID, batch uint64) {
+	ts.mutex.Lock()
+	defer ts.mutex.Unlock()
+	ts.state(table).Holds = batch
+}
+
+func (ts *tables) holds() map[schema.ID]uint64 {
+	ts.mutex.Lock()
+	defer ts.mutex.Unlock()
+	holds := map[schema.ID]uint64{}
+	for table, state := range ts.states {
+		if state.Holds > 0 {
+			holds[table] = state.Holds
+		}
+	}
+	return holds
+}
+
+func (ts *tables) add(runs []counts) {
+	ts.mutex.Lock()
+	defer ts.mutex.Unlock()
+	for _, run := range runs {
+		state := ts.state(run.table)
+		state.Inserts, state.Updates, state.Deletes = state.Inserts+run.inserts, state.Updates+run.updates, state.Deletes+run.deletes
+		ts.counted[run.table] = true
+	}
+}
+
+// list is called when all that was counted is committed.
+func (ts *tables) list() (list []stream.TableState) {
+	ts.mutex.Lock()
+	defer ts.mutex.Unlock()
+	for table, state := range ts.states {
+		if ts.counted[table] {
+			state.CommittedAt = time.Now().UnixMilli()
+		}
+		list = append(list, *state)
+	}
+	clear(ts.counted)
+	return list
+}

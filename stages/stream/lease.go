@@ -1,0 +1,191 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+// leaseLife is how long the lease of a dead process keeps a standby waiting. Leases only save work: two holders
+// at once would be harmless, because every write is fenced.
+const leaseLife = 5 * time.Second
+
+// Every key in the bucket of leases starts with a stage. A copy's report lies under that, copyInfix and its id.
+const copyInfix = ".copy."
+
+var (
+	errTaken    = errors.New("another copy has the lease")
+	errReplaced = fmt.Errorf("%w: another copy has taken over", ErrRestart)
+)
+
+// lease is a key whose value is its holder's id.
+type lease struct {
+	store       *Store
+	key, holder string
+	revision    uint64
+}
+
+func (s *Store) leaseConfig() jetstream.KeyValueConfig {
+	// In memory, so that the leases of a killed process die with its embedded server.
+	return jetstream.KeyValueConfig{Bucket: s.name("leases"), TTL: leaseLife, Storage: jetstream.MemoryStorage}
+}
+
+// hold runs work under the lease, and interrupts it if another process takes the lease.
+func (l *lease) hold(ctx context.Context, meter *Meter, work func(context.Context) error) error {
+	if err := l.acquire(ctx, meter); err != nil {
+		return err
+	}
+	meter.active.Store(true)
+	workCtx, interrupt := context.WithCancel(ctx)
+	defer interrupt()
+	result := make(chan error, 1)
+	go func() { result <- work(workCtx) }()
+
+	// The lease is kept while work winds down, which may take a commit.
+	leaseCtx := context.WithoutCancel(ctx)
+	renewals := time.NewTicker(leaseLife / 4)
+	defer renewals.Stop()
+	for {
+		select {
+		case err := <-result:
+			// What a copy meets after a pause says nothing of the pipeline: its rival has moved everything on.
+			if err != nil && ctx.Err() == nil && errors.Is(l.renew(leaseCtx), errTaken) {
+				return errReplaced
+			}
+			l.store.withdraw(ctx, l.key, l.revision)
+			return err
+		case <-renewals.C:
+			if errors.Is(l.renew(leaseCtx), errTaken) {
+				interrupt()
+				<-result
+				return errReplaced
+			}
+		}
+	}
+}
+
+func (l *lease) acquire(ctx context.Context, meter *Meter) error {
+	for first := true; ; first = false {
+		if err := l.take(ctx); errors.Is(err, jetstream.ErrStreamNotFound) {
+			return fmt.Errorf("%w: the server has lost the leases", ErrRestart) // announce makes their bucket again
+		} else if !errors.Is(err, errTaken) {
+			return overNATS(err)
+		}
+		meter.active.Store(false)
+		if meter.Passed(); first {
+			slog.Info("standing by while another copy is active", "stage", l.key)
+		}
+		if err := sleep(ctx, leaseLife/20); err != nil {
+			return err
+		}
+	}
+}
+
+// take gets a lease that is free, or is this holder's by a write whose answer was lost. Else it fails with errTaken.
+func (l *lease) take(ctx context.Context) error {
+	leases, value := l.store.leases, []byte(l.holder)
+	entry, err := leases.Get(ctx, l.key)
+	switch {
+	case errors.Is(err, jetstream.ErrKeyNotFound):
+		l.revision, err = leases.Create(ctx, l.key, value)
+	case err != nil:
+	case string(entry.Value()) == l.holder:
+		l.revision, err = leases.Update(ctx, l.key, value, entry.Revision())
+	default:
+		return errTaken
+	}
+	if isFenced(err) || errors.Is(err, jetstream.ErrKeyExists) {
+		return errTaken
+	}
+	return err
+}
+
+func (l *lease) renew(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, leaseLife/2)
+	defer cancel()
+	renewed, err := l.store.leases.Update(ctx, l.key, []byte(l.holder), l.revision)
+	if isFenced(err) {
+		return l.take(ctx)
+	}
+	if err == nil {
+		l.revision = renewed
+	}
+	return err
+}
+
+// announce stores a report. One that fails is followed by the next.
+func (s *Store) announce(ctx context.Context, key string, report []byte) {
+	ctx, cancel := context.WithTimeout(ctx, leaseLife/2)
+	defer cancel()
+	if _, err := s.leases.Put(ctx, key, report); errors.Is(err, jetstream.ErrNoStreamResponse) {
+		// The bucket is in memory, so the restart of a lone server removes it.
+		_, _ = s.bucket(ctx, s.leaseConfig(), mayCreate)
+	}
+}
+
+// withdraw deletes a key that is at the revision, or at any if that is 0. If that fails, the key expires.
+func (s *Store) withdraw(ctx context.Context, key string, revision uint64) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	_ = s.leases.Delete(ctx, key, jetstream.LastRevision(revision))
+}
+
+// roster is who runs now.
+type roster struct {
+	// copies are in the order of their start.
+	copies []CopyReport
+	// holders has the copy's id for the key of each lease.
+	holders map[string]string
+}
+
+// roster reads the keys that match a filter.
+func (s *Store) roster(ctx context.Context, filter string) (roster, error) {
+	present, bucket := roster{holders: map[string]string{}}, s.leaseConfig().Bucket
+	stream, keys, err := s.keys(ctx, bucket, filter)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return present, nil
+	}
+	slices.Sort(keys)
+	for _, key := range keys {
+		stored, err := stream.GetLastMsgForSubject(ctx, "$KV."+bucket+"."+key)
+		switch {
+		case errors.Is(err, jetstream.ErrMsgNotFound), err == nil && stored.Header.Get("KV-Operation") != "":
+		case err != nil:
+			return present, overNATS(err)
+		case strings.Contains(key, copyInfix):
+			var report CopyReport
+			if err := event.Unmarshal(stored.Data, formatVersion, &report); err != nil {
+				return present, fmt.Errorf("cannot read the report of copy %s: %w", key, err)
+			}
+			present.copies = append(present.copies, report)
+		default:
+			present.holders[key] = string(stored.Data)
+		}
+	}
+	return present, overNATS(err)
+}
+
+// running returns the stages of which a copy runs.
+func (s *Store) running(ctx context.Context) (stages []string, err error) {
+	present, err := s.roster(ctx, ">")
+	for _, report := range present.copies {
+		stages = append(stages, report.Stage)
+	}
+	for key := range present.holders {
+		stage, _, _ := strings.Cut(key, ".")
+		stages = append(stages, stage)
+	}
+	slices.Sort(stages)
+	return slices.Compact(stages), err
+}
+
+// Running returns the stages that some process is running.
+func (r *Run) Running(ctx context.Context) ([]string, error) { return r.store.running(ctx) }

@@ -1,0 +1,66 @@
+package stream
+
+import (
+	"sync/atomic"
+	"time"
+
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+// Meter follows one line of work: a stage, or a lane of the sink. It is safe for concurrent use.
+//
+// After a failure, only durable progress shows that the work is well again: a lane that reads the same batches
+// over and over, and never commits them, is stalled.
+type Meter struct {
+	copy *Copy
+	// well is when the work last moved or had no need to, in nanoseconds since processStart.
+	well            atomic.Int64
+	active, failing atomic.Bool
+	// undone says that work was begun which Passed has not followed.
+	undone atomic.Bool
+}
+
+var processStart = time.Now()
+
+// Count adds a batch's rows to the rates.
+func (m *Meter) Count(runs []event.Run) {
+	var rows, bytes int
+	for i := range runs {
+		rows, bytes = rows+runs[i].Count, bytes+len(runs[i].Changes)
+	}
+	m.copy.rows.Add(int64(rows))
+	m.copy.bytes.Add(int64(bytes))
+	m.copy.batches.Add(1)
+}
+
+// Working reports progress that is not durable yet.
+func (m *Meter) Working() {
+	if m.undone.Store(true); !m.failing.Load() {
+		m.touch()
+	}
+}
+
+// Passed reports durable progress, or a wait for another stage.
+func (m *Meter) Passed() {
+	m.undone.Store(false)
+	m.failing.Store(false)
+	m.touch()
+}
+
+// Idle reports that no input waits.
+func (m *Meter) Idle() {
+	if m.undone.Load() {
+		m.Working()
+	} else {
+		m.Passed()
+	}
+}
+
+// Reached tells up to which time capture has read the source's log.
+func (m *Meter) Reached(at time.Time) { m.copy.reached.Store(at.UnixMilli()) }
+
+func (m *Meter) touch() { m.well.Store(int64(time.Since(processStart))) }
+
+func (m *Meter) stalled() time.Duration {
+	return time.Since(processStart) - time.Duration(m.well.Load())
+}

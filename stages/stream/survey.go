@@ -1,0 +1,81 @@
+package stream
+
+import (
+	"context"
+	"errors"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Level is what a stream holds.
+type Level struct {
+	// Last is the number of its last batch, and in TRANSFORMED how many batches transform has done.
+	Last uint64
+	// Batches and Bytes include the history that is kept for taps.
+	Batches uint64
+	Bytes   int64
+	// Crowded says that its writer may have to wait.
+	Crowded bool
+}
+
+// Survey is a run as its streams and copies show it.
+type Survey struct {
+	Levels  map[Name]Level
+	Copies  []CopyReport
+	Cursors []Cursor
+}
+
+// Survey looks at the sink first and capture last, so no stage seems to be ahead of its input.
+func (r *Run) Survey(ctx context.Context) (survey Survey, err error) {
+	if survey.Cursors, err = r.Cursors(ctx, true); err != nil {
+		return survey, err
+	}
+	present, err := r.store.roster(ctx, ">")
+	if err != nil {
+		return survey, err
+	}
+	survey.Copies, survey.Levels = present.copies, map[Name]Level{}
+	for _, name := range []Name{Evolved, Transformed, Routed, Captured} {
+		held, err := r.logs[name].usage(ctx)
+		level := Level{Last: held.messages.LastSeq, Batches: held.messages.Msgs, Bytes: held.bytes(), Crowded: held.crowded(r.Budget())}
+		if name == Transformed && err == nil {
+			level.Last, err = r.transformed(ctx)
+			level.Last = max(level.Last, survey.Levels[Evolved].Last)
+		}
+		if err != nil {
+			return survey, overNATS(err)
+		}
+		survey.Levels[name] = level
+	}
+	return survey, nil
+}
+
+func (r *Run) transformed(ctx context.Context) (uint64, error) {
+	consumer, err := r.logs[Routed].stream.Consumer(ctx, sharedConsumer)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	info := consumer.CachedInfo()
+	return info.Delivered.Stream - min(info.Delivered.Stream, uint64(info.NumAckPending)), nil
+}
+
+// TimeOf returns Stamps.Time of a batch that the sink has yet to commit, or 0 if it has moved on meanwhile.
+func (r *Run) TimeOf(ctx context.Context, survey *Survey, number uint64) (int64, error) {
+	for _, name := range []Name{Evolved, Routed, Captured} {
+		if number > survey.Levels[name].Last {
+			continue
+		}
+		e, err := r.logs[name].get(ctx, number)
+		if errors.Is(err, ErrDamaged) {
+			break
+		}
+		if err != nil {
+			return 0, err
+		}
+		return e.Time, nil
+	}
+	return 0, nil
+}
