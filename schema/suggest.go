@@ -20,3 +20,12 @@ func Suggest(name string, candidates []string) string {
 	}
 	return fmt.Sprintf("; did you mean %q?", nearest)
 }
+
+// SuggestID is Suggest among table ids.
+func SuggestID(text string, ids []ID) string {
+	names := make([]string, len(ids))
+	for i, id := range ids {
+		names[i] = id.String()
+	}
+	return Suggest(text, names)
+}

@@ -40,6 +40,7 @@ func TestObjectStore(t *testing.T) {
 		"vended credentials expire": lakehouse.testVendedCredentials,
 		"hadoop catalog":            lakehouse.testHadoop,
 		"glue catalog":              func(l lakehouse) { testGlue(l.trial, l.store, l.reading) },
+		"check":                     lakehouse.testCheck,
 		"upkeep":                    lakehouse.testUpkeep,
 		"dlf on oss":                lakehouse.testDLF,
 		"alibaba pipelines":         lakehouse.testAlibabaPipelines,

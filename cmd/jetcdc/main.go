@@ -25,6 +25,11 @@ const (
 	exitWrongCall = 2
 )
 
+// exitStatus is the error of a verb that has already said what is wrong.
+type exitStatus int
+
+func (s exitStatus) Error() string { return fmt.Sprint("exit status ", int(s)) }
+
 // app is what all verbs share.
 type app struct {
 	broker    deploy.Broker
@@ -45,6 +50,9 @@ func main() {
 	if err == nil || ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return
 	}
+	if status, isSaid := errors.AsType[exitStatus](err); isSaid {
+		os.Exit(int(status))
+	}
 	fmt.Fprintln(os.Stderr, "jetcdc:", err)
 	var inFile *pipeline.Error
 	var fault *event.Fault
@@ -59,6 +67,8 @@ func (a *app) command() *cobra.Command {
 		Use:               "jetcdc",
 		Short:             "Runs Flink CDC pipeline files without Flink",
 		Long:              "jetcdc runs Flink CDC pipeline files without Flink.\n\nEvery flag can come from the environment: --data-dir from JETCDC_DATA_DIR, and so on.",
+		Example:           "  jetcdc check pipeline.yaml\n  jetcdc run pipeline.yaml",
+		Version:           version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error { return flagsFromEnvironment(cmd.Flags()) },
@@ -77,6 +87,8 @@ func (a *app) command() *cobra.Command {
 	flags.StringVar(&a.broker.TLSKey, "tlskey", "", "private key `file` of that certificate")
 	flags.StringVar(&a.broker.TLSCA, "tlsca", "", "`file` of authorities to check the NATS server against")
 	root.AddCommand(a.runCommand(), a.statusCommand(), a.tapCommand(), a.resyncCommand(), a.resetCommand())
+	root.AddCommand(a.checkCommand())
+	addCompletions(root)
 	return root
 }
 
@@ -107,8 +119,8 @@ func takes(count int) cobra.PositionalArgs {
 	}
 }
 
-// load reads the pipeline file. A verb calls it once it has checked its own flags.
-func (a *app) load(path string) (*deploy.Pipeline, error) {
+// assignments returns the values of --set.
+func (a *app) assignments() (map[string]string, error) {
 	variables := map[string]string{}
 	for _, assignment := range a.variables {
 		name, value, found := strings.Cut(assignment, "=")
@@ -116,6 +128,15 @@ func (a *app) load(path string) (*deploy.Pipeline, error) {
 			return nil, errors.New("--set takes name=value")
 		}
 		variables[name] = value
+	}
+	return variables, nil
+}
+
+// load reads the pipeline file. A verb calls it once it has checked its own flags.
+func (a *app) load(path string) (*deploy.Pipeline, error) {
+	variables, err := a.assignments()
+	if err != nil {
+		return nil, err
 	}
 	a.begun = true
 	loaded, err := deploy.Load(path, variables)

@@ -16,17 +16,17 @@ import (
 
 const commentKey = "comment"
 
-func (w *writer) create(ctx context.Context, mark egress.Mark, wanted *schema.Table) error {
-	properties := iceberg.Properties{table.PropertyFormatVersion: "2", table.MetadataDeleteAfterCommitEnabledKey: "true", table.MetadataPreviousVersionsMaxKey: "10"}
-	maps.Copy(properties, w.settings.properties)
+// design returns what a new table is made of.
+func (s *tableSettings) design(wanted *schema.Table) (layout *iceberg.Schema, spec iceberg.PartitionSpec, properties iceberg.Properties, err error) {
+	properties = iceberg.Properties{table.PropertyFormatVersion: "2", table.MetadataDeleteAfterCommitEnabledKey: "true", table.MetadataPreviousVersionsMaxKey: "10"}
+	maps.Copy(properties, s.properties)
 	for _, option := range wanted.Options {
 		if err := checkProperty(option.Key, option.Value); err != nil {
-			return fmt.Errorf("table-options: %w", err)
+			return nil, spec, nil, fmt.Errorf("table-options: %w", err)
 		}
 		properties[option.Key] = option.Value
 	}
 	maps.Copy(properties, traits(wanted))
-	maps.Copy(properties, checkpoint(&w.session, mark))
 
 	var fields []iceberg.NestedField
 	var ids fieldIDs
@@ -37,11 +37,17 @@ func (w *writer) create(ctx context.Context, mark egress.Mark, wanted *schema.Ta
 		}
 		fields = append(fields, field)
 	}
-	layout := newSchema(0, fields, wanted.PrimaryKey)
-	spec, err := newSpec(w.settings.partitionKeysOf(wanted), layout)
+	layout = newSchema(0, fields, wanted.PrimaryKey)
+	spec, err = newSpec(s.partitionKeysOf(wanted), layout)
+	return layout, spec, properties, err
+}
+
+func (w *writer) create(ctx context.Context, mark egress.Mark, wanted *schema.Table) error {
+	layout, spec, properties, err := w.settings.design(wanted)
 	if err != nil {
 		return err
 	}
+	maps.Copy(properties, checkpoint(&w.session, mark))
 	_, err = w.catalog.CreateTable(ctx, identifier(wanted.ID), layout, catalog.WithPartitionSpec(&spec), catalog.WithProperties(properties))
 	if errors.Is(err, catalog.ErrTableAlreadyExists) {
 		return fmt.Errorf("%w: %w", egress.ErrConflict, err)

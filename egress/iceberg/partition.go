@@ -180,9 +180,12 @@ func newSpec(keys []string, layout *iceberg.Schema) (iceberg.PartitionSpec, erro
 	return spec, nil
 }
 
-// specText spells a spec as partition keys.
 func specText(spec iceberg.PartitionSpec, layout *iceberg.Schema) string {
-	var keys []string
+	return "(" + strings.Join(specKeys(spec, layout), ", ") + ")"
+}
+
+// specKeys spells a spec as partition keys.
+func specKeys(spec iceberg.PartitionSpec, layout *iceberg.Schema) (keys []string) {
 	for _, field := range spec.Fields() {
 		switch column, _ := layout.FindColumnName(field.SourceID()); field.Transform.(type) {
 		case iceberg.VoidTransform:
@@ -192,7 +195,7 @@ func specText(spec iceberg.PartitionSpec, layout *iceberg.Schema) string {
 			keys = append(keys, fmt.Sprintf("%s(%s)", field.Transform, column))
 		}
 	}
-	return "(" + strings.Join(keys, ", ") + ")"
+	return keys
 }
 
 func sourceIDs(spec iceberg.PartitionSpec) (ids []int) {

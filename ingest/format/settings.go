@@ -5,6 +5,7 @@ package format
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -139,3 +140,8 @@ func (s *Settings) Validate() error {
 func (s *Settings) own(switches [3]bool) bool { return switches[slices.Index(Names, s.Format)] }
 
 func (s *Settings) isStatic() bool { return s.strategy == staticStrategy }
+
+// OmitsKeys reports whether messages change rows, and neither they nor the options name any table's key.
+func (s *Settings) OmitsKeys() bool {
+	return s.Format == Debezium && !slices.ContainsFunc(slices.Collect(maps.Keys(s.initial)), s.givesKey)
+}

@@ -158,21 +158,25 @@ func (s *startup) checkGroup(ctx context.Context, admin *kadm.Client) error {
 	if !s.checksGroup || s.group == "" {
 		return nil
 	}
+	members, err := s.members(ctx, admin)
+	if members > 0 {
+		return fmt.Errorf("group %s is in use by another consumer, which scan.check.duplicated.group.id forbids; choose another properties.group.id", s.group)
+	}
+	return err
+}
+
+func (s *startup) members(ctx context.Context, admin *kadm.Client) (int, error) {
 	groups, err := admin.DescribeGroups(ctx, s.group)
 	if err == nil {
 		err = groups.Error()
 	}
 	if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
-		return failed("describe group "+s.group, err)
+		return 0, failed("describe group "+s.group, err)
 	}
-	members := len(groups[s.group].Members)
-	if members == 0 {
-		// A group of Kafka 4's protocol answers only to a request of its own, which older brokers refuse.
-		newer, _ := admin.DescribeConsumerGroups(ctx, s.group)
-		members = len(newer[s.group].Members)
+	if members := len(groups[s.group].Members); members > 0 {
+		return members, nil
 	}
-	if members > 0 {
-		return fmt.Errorf("group %s is in use by another consumer, which scan.check.duplicated.group.id forbids; choose another properties.group.id", s.group)
-	}
-	return nil
+	// A group of Kafka 4's protocol answers only to a request of its own, which older brokers refuse.
+	newer, _ := admin.DescribeConsumerGroups(ctx, s.group)
+	return len(newer[s.group].Members), nil
 }

@@ -91,7 +91,7 @@ func (s *Source) dump(ctx context.Context, from position, serverID uint32) (*bin
 func (b *binlogStream) request(serverID uint32, heartbeat time.Duration) error {
 	// NONE is for the first event, which comes before the file's own format says whether there are checksums.
 	err := b.conn.exec(fmt.Sprintf(`SET @source_binlog_checksum = 'NONE', @master_binlog_checksum = 'NONE', @mariadb_slave_capability = 4,
-		@source_heartbeat_period = %[1]d, @master_heartbeat_period = %[1]d`, heartbeat.Nanoseconds()))
+		@source_heartbeat_period = %[1]d, @master_heartbeat_period = %[1]d, @%s = '%d'`, heartbeat.Nanoseconds(), idVariable, serverID))
 	if err != nil {
 		return err
 	}

@@ -218,6 +218,10 @@ func isError(err error, codes ...uint16) bool {
 	return errors.As(err, &refusal) && slices.Contains(codes, refusal.Code)
 }
 
+func isDenial(err error) bool {
+	return isError(err, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR, mysql.ER_ACCESS_DENIED_ERROR)
+}
+
 // classify marks the failures that may pass, and says how to mend a missing privilege.
 func classify(err error) error {
 	const sessionKilled, idleTooLong, killedOnMariaDB = 3169, 4031, 1927
@@ -228,7 +232,7 @@ func classify(err error) error {
 	case !errors.As(err, &refusal), isError(err, mysql.ER_SERVER_SHUTDOWN, mysql.ER_QUERY_INTERRUPTED, mysql.ER_CON_COUNT_ERROR,
 		mysql.ER_LOCK_WAIT_TIMEOUT, mysql.ER_LOCK_DEADLOCK, sessionKilled, idleTooLong, killedOnMariaDB):
 		return fmt.Errorf("%w: MySQL: %w", ingest.ErrInterrupted, rootCause(err))
-	case isError(err, mysql.ER_SPECIFIC_ACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR, mysql.ER_COLUMNACCESS_DENIED_ERROR, mysql.ER_ACCESS_DENIED_ERROR):
+	case isDenial(err):
 		return fmt.Errorf("%w; GRANT SELECT, SHOW DATABASES, REPLICATION CLIENT, REPLICATION SLAVE ON *.* to the user", refusal)
 	default:
 		return refusal

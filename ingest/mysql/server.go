@@ -11,11 +11,13 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/option"
 )
 
 // server is what the source needs to know of the server's settings.
 type server struct {
 	conn           *connection
+	logs           bool
 	ordersCommits  bool
 	foldsNames     bool
 	fullMetadata   bool
@@ -30,6 +32,7 @@ type server struct {
 	committingXA []string
 }
 
+// inspectServer goes on after a wrong setting, and returns the server beside the option.Faults of its error.
 func inspectServer(conn *connection) (*server, error) {
 	rows, err := conn.query(`SHOW GLOBAL VARIABLES WHERE Variable_name IN ('log_bin', 'binlog_format', 'binlog_row_image',
 		'binlog_row_metadata', 'binlog_row_value_options', 'binlog_order_commits', 'lower_case_table_names', 'log_slave_updates', 'log_replica_updates',
@@ -41,8 +44,9 @@ func inspectServer(conn *connection) (*server, error) {
 	for _, row := range rows {
 		settings[row[0]] = row[1]
 	}
+	var faults []error
 	if settings["log_bin"] != "ON" {
-		return nil, errors.New("the MySQL server's binlog is off; start the server with log_bin set and without skip-log-bin")
+		faults = append(faults, errors.New("the MySQL server's binlog is off; start the server with log_bin set and without skip-log-bin"))
 	}
 	setGlobally := "run SET PERSIST"
 	collations := "SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATIONS"
@@ -52,16 +56,16 @@ func inspectServer(conn *connection) (*server, error) {
 	}
 	for _, needed := range [][2]string{{"binlog_format", "ROW"}, {"binlog_row_image", "FULL"}, {"binlog_row_value_options", ""}} {
 		if name := needed[0]; settings[name] != needed[1] {
-			return nil, fmt.Errorf("the MySQL server has %s=%s, which does not log whole rows; %s %s='%s'", name, settings[name], setGlobally, name, needed[1])
+			faults = append(faults, fmt.Errorf("the MySQL server has %s=%s, which does not log whole rows; %s %s='%s'", name, settings[name], setGlobally, name, needed[1]))
 		}
 	}
 	if cmp.Or(settings["log_replica_updates"], settings["log_slave_updates"]) == "OFF" {
 		if sources, _ := conn.query("SHOW REPLICA STATUS"); len(sources) > 0 {
-			return nil, errors.New("the MySQL server is a replica that does not log what it replicates; start it with log_replica_updates=ON, which MariaDB calls log_slave_updates")
+			faults = append(faults, errors.New("the MySQL server is a replica that does not log what it replicates; start it with log_replica_updates=ON, which MariaDB calls log_slave_updates"))
 		}
 	}
 	s := &server{
-		conn: conn, ordersCommits: settings["binlog_order_commits"] == "ON",
+		conn: conn, logs: settings["log_bin"] == "ON", ordersCommits: settings["binlog_order_commits"] == "ON",
 		foldsNames: settings["lower_case_table_names"] != "0", fullMetadata: settings["binlog_row_metadata"] == "FULL",
 		statusQuery: "SHOW BINARY LOG STATUS", charsetOf: map[uint64]string{},
 		hasGTIDs: settings["gtid_mode"] == "ON", logsCascades: settings["innodb_native_foreign_keys"] == "OFF",
@@ -76,11 +80,14 @@ func inspectServer(conn *connection) (*server, error) {
 		id, _ := strconv.ParseUint(row[0], 10, 64)
 		s.charsetOf[id] = charsetName(row[1])
 	}
+	if !s.logs {
+		return s, option.Join(faults...)
+	}
 	if _, err = s.position(); isError(err, mysql.ER_PARSE_ERROR) {
 		s.statusQuery = "SHOW MASTER STATUS" // MariaDB, and MySQL before 8.2
 		_, err = s.position()
 	}
-	return s, err
+	return s, option.Join(append(faults, err)...)
 }
 
 func charsetName(name string) string {

@@ -38,6 +38,7 @@ type Source struct {
 	port                 int
 	tls                  tlsOptions
 	serverID             uint32
+	serverIDGiven        bool
 	connectTimeout       time.Duration
 	connectRetries       int
 	heartbeat            time.Duration
@@ -116,7 +117,7 @@ func (s *Source) Options() []option.Option {
 func (s *Source) setServerID(text string) error {
 	first, _, _ := strings.Cut(text, "-")
 	id, err := strconv.ParseUint(strings.TrimSpace(first), 10, 32)
-	if s.serverID = uint32(id); err != nil || id == 0 {
+	if s.serverID, s.serverIDGiven = uint32(id), true; err != nil || id == 0 {
 		return fmt.Errorf("%q is not a positive number or a range such as 5400-5404", text)
 	}
 	return nil
@@ -183,6 +184,10 @@ func (s *Source) Identity() string { return "mysql" }
 
 // Ends implements ingest.Source.
 func (s *Source) Ends() bool { return s.startup == snapshotOnly }
+
+func (s *Source) startsInThePast() bool {
+	return s.startup == earliestOffset || s.startup == specificOffset || s.startup == atTimestamp
+}
 
 func isSystemDatabase(name string) bool {
 	return name == "mysql" || name == "sys" || name == "information_schema" || name == "performance_schema"

@@ -17,7 +17,7 @@ import (
 func (r *reader) start(ctx context.Context) (err error) {
 	r.cursor, r.remember = cursor{Ticket: 1}, true
 	r.memory = memory{ServerUUID: r.serverUUID, Types: r.types, Selection: r.selection()}
-	inThePast := r.startup == earliestOffset || r.startup == specificOffset || r.startup == atTimestamp
+	inThePast := r.startsInThePast()
 	if inThePast {
 		if err := r.seekStart(ctx); err != nil {
 			return err

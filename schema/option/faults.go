@@ -1,6 +1,6 @@
 package option
 
-// faults are several mistakes in a pipeline file.
+// faults are several mistakes in a pipeline file, or in the settings of a server that it names.
 type faults []error
 
 func (f faults) Error() string { return f[0].Error() }

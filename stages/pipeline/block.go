@@ -34,6 +34,17 @@ func (b *Block) Errorf(key, format string, args ...any) error {
 	return b.file.errorf(line, "%s: %w", b.name, &option.Error{Key: key, Err: fmt.Errorf(format, args...)})
 }
 
+// Place returns an *Error at the key that an *option.Error names, or else at the block.
+func (b *Block) Place(err error) error {
+	if fault, names := err.(*option.Error); names { //nolint:errorlint // one that is wrapped has more to say
+		return b.Errorf(fault.Key, "%w", fault.Err)
+	}
+	return b.file.errorf(b.line, "%s: %w", b.name, err)
+}
+
+// Line is where the block begins.
+func (b *Block) Line() int { return b.line }
+
 // Has reports whether the block gives a key.
 func (b *Block) Has(key string) bool {
 	return slices.ContainsFunc(b.entries, func(entry option.Entry) bool { return entry.Key == key })

@@ -88,7 +88,7 @@ func (c *Catalog) do(ctx context.Context, attempt func() error) error {
 
 // LoadTable implements catalog.Catalog.
 func (c *Catalog) LoadTable(ctx context.Context, id table.Identifier) (*table.Table, error) {
-	if err := c.checkName(id); err != nil {
+	if err := c.plan.CheckName(id); err != nil {
 		return nil, err
 	}
 	return c.fetch(ctx, id, func() (*table.Table, error) { return c.Catalog.LoadTable(ctx, id) })
@@ -97,7 +97,7 @@ func (c *Catalog) LoadTable(ctx context.Context, id table.Identifier) (*table.Ta
 // CreateTable also creates the namespace, and chooses the location. If the answer to an attempt is lost, the table
 // is found to exist.
 func (c *Catalog) CreateTable(ctx context.Context, id table.Identifier, layout *iceberg.Schema, options ...catalog.CreateTableOpt) (*table.Table, error) {
-	if err := c.checkName(id); err != nil {
+	if err := c.plan.CheckName(id); err != nil {
 		return nil, err
 	}
 	return c.fetch(ctx, id, func() (*table.Table, error) {

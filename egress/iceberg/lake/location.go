@@ -24,13 +24,13 @@ func CheckName(id table.Identifier) error {
 	return nil
 }
 
-// checkName refuses a name that the library would put in a URL or a path where it means something else.
-func (c *Catalog) checkName(id table.Identifier) error {
+// CheckName also refuses a name that the library would put in a URL or a path where it means something else.
+func (p *Plan) CheckName(id table.Identifier) error {
 	if err := CheckName(id); err != nil {
 		return err
 	}
 	name := strings.Join(id, ".")
-	switch kind := c.plan.kind; {
+	switch kind := p.kind; {
 	case kind == restKind && strings.Contains(catalog.TableNameFromIdent(id), "%"):
 		return errors.New("a name with % cannot be sent to a REST catalog; " + rename)
 	case kind == hadoopKind && !isPlain(name):

@@ -24,6 +24,8 @@ type Plan struct {
 	Identity string
 	// Remote says that a commit goes over the network.
 	Remote bool
+	// visiting says that opening the catalog must create nothing.
+	visiting bool
 }
 
 func fault(name, format string, args ...any) error {

@@ -50,13 +50,19 @@ func (p *Plan) planSQL() error {
 	return nil
 }
 
-func (p *Plan) openSQL(context.Context) (backend, error) {
+func (p *Plan) openSQL(ctx context.Context) (backend, error) {
 	opened := backend{diagnose: diagnoseSQL}
 	db, dialect, err := p.openDatabase()
 	if err != nil {
 		return opened, err
 	}
-	catalog, err := sqlcatalog.NewCatalog(p.properties["name"], db, dialect, maps.Clone(p.properties))
+	var catalog *sqlcatalog.Catalog
+	if p.visiting {
+		err = checkInitialised(ctx, db)
+	}
+	if err == nil {
+		catalog, err = sqlcatalog.NewCatalog(p.properties["name"], db, dialect, maps.Clone(p.properties))
+	}
 	if err != nil {
 		if err = errors.Join(err, db.Close()); dialect == sqlcatalog.SQLite {
 			err = fmt.Errorf("%s: %w", strings.TrimPrefix(p.properties["uri"], sqlitePrefix), err)
@@ -85,7 +91,10 @@ func (p *Plan) openDatabase() (*sql.DB, sqlcatalog.SupportedDialect, error) {
 	if err != nil {
 		return nil, "", fmt.Errorf("cannot create its folder: %w; correct %swarehouse or uri", err, propertyPrefix)
 	}
-	const settings = "?_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate"
+	settings := "?_pragma=busy_timeout(30000)&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_txlock=immediate"
+	if p.visiting {
+		settings = "?_pragma=busy_timeout(30000)&_pragma=query_only(1)" // mode=ro would leave the log's files behind
+	}
 	db, err := sql.Open("sqlite", "file:"+(&url.URL{Path: path}).EscapedPath()+settings)
 	return db, sqlcatalog.SQLite, err
 }

@@ -1,0 +1,176 @@
+package deploy
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/jetcdc/jetcdc/deploy/check"
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema/finding"
+	"github.com/jetcdc/jetcdc/schema/option"
+	"github.com/jetcdc/jetcdc/stages/pipeline"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+// CheckOptions say how a pipeline file is checked.
+type CheckOptions struct {
+	Variables map[string]string
+	// Catalogs is Pipeline's.
+	Catalogs string
+	// Offline keeps the check from opening the source, the sink and the state.
+	Offline bool
+}
+
+// checker is one check of a pipeline.
+type checker struct {
+	*Pipeline
+	trial   check.Trial
+	offline bool
+	// identity has the connectors that are sound.
+	identity stream.Identity
+}
+
+// Check finds what would go wrong in a run, and changes nothing.
+func Check(ctx context.Context, path string, broker *Broker, options CheckOptions) *check.Report {
+	p, err := Load(path, options.Variables)
+	c := &checker{Pipeline: p, offline: options.Offline}
+	if p == nil {
+		c.trial.Findings.Add(finding.Mistake, err)
+		return &c.trial.Report
+	}
+	p.Catalogs, c.trial = options.Catalogs, check.Trial{File: p.file, Rules: &p.rules, Router: &p.router, Policy: &p.policy}
+	c.accept(option.Join(err, p.loadRules()))
+	c.trial.Findings.Add(finding.Warning, option.Join(p.file.Doubts...))
+	source, sourceIsSound := c.checkedSource()
+	sink, sinkIsSound := c.checkedSink()
+	if keyless, tells := source.(ingest.Keyless); tells {
+		c.trial.OmitsKeys = keyless.OmitsKeys()
+	}
+
+	session := egress.Session{Pipeline: p.name}
+	inspection := &ingest.Inspection{Take: c.trial.Take, Tolerance: p.policy.Tolerance, Landing: p.landings(), Needs: p.needs(), Zone: p.rules.Zone()}
+	if !c.offline {
+		c.readState(ctx, broker, &session, inspection)
+	}
+	coverage := ingest.NoTables
+	if inspector, can := source.(ingest.Inspector); c.mayOpen(p.file.Source, sourceIsSound) && can {
+		coverage = inspector.Inspect(ctx, inspection)
+		c.place(p.file.Source, inspection.Found)
+	}
+	wanted := c.trial.Land(coverage)
+	var forecasts []egress.Forecast
+	if inspector, can := sink.(egress.Inspector); (can || sink == nil) && c.mayOpen(p.file.Sink, sinkIsSound) {
+		var found finding.List
+		forecasts = inspector.Inspect(ctx, session, wanted, &found)
+		c.place(p.file.Sink, found)
+	}
+	c.trial.Settle(forecasts)
+	return &c.trial.Report
+}
+
+// isUnresolved reports whether a mistake is only that the file was taken away from its variables and the files it names.
+func (c *checker) isUnresolved(mistake error) bool {
+	return c.offline && (errors.Is(mistake, pipeline.ErrUnset) || errors.Is(mistake, fs.ErrNotExist))
+}
+
+// accept notes the mistakes in the file, and reports whether there are none.
+func (c *checker) accept(mistakes error) bool {
+	for _, mistake := range option.Faults(mistakes) {
+		level := finding.Mistake
+		if c.isUnresolved(mistake) {
+			level = finding.Unchecked
+		}
+		c.trial.Findings.Add(level, mistake)
+	}
+	return mistakes == nil
+}
+
+func (c *checker) checkedSource() (ingest.Source, bool) {
+	source, err := configure(c.file.Source, sources, new(ingest.Tolerance).Options())
+	if err == nil {
+		err = inBlock(c.file.Source, validate(source))
+	} else if source != nil {
+		c.validateUnresolved(c.file.Source, source, err)
+	}
+	if err == nil {
+		c.identity.Source = source.Identity()
+	}
+	return source, c.accept(err)
+}
+
+func (c *checker) checkedSink() (egress.Sink, bool) {
+	sink, err := configure(c.file.Sink, sinks, c.policy.SinkOptions())
+	if err == nil {
+		sink, err = c.configureSink()
+	} else if sink != nil && !c.file.Sink.Has("using.built-in-catalog") {
+		c.validateUnresolved(c.file.Sink, sink, err)
+	}
+	if err == nil {
+		c.identity.Sink = sink.Identity()
+	}
+	return sink, c.accept(err)
+}
+
+// validateUnresolved tries a connector's options together, though some are not known. So what it finds is not certain.
+func (c *checker) validateUnresolved(block *pipeline.Block, connector configurable, mistakes error) {
+	fault, found := errors.AsType[*option.Error](validate(connector))
+	for _, mistake := range option.Faults(mistakes) {
+		unknown, _ := errors.AsType[*option.Error](mistake)
+		found = found && c.isUnresolved(mistake) && unknown.Key != fault.Key
+	}
+	if found && !c.isUnresolved(fault) {
+		c.trial.Findings.Add(finding.Warning, block.Place(fmt.Errorf("%w (unless an unset variable mends this)", fault)))
+	} else if found {
+		c.accept(block.Place(fault))
+	}
+}
+
+func (c *checker) mayOpen(block *pipeline.Block, isSound bool) bool {
+	switch {
+	case c.offline:
+		c.trial.Findings.Add(finding.Unchecked, block.Place(errors.New("access to it, and its settings, with --offline")))
+	case !isSound:
+		c.trial.Findings.Add(finding.Unchecked, block.Place(errors.New("access to it, and its settings, until its options are right")))
+	}
+	return isSound && !c.offline
+}
+
+func (c *checker) place(block *pipeline.Block, found finding.List) {
+	for _, next := range found {
+		c.trial.Findings.Add(next.Level, block.Place(next.Err))
+	}
+}
+
+// readState tells the connectors which of what they will meet is this pipeline's own.
+func (c *checker) readState(ctx context.Context, broker *Broker, session *egress.Session, inspection *ingest.Inspection) {
+	// A folder that no run has locked would be filled by a visit.
+	if _, unused := os.Stat(filepath.Join(broker.DataDir, "lock")); errors.Is(unused, fs.ErrNotExist) && broker.URL == "" {
+		return
+	}
+	err := c.withStore(ctx, broker, broker.visit, func(store *stream.Store) error {
+		run, err := store.Current(ctx)
+		if errors.Is(err, stream.ErrNeverRan) {
+			session.Run, session.Superseded, err = store.Runs(ctx)
+			return err
+		}
+		if err != nil {
+			return err
+		}
+		running, runningErr := run.Running(ctx)
+		captured, err := run.Last(ctx, stream.Captured)
+		session.Run, session.Superseded = run.ID, run.Superseded
+		inspection.Resumes, inspection.Running = captured > 0, slices.Contains(running, StageNames[Capture])
+		return errors.Join(runningErr, err, store.CheckIdentity(ctx, run, c.identity))
+	})
+	if err != nil {
+		c.trial.Findings.Add(finding.Failure, fmt.Errorf("pipeline %q: %w", c.name, err))
+	} else if inspection.Resumes {
+		c.trial.Findings.Add(finding.Unchecked, fmt.Errorf("pipeline %q has run; whether the source still has its position, and whether edits of its rules let it resume", c.name))
+	}
+}

@@ -1,0 +1,138 @@
+package check
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/finding"
+	"github.com/jetcdc/jetcdc/stages/transform"
+)
+
+// shownRows is how many of a table's sampled rows are printed.
+const shownRows = 3
+
+// source is a source table, and what its rule has made of its sample.
+type source struct {
+	table   *schema.Table
+	applier *transform.Applier
+	targets []*Target
+	// unique are the sets of columns that tell its rows apart.
+	unique [][]string
+
+	shown           []shownRow
+	sampled, passed int
+	dirty           []event.Dirty
+}
+
+type shownRow struct{ before, after string }
+
+// owner is a source row, by the hash of its key.
+type owner struct {
+	source *source
+	row    uint64
+}
+
+func (s *source) summary() string {
+	switch rule := s.applier.Rule(); {
+	case rule == "":
+		return "without a transform rule"
+	case s.passed < s.sampled:
+		return fmt.Sprintf("through %s, which %d of %d sampled rows pass", rule, s.passed, s.sampled)
+	default:
+		return "through " + rule
+	}
+}
+
+// try puts a run through the rule, a change at a time.
+func (t *Trial) try(s *source, run ingest.Run) error {
+	applier, err := t.Rules.Applier(run.Table)
+	if err != nil {
+		return err
+	}
+	return event.EachChange(run.Changes, run.Table, func(change *event.Change) error {
+		results, dirty, err := applier.Apply(event.AppendChange(nil, run.Table, change))
+		var after []string
+		err = errors.Join(err, event.EachChange(results, applier.Output, func(result *event.Change) error {
+			after = append(after, describe(applier.Output, result))
+			row := owner{s, xxh3.HashString(keyText(run.Table, change.After))}
+			for _, target := range s.targets {
+				t.claimKey(target, applier.Output, result, row)
+			}
+			return nil
+		}))
+		s.sampled, s.passed, s.dirty = s.sampled+1, s.passed+min(len(after), 1), append(s.dirty, dirty...)
+		outcome := cmp.Or(strings.Join(after, "; "), "nothing: the filter rejects it")
+		if len(dirty) > 0 {
+			outcome = "nothing: the rule fails on it"
+		}
+		// The first row that passes is shown, however late it comes.
+		if len(s.shown) < shownRows || s.passed == 1 && len(after) > 0 {
+			s.shown = append(s.shown, shownRow{describe(run.Table, change), outcome})
+		}
+		return err
+	})
+}
+
+// claimKey reports the first row that takes the place of another in a sink table.
+func (t *Trial) claimKey(target *Target, table *schema.Table, result *event.Change, row owner) {
+	if len(table.PrimaryKey) == 0 || target.collided {
+		return
+	}
+	if old := xxh3.HashString(keyText(table, result.Before)); result.Before != nil && target.owners[old].source == row.source {
+		delete(target.owners, old)
+	}
+	if result.After == nil {
+		return
+	}
+	key := keyText(table, result.After)
+	earlier, taken := target.owners[xxh3.HashString(key)]
+	target.owners[xxh3.HashString(key)] = row
+	// Soft deletes keep a key after its row is gone, and another may then have it.
+	target.collided = taken && earlier != row && (earlier.source != row.source || !table.SoftDelete)
+	switch {
+	case !target.collided:
+	case earlier.source == row.source:
+		t.Findings.Add(finding.Failure, row.source.applier.Errorf("primary-keys",
+			"two rows of %s get the key %s, so one would overwrite the other in %s; choose columns that are unique", row.source.table.ID, key, target.id))
+	default:
+		t.Findings.Add(finding.Failure, t.atRoutes(fmt.Errorf("%s and %s both have the key %s, so one row would overwrite the other in %s; %s",
+			earlier.source.table.ID, row.source.table.ID, key, target.id, nameTheShard(earlier.source, row.source))))
+	}
+}
+
+func keyText(table *schema.Table, row []schema.Value) string {
+	if row == nil {
+		return ""
+	}
+	var parts []string
+	for _, name := range table.PrimaryKey {
+		i := table.Index(name)
+		parts = append(parts, name+"="+string(event.AppendJSONValue(nil, &table.Columns[i].Type, row[i])))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// describe shows a change by its last image.
+func describe(table *schema.Table, change *event.Change) string {
+	const longest = 40
+	row := change.After
+	if row == nil {
+		row = change.Before
+	}
+	text := change.Name()
+	for i := range table.Columns {
+		value := string(event.AppendJSONValue(nil, &table.Columns[i].Type, row[i]))
+		if start := fmt.Sprintf("%.*s", longest, value); start != value {
+			value = start + "…"
+		}
+		text += " " + table.Columns[i].Name + "=" + value
+	}
+	return text
+}

@@ -1,0 +1,207 @@
+package check
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/finding"
+	"github.com/jetcdc/jetcdc/schema/option"
+	"github.com/jetcdc/jetcdc/stages/evolve"
+	"github.com/jetcdc/jetcdc/stages/pipeline"
+	"github.com/jetcdc/jetcdc/stages/route"
+	"github.com/jetcdc/jetcdc/stages/transform"
+)
+
+// Trial takes samples of the source's tables through the stages' own rules. Take comes first, then Land, then Settle.
+type Trial struct {
+	Report
+	File   *pipeline.File
+	Rules  *transform.Rules
+	Router *route.Router
+	Policy *evolve.Policy
+	// OmitsKeys is ingest.Keyless's answer.
+	OmitsKeys bool
+
+	tables []*schema.Table
+	byID   map[schema.ID]*Target
+}
+
+// Take takes a source table.
+func (t *Trial) Take(sample ingest.Sample) {
+	id := sample.Table.ID
+	t.tables = append(t.tables, sample.Table)
+	applier, ruleFault := t.Rules.Applier(sample.Table)
+	if errors.Is(ruleFault, transform.ErrFaultyRule) {
+		t.Findings.Add(finding.Unchecked, t.File.Source.Place(fmt.Errorf("table %s, since %w", id, ruleFault)))
+		return
+	}
+	sinks, routeFault := t.Router.Sinks(id)
+	if t.Findings.Add(finding.Mistake, option.Join(ruleFault, routeFault)) {
+		return
+	}
+	s := &source{table: sample.Table, applier: applier, unique: sample.Unique}
+	if len(s.table.PrimaryKey) > 0 {
+		s.unique = append(s.unique, s.table.PrimaryKey)
+	}
+	for _, sink := range sinks {
+		target := t.target(sink)
+		target.sources, s.targets = append(target.sources, s), append(s.targets, target)
+	}
+	for _, run := range sample.Runs {
+		if t.Findings.Add(finding.Mistake, t.try(s, run)) {
+			break
+		}
+	}
+	t.reviewDirty(s, sample.Ahead)
+	applier.ReviewKey(s.unique, &t.Findings)
+	if out := applier.Output; t.OmitsKeys && len(out.PrimaryKey) == 0 && !out.IsLog() {
+		t.warnOfNoKey("table " + id.String())
+	}
+}
+
+func (t *Trial) target(id schema.ID) *Target {
+	if t.byID == nil {
+		t.byID = map[schema.ID]*Target{}
+	}
+	if t.byID[id] == nil {
+		t.byID[id] = &Target{id: id, owners: map[uint64]owner{}}
+		t.Targets = append(t.Targets, t.byID[id])
+	}
+	return t.byID[id]
+}
+
+func (t *Trial) reviewDirty(s *source, ahead bool) {
+	if len(s.dirty) == 0 {
+		return
+	}
+	level, last := finding.Warning, len(s.dirty)-1
+	if ahead && t.Policy.Tolerance.Refusal(&s.dirty[last], int64(last)) != nil {
+		level = finding.Failure
+	}
+	t.Findings.Add(level, fmt.Errorf("%s (%d of %d sampled rows)", strings.TrimSuffix(s.dirty[0].Cause, ", and run jetcdc reset"), len(s.dirty), s.sampled))
+}
+
+func (t *Trial) warnOfNoKey(what string) {
+	t.Findings.Add(finding.Warning, t.File.Source.Errorf("value.format",
+		"Debezium's messages name no key, so %s lands without one, and an update or delete that lacks the whole old row would stop the pipeline; add a transform rule with primary-keys", what))
+}
+
+// Land reviews the rules, and returns the tables that the sink would be asked to create.
+func (t *Trial) Land(coverage ingest.Coverage) (wanted []*schema.Table) {
+	which := "the source's tables"
+	if coverage == ingest.SomeTables {
+		which = "the tables in the sampled records"
+		t.Findings.Add(finding.Unchecked, t.File.Source.Place(errors.New("tables and columns that appear only after the sampled records")))
+	}
+	t.Rules.Review(t.tables, which, &t.Findings)
+	if len(t.tables) == 0 {
+		t.Findings.Add(finding.Unchecked, t.File.Source.Place(errors.New("its tables, and so the rules' columns and types, which rules match, and the keys of merges")))
+		if t.OmitsKeys && !t.Rules.SetsKeys() {
+			t.warnOfNoKey("every table")
+		}
+		return nil
+	}
+	ids := make([]schema.ID, len(t.tables))
+	for i, table := range t.tables {
+		ids[i] = table.ID
+	}
+	t.Router.Review(ids, which, &t.Findings)
+	for _, target := range t.Targets {
+		var outputs []*schema.Table
+		for _, s := range target.sources {
+			outputs = append(outputs, s.applier.Output)
+		}
+		var faults error
+		target.Table, faults = t.Policy.Foresee(target.id, outputs)
+		for _, fault := range option.Faults(faults) {
+			t.Findings.Add(finding.Failure, t.atRoutes(fault))
+		}
+		t.reviewShards(target)
+		wanted = append(wanted, target.Table)
+	}
+	return wanted
+}
+
+// atRoutes places what is wrong with a merge, which takes a route.
+func (t *Trial) atRoutes(err error) error {
+	for _, block := range t.File.Routes {
+		return &pipeline.Error{Path: t.File.Path, Line: block.Line(), Err: fmt.Errorf("route: %w", err)}
+	}
+	return err
+}
+
+func (t *Trial) reviewShards(target *Target) {
+	if len(target.Table.PrimaryKey) == 0 || target.collided {
+		return
+	}
+	byMark := map[string]*source{}
+	for _, s := range target.sources {
+		mark := s.applier.ShardMark()
+		if earlier := byMark[mark]; earlier != nil {
+			t.Findings.Add(finding.Warning, t.atRoutes(fmt.Errorf("%s and %s are merged into %s on the key (%s), which does not name the shard, so rows with equal keys would overwrite each other; unless keys are unique across the shards, %s",
+				earlier.table.ID, s.table.ID, target.id, strings.Join(target.Table.PrimaryKey, ", "), nameTheShard(earlier, s))))
+			return
+		}
+		byMark[mark] = s
+	}
+}
+
+func nameTheShard(a, b *source) string {
+	var parts []string
+	if a.table.ID.Namespace != b.table.ID.Namespace {
+		parts = append(parts, "__namespace_name__")
+	}
+	if a.table.ID.Schema != b.table.ID.Schema {
+		parts = append(parts, "__schema_name__")
+	}
+	if a.table.ID.Name != b.table.ID.Name {
+		parts = append(parts, "__table_name__")
+	}
+	return "add " + strings.Join(parts, " and ") + " to a transform rule's projection and primary-keys"
+}
+
+// Settle takes the sink's answers for the tables that Land returned, or nil if it gives none.
+func (t *Trial) Settle(forecasts []egress.Forecast) {
+	for i, target := range t.Targets {
+		if forecasts != nil {
+			target.Forecast = forecasts[i]
+		}
+		t.reviewPartitions(target)
+	}
+}
+
+// reviewPartitions warns where partitions without a transform cover columns that are unique.
+func (t *Trial) reviewPartitions(target *Target) {
+	keys := target.Table.PartitionKeys
+	isAmong := func(have []string) func([]string) bool {
+		return func(unique []string) bool {
+			return len(unique) > 0 && !slices.ContainsFunc(unique, func(name string) bool { return !slices.Contains(have, name) })
+		}
+	}
+	for _, s := range target.sources {
+		forwarded := make([]string, len(keys))
+		for i, key := range keys {
+			forwarded[i] = s.applier.Forwards(key)
+		}
+		column := ""
+		if i := slices.IndexFunc(s.unique, isAmong(forwarded)); i >= 0 {
+			column = keys[slices.Index(forwarded, s.unique[i][0])]
+		} else if isAmong(keys)(target.Table.PrimaryKey) {
+			column = target.Table.PrimaryKey[0]
+		} else {
+			continue
+		}
+		place, key := t.File.Sink.Errorf, "partition.key"
+		if s.applier.Rule() != "" && slices.Equal(s.applier.Output.PartitionKeys, keys) {
+			place, key = s.applier.Errorf, "partition-keys"
+		}
+		t.Findings.Add(finding.Warning, place(key, "%s is partitioned by (%s), which is unique, so every row would get a partition and a file of its own; use bucket[16](%s), or a coarser column",
+			target.id, strings.Join(keys, ", "), column))
+		return
+	}
+}

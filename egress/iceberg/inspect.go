@@ -1,0 +1,102 @@
+package iceberg
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/apache/iceberg-go"
+	"github.com/google/uuid"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/egress/iceberg/lake"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/finding"
+)
+
+const willBeCreated = "will be created"
+
+// Inspect implements egress.Inspector.
+func (s *Sink) Inspect(ctx context.Context, session egress.Session, wanted []*schema.Table, found *finding.List) []egress.Forecast {
+	var w *writer
+	catalog, openFault := s.plan.Visit(ctx)
+	if errors.Is(openFault, lake.ErrNoCatalog) {
+		found.Addf(finding.Passed, "", "the catalog will be created")
+	} else if !found.Add(finding.Failure, openFault) {
+		found.Addf(finding.Passed, "", "the catalog opens")
+		session.Run, session.Verify = cmp.Or(session.Run, uuid.NewString()), func(context.Context, egress.Mark) error { return nil }
+		w = newWriter(s, session, catalog, catalog.Close)
+		defer func() { _ = w.Close() }()
+	}
+	s.plan.InspectStorage(ctx, found)
+
+	forecasts := make([]egress.Forecast, len(wanted))
+	for i, table := range wanted {
+		forecast := &forecasts[i]
+		forecast.Table = s.tables.stored(table)
+		err := s.plan.CheckName(identifier(table.ID))
+		if err == nil {
+			_, _, _, err = s.tables.design(table)
+		}
+		if err == nil && w != nil {
+			err = w.foresee(ctx, table, forecast, found)
+		} else if errors.Is(openFault, lake.ErrNoCatalog) {
+			forecast.State = willBeCreated
+		}
+		if err != nil {
+			forecast.State = "refused"
+			found.Addf(finding.Failure, "", "table %s: %w", table.ID, err)
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(s.tables.partitionKeys)) {
+		if len(wanted) > 0 && !slices.ContainsFunc(wanted, func(table *schema.Table) bool { return table.ID.String() == id }) {
+			found.Addf(finding.Warning, "partition.key", "%s is none of the sink tables; give the id that a table has after the routes", id)
+		}
+	}
+	return forecasts
+}
+
+// stored gives a table the types and partition keys that it gets when it is created.
+func (s *tableSettings) stored(wanted *schema.Table) *schema.Table {
+	table := wanted.Clone()
+	table.PartitionKeys = s.partitionKeysOf(wanted)
+	for i, column := range table.Columns {
+		table.Columns[i].Type = storedType(column.Type)
+		table.Columns[i].Type.NotNull = column.Type.NotNull
+	}
+	return table
+}
+
+// foresee takes the steps of a create.table up to its commit.
+func (w *writer) foresee(ctx context.Context, wanted *schema.Table, forecast *egress.Forecast, found *finding.List) error {
+	t, err := w.load(ctx, wanted.ID)
+	if errors.Is(err, errNoTable) {
+		forecast.State = willBeCreated
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	defer delete(w.tables, t.id)
+	if _, err := t.contents(); err != nil {
+		return err
+	}
+	if forecast.Table.PartitionKeys = specKeys(t.head.spec, t.schema); t.isOurs() {
+		forecast.State = "written by this pipeline, up to " + t.mark.Position
+		return nil
+	}
+	if forecast.State = "exists, and will be adopted"; t.head.has(runKey) {
+		forecast.State = "left from before a reset, and will be taken over"
+	}
+	columns, err := columnsOf(t.schema)
+	if err != nil {
+		return err
+	}
+	step := commit{set: iceberg.Properties{}}
+	if err = t.takeOver(wanted, columns, &step); err == nil && step.set[historyKey] != "" && len(wanted.PrimaryKey) == 0 && !wanted.IsLog() {
+		found.Addf(finding.Warning, "", "table %s has rows and no key, so a copy would double them and stops instead; start from an offset, or give those rows up with jetcdc resync --prune", t.id)
+	}
+	return err
+}

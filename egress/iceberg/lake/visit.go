@@ -1,0 +1,125 @@
+package lake
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+	"github.com/lib/pq"
+	"golang.org/x/sys/unix"
+
+	"github.com/jetcdc/jetcdc/schema/finding"
+)
+
+// ErrNoCatalog is what Visit says of a catalog that Open would create.
+var ErrNoCatalog = errors.New("the catalog does not exist yet")
+
+// Visit is Open for a caller that only loads tables. It creates nothing.
+func (p *Plan) Visit(ctx context.Context) (*Catalog, error) {
+	visit := *p
+	visit.visiting, visit.properties = true, maps.Clone(p.properties)
+	visit.properties["init_catalog_tables"] = "false"
+	if path := p.localCatalog(); path != "" {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			return nil, ErrNoCatalog
+		}
+	}
+	return visit.Open(ctx, false)
+}
+
+// localCatalog is the file or folder that is the catalog, or "".
+func (p *Plan) localCatalog() string {
+	if path, local := strings.CutPrefix(p.properties["uri"], sqlitePrefix); local && p.kind == sqlKind {
+		return strings.TrimPrefix(path, "file:")
+	}
+	if p.kind == hadoopKind && !p.Remote {
+		return strings.TrimPrefix(p.properties["warehouse"], "file://")
+	}
+	return ""
+}
+
+// checkInitialised returns ErrNoCatalog for a database without the catalog's own tables.
+func checkInitialised(ctx context.Context, db *sql.DB) error {
+	const undefinedTable, noSuchTable = "42P01", 1146
+	_, err := db.ExecContext(ctx, "SELECT 1 FROM iceberg_tables WHERE 1 = 0")
+	postgres, _ := errors.AsType[*pq.Error](err)
+	server, _ := errors.AsType[*mysql.MySQLError](err)
+	if postgres != nil && postgres.SQLState() == undefinedTable || server != nil && server.Number == noSuchTable || err != nil && strings.Contains(err.Error(), "no such table") {
+		return ErrNoCatalog
+	}
+	return err
+}
+
+// InspectStorage tries the warehouse without writing to it.
+func (p *Plan) InspectStorage(ctx context.Context, found *finding.List) {
+	const key = propertyPrefix + "warehouse"
+	warehouse := p.properties["warehouse"]
+	folder, local := strings.CutPrefix(warehouse, "file://")
+	if path := p.localCatalog(); path != "" && p.kind == sqlKind && filepath.Dir(path) != folder {
+		if err := checkWritable(filepath.Dir(path)); err != nil {
+			found.Addf(finding.Failure, propertyPrefix+"uri", "%w", err)
+		}
+	}
+	var err error
+	switch {
+	case p.kind == restKind || warehouse == "":
+		found.Addf(finding.Unchecked, "", "the right to create tables and commit, and the storage of new tables, which the catalog chooses")
+		return
+	case local:
+		if err = checkWritable(folder); err == nil {
+			found.Addf(finding.Passed, key, "%s can be written", folder)
+		}
+	default:
+		if err = p.listWarehouse(ctx); err == nil {
+			found.Addf(finding.Passed, key, "%s can be listed", warehouse)
+		}
+	}
+	if err != nil {
+		found.Addf(finding.Failure, key, "%w", err)
+	} else if p.Remote {
+		found.Addf(finding.Unchecked, "", "the right to write to the catalog and its storage, which only doing so shows")
+	}
+}
+
+// checkWritable asks of a folder, or else of the one in which it would be created.
+func checkWritable(folder string) error {
+	info, err := os.Stat(folder)
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && filepath.Dir(folder) != folder:
+		return checkWritable(filepath.Dir(folder))
+	case err != nil:
+	case !info.IsDir():
+		err = unix.ENOTDIR
+	default:
+		err = unix.Access(folder, unix.W_OK|unix.X_OK)
+	}
+	if err != nil {
+		return fmt.Errorf("cannot write in %s (%w); give this user the right, or choose another folder", folder, err)
+	}
+	return nil
+}
+
+func (p *Plan) listWarehouse(ctx context.Context) error {
+	warehouse := p.properties["warehouse"]
+	scheme, _, _ := strings.Cut(warehouse, "://")
+	storage, err := openObjectStore(ctx, &url.URL{Scheme: scheme}, p.properties)
+	store, opened := storage.(*objectStore)
+	if !opened {
+		return err
+	}
+	store.retrier = &retrier{secrets: secretsOf(p.properties)}
+	return store.WalkDir(warehouse, func(location string, _ fs.DirEntry, _ error) error {
+		if location == warehouse {
+			return nil
+		}
+		return fs.SkipAll
+	})
+}

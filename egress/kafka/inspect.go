@@ -1,0 +1,43 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/finding"
+)
+
+// Inspect implements egress.Inspector. Its client has no transactional id, which would fence a running pipeline.
+func (s *Sink) Inspect(ctx context.Context, _ egress.Session, wanted []*schema.Table, found *finding.List) []egress.Forecast {
+	client, err := s.client.Connect(ctx)
+	connected := !found.Add(finding.Failure, err)
+	if connected {
+		defer client.Close()
+		found.Addf(finding.Passed, "", "Kafka answers")
+		found.Addf(finding.Unchecked, "", "the right to create and write topics, which only doing so shows")
+	}
+	forecasts := make([]egress.Forecast, len(wanted))
+	for i, table := range wanted {
+		forecast := &forecasts[i]
+		forecast.Table = table.Clone()
+		forecast.Table.PartitionKeys = nil
+		name, err := s.topicOf(table.ID)
+		if err == nil {
+			forecast.State = "topic " + name
+			_, err = s.newLayout(table)
+		}
+		if err == nil && connected {
+			err = (&topics{client: client}).find(ctx, name, false)
+		}
+		if errors.Is(err, kerr.UnknownTopicOrPartition) {
+			forecast.State += ", which will be created"
+		} else if err != nil {
+			found.Addf(finding.Failure, "", "table %s: %w", table.ID, explain(err))
+		}
+	}
+	return forecasts
+}

@@ -1,0 +1,20 @@
+package file
+
+import (
+	"context"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema/finding"
+)
+
+// OmitsKeys implements ingest.Keyless.
+func (s *Source) OmitsKeys() bool { return s.formats.OmitsKeys() }
+
+// Inspect implements ingest.Inspector.
+func (s *Source) Inspect(ctx context.Context, inspection *ingest.Inspection) ingest.Coverage {
+	sampler := ingest.NewSampler(inspection)
+	if !inspection.Found.Add(finding.Failure, sampler.Read(ctx, s)) {
+		inspection.Found.Addf(finding.Passed, "", "%s opens", s.path)
+	}
+	return sampler.Deliver(!inspection.Resumes)
+}

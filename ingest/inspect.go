@@ -1,0 +1,57 @@
+package ingest
+
+import (
+	"context"
+	"time"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/finding"
+)
+
+// Inspector is a Source that can be checked. It changes nothing on its server, and disturbs no other reader.
+type Inspector interface {
+	// Inspect goes on after a problem as far as it can. It is called in place of Read, once.
+	Inspect(ctx context.Context, inspection *Inspection) Coverage
+}
+
+// Keyless is a Source whose records may change rows without naming their key.
+type Keyless interface {
+	// OmitsKeys reports whether they do so with the options that are set.
+	OmitsKeys() bool
+}
+
+// Coverage says which of a source's tables an inspection has seen.
+type Coverage uint8
+
+// The coverages.
+const (
+	NoTables Coverage = iota
+	SomeTables
+	AllTables
+)
+
+// Inspection is what a source is told, and where it tells what it finds.
+type Inspection struct {
+	Found finding.List
+	// Take is given each table once.
+	Take func(Sample)
+
+	// Resumes says that the pipeline has a checkpoint, and Running that it is reading the source now.
+	Resumes, Running bool
+	Tolerance        Tolerance
+	// These answer as Output's methods do.
+	Landing func(table *schema.Table, all []schema.ID) Landing
+	Needs   func(table schema.ID) Needs
+	Zone    *time.Location
+}
+
+// Sample is a table with some of its rows or changes. A row may come twice.
+type Sample struct {
+	Table *schema.Table
+	// Runs may be in earlier schemas.
+	Runs []Run
+	// Ahead says that the next run would read these very rows.
+	Ahead bool
+	// Unique are the sets of columns, beside the key, that no two rows share.
+	Unique [][]string
+}

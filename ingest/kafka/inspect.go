@@ -1,0 +1,65 @@
+package kafka
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema/finding"
+)
+
+// OmitsKeys implements ingest.Keyless.
+func (s *Source) OmitsKeys() bool { return s.formats.OmitsKeys() }
+
+// Inspect implements ingest.Inspector. A Read joins no group, and only Acknowledge commits to one.
+func (s *Source) Inspect(ctx context.Context, inspection *ingest.Inspection) ingest.Coverage {
+	found := &inspection.Found
+	client, err := s.client.Connect(ctx)
+	if found.Add(finding.Failure, err) {
+		return ingest.NoTables
+	}
+	defer client.Close()
+	found.Addf(finding.Passed, "", "Kafka answers")
+	s.inspectGroup(ctx, kadm.NewClient(client), inspection)
+	s.startup.checksGroup = false
+
+	var startFault error
+	sampler := ingest.NewSampler(inspection)
+	if !inspection.Resumes {
+		startFault = sampler.Read(ctx, s)
+	}
+	// Where nothing waits, the oldest records stand in for those to come.
+	ahead := !sampler.IsEmpty()
+	if found.Add(finding.Failure, startFault); !ahead {
+		s.startup.mode, sampler = earliestOffset, ingest.NewSampler(inspection)
+		found.Add(finding.Failure, sampler.Read(ctx, s))
+	}
+	if sampler.IsEmpty() {
+		return ingest.NoTables
+	}
+	return min(sampler.Deliver(ahead), ingest.SomeTables)
+}
+
+// inspectGroup knows another job by its members, or as Flink joins no group either, by offsets that this pipeline
+// cannot have committed.
+func (s *Source) inspectGroup(ctx context.Context, admin *kadm.Client, inspection *ingest.Inspection) {
+	const key = "properties.group.id"
+	found, group := &inspection.Found, s.startup.group
+	if group == "" || found.Add(finding.Failure, s.startup.checkGroup(ctx, admin)) {
+		return
+	}
+	members, err := s.startup.members(ctx, admin)
+	var committed kadm.OffsetResponses
+	if err == nil {
+		committed, err = s.startup.committed(ctx, admin)
+	}
+	switch {
+	case err != nil:
+		found.Addf(finding.Unchecked, key, "whether another job uses it: %w", err)
+	case members > 0:
+		found.Addf(finding.Warning, key, "a running consumer is in group %s, so the brokers would refuse this pipeline's offsets, and that consumer's are no place to start from; give the pipeline a group of its own", group)
+	case len(committed) > 0 && !inspection.Resumes && !inspection.Running:
+		found.Addf(finding.Warning, key, "group %s has offsets, though this pipeline has not run here; if the job that committed them still runs, each would overwrite the other's, so stop it or choose another group", group)
+	}
+}

@@ -1,0 +1,151 @@
+package mysql
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/finding"
+	"github.com/jetcdc/jetcdc/schema/option"
+)
+
+// inspector is a reader that only looks.
+type inspector struct {
+	*reader
+	inspection *ingest.Inspection
+	found      *finding.List
+	// account is the user as a GRANT names it.
+	account string
+	// keyEnds holds the first and the last key of merged tables.
+	keyEnds map[schema.ID][][]string
+}
+
+// Inspect implements ingest.Inspector.
+func (s *Source) Inspect(ctx context.Context, inspection *ingest.Inspection) ingest.Coverage {
+	ownID := s.serverID
+	s.serverID = aside
+	conn, err := s.connect(ctx)
+	if inspection.Found.Add(finding.Failure, err) {
+		return ingest.NoTables
+	}
+	defer conn.close()
+	in := &inspector{
+		reader:     &reader{Source: s, conn: conn, out: ingest.NewSampler(inspection), gtids: newGTIDSet(), byID: map[schema.ID]*table{}},
+		inspection: inspection, found: &inspection.Found, keyEnds: map[schema.ID][][]string{},
+	}
+	if in.found.Add(finding.Failure, in.introduce()) || !in.inspectBinlog(ctx) {
+		return ingest.NoTables
+	}
+	if s.serverIDGiven {
+		in.inspectServerID(ownID)
+	}
+	if in.found.Add(finding.Failure, in.inspectTables()) {
+		return ingest.NoTables
+	}
+	return ingest.AllTables
+}
+
+func (in *inspector) introduce() error {
+	rows, err := in.conn.query("SELECT CURRENT_USER()")
+	if err != nil {
+		return err
+	}
+	at := strings.LastIndexByte(rows[0][0], '@')
+	in.account = schema.Quote(rows[0][0][:max(at, 0)]) + "@" + schema.Quote(rows[0][0][at+1:])
+	in.found.Addf(finding.Passed, "", "MySQL at %s takes the user %s", in.address(), in.account)
+	// A query that waited for a table would in turn hold up those behind it.
+	return in.conn.exec("SET lock_wait_timeout = 2")
+}
+
+// withGrant turns a refusal into the statement that mends it.
+func (in *inspector) withGrant(err error, privilege, purpose string) error {
+	if !isDenial(err) {
+		return err
+	}
+	return fmt.Errorf("the user may not %s; run GRANT %s TO %s", purpose, privilege, in.account)
+}
+
+// inspectBinlog reports whether the server is known well enough to go on.
+func (in *inspector) inspectBinlog(ctx context.Context) bool {
+	var faults error
+	in.server, faults = inspectServer(in.conn)
+	for _, fault := range option.Faults(faults) {
+		in.found.Add(finding.Failure, in.withGrant(fault, "REPLICATION CLIENT ON *.*", "ask for the binlog's position"))
+	}
+	if in.server == nil || !in.server.logs {
+		return in.server != nil
+	}
+	end, _ := in.server.position() // without a file's name, the server sends its first
+	stream, err := in.dump(ctx, startOf(end.File), aside)
+	if in.found.Add(finding.Failure, in.withGrant(err, "REPLICATION SLAVE ON *.*", "read the binlog")) {
+		return true
+	}
+	if stream.close(); faults == nil {
+		in.found.Addf(finding.Passed, "", "the binlog has whole rows and can be read; it ends at %s", end)
+	}
+	if end.File != "" && !in.inspection.Resumes && in.startsInThePast() {
+		in.found.Add(finding.Failure, in.seekStart(ctx))
+	}
+	return true
+}
+
+func (in *inspector) inspectTables() error {
+	if err := in.listExisting(); err != nil {
+		return err
+	}
+	ids := in.unfollowed()
+	if len(ids) == 0 {
+		level := finding.Failure
+		if in.followNew || in.inspection.Resumes {
+			level = finding.Warning
+		}
+		in.found.Addf(level, "tables", "%w", in.explainNoMatch())
+	}
+	listings, err := in.server.list(ids)
+	if err == nil {
+		err = in.server.revealLabels(listings)
+	}
+	if err != nil {
+		return err
+	}
+	ids = slices.DeleteFunc(ids, func(id schema.ID) bool { return listings[id] == nil })
+	for _, id := range ids {
+		in.track(id).RowSize = listings[id].rowSize
+	}
+	for _, t := range in.memory.Tables {
+		in.found.Add(finding.Failure, in.server.checkLogged(t.ID))
+		in.found.Add(finding.Failure, in.define(t, &listings[t.ID].Table))
+	}
+	if err := in.warnOfCascades(); err != nil {
+		in.found.Addf(finding.Unchecked, "", "the foreign keys: %w", err)
+	}
+	for _, t := range in.memory.Tables {
+		for _, warning := range t.warnings {
+			in.found.Addf(finding.Warning, "tables", "table %s: %s; have the application change those rows itself, or resync the table now and then", t.ID, warning)
+		}
+		if t.Definition != nil {
+			in.inspectRows(t)
+		}
+	}
+	return nil
+}
+
+func (in *inspector) inspectRows(t *table) {
+	sample, err := in.sample(t)
+	switch {
+	case isDenial(err):
+		in.found.Add(finding.Failure, in.withGrant(err, "SELECT ON "+quoteID(t.ID), "read all of table "+t.ID.String()))
+	case errors.Is(err, ingest.ErrInterrupted), isError(err, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_FIELD_ERROR):
+		in.found.Addf(finding.Unchecked, "", "the rows of table %s, which is locked or changing (%w); check again", t.ID, rootCause(err))
+	case err != nil:
+		in.found.Addf(finding.Failure, "", "cannot read table %s: %w", t.ID, err)
+	}
+	sample.Table, sample.Ahead = t.schema, !in.inspection.Resumes && (in.startup == initial || in.startup == snapshotOnly)
+	in.inspection.Take(sample)
+}

@@ -1,0 +1,161 @@
+package ingest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/finding"
+)
+
+const (
+	sampledRecords   = 1000
+	samplingPatience = 20 * time.Second
+)
+
+var errSampled = errors.New("the sample is complete")
+
+// Sampler is an Output that keeps a source's first records for an inspection, and then ends its Read.
+type Sampler struct {
+	inspection *Inspection
+	samples    []*Sample
+	byID       map[schema.ID]*Sample
+	records    int
+	dirty      []event.Dirty
+	caughtUp   bool
+}
+
+// NewSampler returns an empty Sampler.
+func NewSampler(inspection *Inspection) *Sampler {
+	return &Sampler{inspection: inspection, byID: map[schema.ID]*Sample{}}
+}
+
+// Read reads a source from where a first run would.
+func (s *Sampler) Read(ctx context.Context, source Source) error {
+	limited, cancel := context.WithTimeout(ctx, samplingPatience)
+	defer cancel()
+	err := source.Read(limited, Checkpoint{}, s)
+	switch {
+	case errors.Is(err, errSampled), limited.Err() != nil && s.records > 0:
+		return nil
+	case limited.Err() != nil:
+		return errors.New("no record came within " + samplingPatience.String() + "; check that the source is well")
+	default:
+		return err
+	}
+}
+
+// IsEmpty reports whether no record was read.
+func (s *Sampler) IsEmpty() bool { return s.records == 0 }
+
+// Deliver hands the inspection what was read. ahead is Sample.Ahead.
+func (s *Sampler) Deliver(ahead bool) Coverage {
+	for _, sample := range s.samples {
+		sample.Ahead = ahead
+		s.inspection.Take(*sample)
+	}
+	if len(s.dirty) > 0 {
+		level, blamed := finding.Warning, s.dirty[0]
+		var skipped int64
+		for _, record := range s.dirty {
+			if refusal := s.inspection.Tolerance.Refusal(&record, skipped); refusal != nil && ahead {
+				level, blamed = finding.Failure, record
+				break
+			}
+			if !record.Forgiven {
+				skipped++
+			}
+		}
+		s.inspection.Found.Addf(level, "", "%d of the first %d records cannot be read, as %s: %s; check value.format, or skip such records with ingestion.ignore-errors",
+			len(s.dirty), s.records, blamed.Origin, blamed.Cause)
+	}
+	switch {
+	case s.caughtUp:
+		return AllTables
+	case s.IsEmpty():
+		return NoTables
+	default:
+		return SomeTables
+	}
+}
+
+func (s *Sampler) sampleOf(table *schema.Table) *Sample {
+	if s.byID[table.ID] == nil {
+		s.byID[table.ID] = &Sample{Table: table}
+		s.samples = append(s.samples, s.byID[table.ID])
+	}
+	return s.byID[table.ID]
+}
+
+// Rows implements Output.
+func (s *Sampler) Rows(table *schema.Table, changes []byte, count int) error {
+	return s.Records([]Run{{Table: table, Changes: bytes.Clone(changes), Count: count}})
+}
+
+// Records implements Output.
+func (s *Sampler) Records(runs []Run) error {
+	for _, run := range runs {
+		sample := s.sampleOf(run.Table)
+		sample.Runs, s.records = append(sample.Runs, run), s.records+run.Count
+	}
+	return nil
+}
+
+// Dirty implements Output.
+func (s *Sampler) Dirty(record event.Dirty) error {
+	s.dirty, s.records = append(s.dirty, record), s.records+1
+	return nil
+}
+
+// Change implements Output.
+func (s *Sampler) Change(change schema.Change) error {
+	sample := s.sampleOf(change.After)
+	if sample.Table = change.After; change.Kind == schema.TruncateTable || change.Kind == schema.DropTable {
+		sample.Runs = nil
+	}
+	return nil
+}
+
+// Commit implements Output.
+func (s *Sampler) Commit(Checkpoint) error {
+	if s.records >= sampledRecords {
+		return errSampled
+	}
+	return nil
+}
+
+// CaughtUp implements Output.
+func (s *Sampler) CaughtUp() error {
+	s.caughtUp = true
+	return errSampled
+}
+
+// Landing implements Output.
+func (s *Sampler) Landing(table *schema.Table, all []schema.ID) Landing {
+	return s.inspection.Landing(table, all)
+}
+
+// Needs implements Output. The inspection itself tries the rules, so that a wrong one does not end the sample.
+func (s *Sampler) Needs(table schema.ID) Needs {
+	needs := s.inspection.Needs(table)
+	needs.Check = nil
+	return needs
+}
+
+// Zone implements Output.
+func (s *Sampler) Zone() *time.Location { return s.inspection.Zone }
+
+// Begin implements Output.
+func (*Sampler) Begin(string, time.Time) {}
+
+// Progress implements Output.
+func (*Sampler) Progress(Progress) {}
+
+// Report implements Output.
+func (*Sampler) Report(Report) {}
+
+// Resyncs implements Output.
+func (*Sampler) Resyncs() []Resync { return nil }
