@@ -8,6 +8,11 @@ tasks:
     cmds:
       - go build -o bin/jetcdc ./cmd/jetcdc
 
+  release:
+    desc: Build static archives for Linux and macOS, with checksums, in bin/release
+    cmds:
+      - deploy/release.sh
+
   test:
     desc: Run every test, against real servers
     cmds:
