@@ -60,6 +60,7 @@ func (s *Source) Read(ctx context.Context, from ingest.Checkpoint, out ingest.Ou
 		return err
 	}
 	defer in.close()
+	out = layoutAdviser{out}
 	if s.formats.Format == "" {
 		err = readEvents(in, out)
 	} else {

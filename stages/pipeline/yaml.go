@@ -21,6 +21,7 @@ var (
 	// oddSpace is one that YAML takes for a letter, before a key or after its colon.
 	oddSpace  = regexp.MustCompile(`(?m)^(?:[ -]*[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}][\pZ-]*[\w.-]+:|[ -]*[\w.-]+:[\x{a0}\x{2000}-\x{200b}\x{202f}\x{3000}])`)
 	tabIndent = regexp.MustCompile(`(?m)^ *\t[ \t]*[^#\s]`)
+	codeFence = regexp.MustCompile("(?m)^```")
 	curlyText = regexp.MustCompile(`^[‘“„].*[’”“]$`)
 )
 
@@ -66,6 +67,8 @@ func (f *File) explainSyntax(err error, text []byte) error {
 		return f.errorf(starred, `YAML takes a value that starts with * for an alias; put the value in quotes, or write \* in a projection`)
 	case strings.Contains(cause, "UTF-8") || strings.Contains(cause, "Unicode character") || bytes.IndexByte(text, 0) >= 0:
 		return f.errorf(0, "the file is not text in UTF-8; save it in that encoding")
+	case codeFence.Match(text):
+		return f.errorf(lineOf(codeFence, text), "the line is a Markdown code fence; remove it, and the one that closes it")
 	case tabbed > 0 && tabbed <= line+1:
 		return f.errorf(tabbed, "the line is indented with a tab, which YAML forbids; use spaces")
 	case strings.Contains(cause, "escape") || strings.Contains(cause, "hexdecimal"):

@@ -1,0 +1,78 @@
+package deploy
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/jetcdc/jetcdc/schema/finding"
+	"github.com/jetcdc/jetcdc/schema/option"
+)
+
+var (
+	fencedBlock   = regexp.MustCompile("(?ms)^ *```(\\w*)\n(.*?)^ *```$")
+	markdownLink  = regexp.MustCompile(`\[((?:[^\[\]]|\[[^\[\]]*\])*)\]\(([^()\s]+)\)`)
+	pipelineBlock = regexp.MustCompile(`(?m)^(source|transform|route|sink|pipeline):`)
+)
+
+// manual returns every page by its path.
+func manual(t *testing.T) map[string]string {
+	pages := map[string]string{}
+	err := filepath.WalkDir("..", func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && (entry.Name() == "bin" || entry.Name() == ".git") && entry.IsDir() {
+			return fs.SkipDir
+		}
+		if err != nil || filepath.Ext(path) != ".md" {
+			return err
+		}
+		text, err := os.ReadFile(path)
+		pages[path] = string(text)
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return pages
+}
+
+// An example that lacks the source or the sink is a fragment, and may leave out required keys too. One that is
+// indented throughout is part of a Kafka block.
+func TestYAMLExamplesOfTheManual(t *testing.T) {
+	const kafkaSink = "sink:\n  type: kafka\n  properties.bootstrap.servers: localhost:9092\n"
+	examples := 0
+	for path, page := range manual(t) {
+		for _, block := range fencedBlock.FindAllStringSubmatch(page, -1) {
+			text := block[2]
+			if block[1] != "yaml" {
+				continue
+			}
+			if examples++; strings.HasPrefix(text, "  properties.") {
+				text = kafkaSink + text
+			}
+			if err := yaml.Unmarshal([]byte(text), new(yaml.Node)); err != nil {
+				t.Errorf("%s: %v in\n%s", path, err, text)
+			}
+			if !pipelineBlock.MatchString(text) {
+				continue
+			}
+			whole := strings.Contains("\n"+text, "\nsource:") && strings.Contains("\n"+text, "\nsink:")
+			report, _ := checkOffline(t, text)
+			for _, found := range report.Findings {
+				fault, isAtKey := errors.AsType[*option.Error](found.Err)
+				omitted := isAtKey && !strings.Contains(text, fault.Key+":") && !strings.Contains(fault.Error(), "unknown key") || strings.Contains(found.Err.Error(), "a pipeline needs")
+				if found.Level >= finding.Warning && (whole || !omitted) {
+					t.Errorf("%s: %v in\n%s", path, found.Err, text)
+				}
+			}
+		}
+	}
+	if examples < 10 {
+		t.Errorf("only %d examples were found", examples)
+	}
+}
