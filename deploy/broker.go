@@ -13,6 +13,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -127,6 +128,9 @@ func (b *Broker) join(ctx context.Context) (*attachment, error) {
 var (
 	userInURL      = regexp.MustCompile(`[^/]*@`)
 	errUnreachable = errors.New("see that the server is running")
+	// cutUser finds a character that ends the host early, so that a part of a secret would be taken for the host.
+	cutUser   = regexp.MustCompile(`[/?#][^,]*@`)
+	errNotURL = errors.New("--nats is not a URL; write nats://host:port, and percent-encode special characters in a password")
 )
 
 const reconnectWait = 250 * time.Millisecond
@@ -138,6 +142,9 @@ func isUnreachable(err error) bool {
 }
 
 func (b *Broker) connectRemote() (*attachment, error) {
+	if cutUser.MatchString(strings.ReplaceAll(b.URL, "://", "")) {
+		return nil, errNotURL
+	}
 	options := []nats.Option{
 		nats.Name("jetcdc"), nats.MaxReconnects(-1), nats.UserInfo(b.User, b.Password), nats.Token(b.Token),
 		// The client's own settings would take minutes to leave a node that hangs.
@@ -164,7 +171,7 @@ func (b *Broker) connectRemote() (*attachment, error) {
 	}
 	conn, err := nats.Connect(b.URL, options...)
 	if unparsed := (*url.Error)(nil); errors.As(err, &unparsed) {
-		return nil, errors.New("--nats is not a URL; write nats://host:port, and percent-encode special characters in a password")
+		return nil, errNotURL
 	}
 	if address := userInURL.ReplaceAllString(b.URL, ""); isUnreachable(err) {
 		return nil, fmt.Errorf("cannot connect to NATS at %s (%w); check --nats, and %w", address, err, errUnreachable)
