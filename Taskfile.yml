@@ -24,6 +24,11 @@ tasks:
       - for: [mysql-8.0, mysql-9.6, mariadb-10.11]
         cmd: JETCDC_TEST_SERVER={{.ITEM}} go test -count=1 -timeout 30m ./ingest/mysql ./bench/e2e
 
+  test:image:
+    desc: Build the program with the Dockerfile's command, and run a pipeline with it
+    cmds:
+      - go test -timeout 20m ./bench/e2e -run '^$' -bench Dockerfile -benchtime 1x
+
   lint:
     desc: Run go vet and golangci-lint
     cmds:
