@@ -16,8 +16,8 @@ var readerScript string
 
 // Python is an interpreter with PyIceberg, Polars and PyMySQL.
 var Python = Tool{
-	Name: "python3", Environment: "pyiceberg", Packages: []string{"pyiceberg", "pyarrow", "sqlalchemy", "pymysql", "polars"},
-	Probe: []string{"-c", "import pyiceberg, pyarrow, sqlalchemy, pymysql, polars; print('ready')"}, Expect: "ready",
+	Name: "python3", Environment: "pyiceberg", Packages: []string{"pyiceberg", "pyarrow", "sqlalchemy", "pymysql", "polars", "msgpack-python"},
+	Probe: []string{"-c", "import pyiceberg, pyarrow, sqlalchemy, pymysql, polars, msgpack; print('ready')"}, Expect: "ready",
 }
 
 // Reader reads results with PyIceberg and sources with PyMySQL, so that no code of jetcdc's judges its own work.
