@@ -12,8 +12,8 @@ import (
 
 const (
 	freshFor = time.Second
-	// queryPatience is well within the 10 seconds that Prometheus gives a scrape by default.
-	queryPatience = 4 * time.Second
+	// queryPatience is within the 10 seconds that Prometheus gives a scrape by default.
+	queryPatience = 8 * time.Second
 	sampleEvery   = 10 * time.Second
 	lagKept       = 15 * time.Minute
 )
