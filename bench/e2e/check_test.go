@@ -169,11 +169,11 @@ func TestCheckFindsTheClassicMistakes(t *testing.T) {
 func TestCheckOfMergedShards(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	tr.sql("CREATE TABLE s0 (id INT PRIMARY KEY, q INT)", "CREATE TABLE s1 (id INT PRIMARY KEY, q BIGINT)",
+	tr.sql("CREATE TABLE s0 (id INT PRIMARY KEY, q INT)", "CREATE TABLE s1 (id BIGINT PRIMARY KEY, q BIGINT)",
 		"INSERT INTO s0 "+rig.Sequence(1000)+"SELECT n, 10 FROM numbers", "INSERT INTO s1 VALUES (5000, 5000000000)")
 	const merge = "route: [{source-table: '${db}.s\\d', sink-table: lake.s}]\n"
 	tr.pipeline(settings{rest: merge})
-	tr.check(0, "warning|:12: route|db.s0 and db.s1|does not name the shard|add __table_name__").expectPrinted("id INT NOT NULL, q BIGINT")
+	tr.check(0, "warning|:12: route|db.s0 and db.s1|does not name the shard|add __table_name__").expectPrinted("id BIGINT NOT NULL, q BIGINT")
 	tr.sql("INSERT INTO s1 VALUES (900, 1)") // far beyond the first rows of s0
 	tr.check(1, "error|db.s0 and db.s1 both have the key id=900|add __table_name__")
 	tr.pipeline(settings{rest: merge + `transform: [{source-table: '${db}.\.*', projection: '*, __schema_name__ AS shard', primary-keys: 'shard, id'}]`})
@@ -185,6 +185,19 @@ func TestCheckOfMergedShards(t *testing.T) {
 	tr.sql("DELETE FROM s1", "CREATE TABLE s2 (other INT PRIMARY KEY)")
 	tr.pipeline(settings{rest: merge})
 	tr.check(1, "error|db.s2|no column `id`", "warning|does not name the shard")
+}
+
+func TestCheckTakesARowThatMovesBetweenShardsForNoCollision(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	const row = `{"id":1}`
+	events := []string{debezium("c", "a", "null", `{"id":2}`), debezium("c", "b", "null", row), debezium("d", "b", row, "null"), debezium("c", "a", "null", row)}
+	tr.writeFile("pipeline.yaml", `{source: {type: file, path: in.jsonl, value.format: debezium-json}, sink: {type: values},
+  transform: [{source-table: shop.\.*, primary-keys: id}], route: [{source-table: shop.\.*, sink-table: all}]}`)
+	tr.writeFile("in.jsonl", strings.Join(events, "\n"))
+	tr.check(0, "warning|does not name the shard")
+	tr.writeFile("in.jsonl", strings.Join(slices.Delete(events, 2, 3), "\n"))
+	tr.check(1, `error|shop.a and shop.b both have the key id=1,`)
 }
 
 func TestCheckNamesCascadingForeignKeys(t *testing.T) {

@@ -30,8 +30,8 @@ type Target struct {
 	egress.Forecast
 	id      schema.ID
 	sources []*source
-	// owners says for the hash of each sampled key which row has it.
-	owners   map[uint64]owner
+	// owners says for the hash of each sampled key which source has it.
+	owners   map[uint64]*source
 	collided bool
 }
 

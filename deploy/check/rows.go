@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/zeebo/xxh3"
@@ -22,22 +24,18 @@ const shownRows = 3
 type source struct {
 	table   *schema.Table
 	applier *transform.Applier
-	targets []*Target
 	// unique are the sets of columns that tell its rows apart.
 	unique [][]string
 
 	shown           []shownRow
 	sampled, passed int
 	dirty           []event.Dirty
+	// held has for each key in the sink that of its source row. shared is one that two rows get.
+	held   map[string]string
+	shared string
 }
 
 type shownRow struct{ before, after string }
-
-// owner is a source row, by the hash of its key.
-type owner struct {
-	source *source
-	row    uint64
-}
 
 func (s *source) summary() string {
 	switch rule := s.applier.Rule(); {
@@ -61,10 +59,7 @@ func (t *Trial) try(s *source, run ingest.Run) error {
 		var after []string
 		err = errors.Join(err, event.EachChange(results, applier.Output, func(result *event.Change) error {
 			after = append(after, describe(applier.Output, result))
-			row := owner{s, xxh3.HashString(keyText(run.Table, change.After))}
-			for _, target := range s.targets {
-				t.claimKey(target, applier.Output, result, row)
-			}
+			s.hold(applier.Output, result, keyText(run.Table, change.After))
 			return nil
 		}))
 		s.sampled, s.passed, s.dirty = s.sampled+1, s.passed+min(len(after), 1), append(s.dirty, dirty...)
@@ -80,30 +75,32 @@ func (t *Trial) try(s *source, run ingest.Run) error {
 	})
 }
 
-// claimKey reports the first row that takes the place of another in a sink table.
-func (t *Trial) claimKey(target *Target, table *schema.Table, result *event.Change, row owner) {
-	if len(table.PrimaryKey) == 0 || target.collided {
+// hold follows the keys that a source's rows have in the sink, and notes the first that two rows have at once.
+func (s *source) hold(table *schema.Table, result *event.Change, row string) {
+	if len(table.PrimaryKey) == 0 {
 		return
 	}
-	if old := xxh3.HashString(keyText(table, result.Before)); result.Before != nil && target.owners[old].source == row.source {
-		delete(target.owners, old)
-	}
-	if result.After == nil {
+	if delete(s.held, keyText(table, result.Before)); result.After == nil {
 		return
 	}
 	key := keyText(table, result.After)
-	earlier, taken := target.owners[xxh3.HashString(key)]
-	target.owners[xxh3.HashString(key)] = row
-	// Soft deletes keep a key after its row is gone, and another may then have it.
-	target.collided = taken && earlier != row && (earlier.source != row.source || !table.SoftDelete)
-	switch {
-	case !target.collided:
-	case earlier.source == row.source:
-		t.Findings.Add(finding.Failure, row.source.applier.Errorf("primary-keys",
-			"two rows of %s get the key %s, so one would overwrite the other in %s; choose columns that are unique", row.source.table.ID, key, target.id))
-	default:
-		t.Findings.Add(finding.Failure, t.atRoutes(fmt.Errorf("%s and %s both have the key %s, so one row would overwrite the other in %s; %s",
-			earlier.source.table.ID, row.source.table.ID, key, target.id, nameTheShard(earlier.source, row.source))))
+	// In a table that keeps history, a key outlasts its row, and another may then have it.
+	if earlier, taken := s.held[key]; taken && earlier != row && !table.KeepsHistory {
+		s.shared = cmp.Or(s.shared, key)
+	}
+	s.held[key] = row
+}
+
+// claimKeys reports a key of the source's sample that another source of the sink table has.
+func (t *Trial) claimKeys(target *Target, s *source) {
+	for _, key := range slices.Sorted(maps.Keys(s.held)) {
+		earlier := target.owners[xxh3.HashString(key)]
+		if earlier != nil && !target.collided {
+			target.collided = true
+			t.Findings.Add(finding.Failure, t.atRoutes(fmt.Errorf("%s and %s both have the key %s, so one row would overwrite the other in %s; %s",
+				earlier.table.ID, s.table.ID, key, target.id, nameTheShard(earlier, s))))
+		}
+		target.owners[xxh3.HashString(key)] = s
 	}
 }
 

@@ -44,18 +44,22 @@ func (t *Trial) Take(sample ingest.Sample) {
 	if t.Findings.Add(finding.Mistake, option.Join(ruleFault, routeFault)) {
 		return
 	}
-	s := &source{table: sample.Table, applier: applier, unique: sample.Unique}
+	s := &source{table: sample.Table, applier: applier, unique: sample.Unique, held: map[string]string{}}
 	if len(s.table.PrimaryKey) > 0 {
 		s.unique = append(s.unique, s.table.PrimaryKey)
-	}
-	for _, sink := range sinks {
-		target := t.target(sink)
-		target.sources, s.targets = append(target.sources, s), append(s.targets, target)
 	}
 	for _, run := range sample.Runs {
 		if t.Findings.Add(finding.Mistake, t.try(s, run)) {
 			break
 		}
+	}
+	for _, sink := range sinks {
+		target := t.target(sink)
+		target.sources = append(target.sources, s)
+		t.claimKeys(target, s)
+	}
+	if s.held = nil; s.shared != "" && applier.Rule() != "" {
+		t.Findings.Add(finding.Failure, applier.Errorf("primary-keys", "two rows of %s get the key %s, so one would overwrite the other; choose columns that are unique", id, s.shared))
 	}
 	t.reviewDirty(s, sample.Ahead)
 	applier.ReviewKey(s.unique, &t.Findings)
@@ -69,7 +73,7 @@ func (t *Trial) target(id schema.ID) *Target {
 		t.byID = map[schema.ID]*Target{}
 	}
 	if t.byID[id] == nil {
-		t.byID[id] = &Target{id: id, owners: map[uint64]owner{}}
+		t.byID[id] = &Target{id: id, owners: map[uint64]*source{}}
 		t.Targets = append(t.Targets, t.byID[id])
 	}
 	return t.byID[id]

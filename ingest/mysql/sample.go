@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
 	"github.com/jetcdc/jetcdc/schema"
 )
 
@@ -62,7 +63,7 @@ func (in *inspector) peersEnds(t *table) string {
 	var conditions []string
 	for _, id := range in.landing(t).Peers {
 		peer := in.followed(id)
-		if peer == nil || len(conditions) >= most || !sameLayout(peer.Definition.KeyColumns(), t.Definition.KeyColumns()) {
+		if peer == nil || len(conditions) >= most || !hasLikeKey(peer, t) {
 			continue
 		}
 		for _, end := range in.endsOf(peer) {
@@ -74,6 +75,14 @@ func (in *inspector) peersEnds(t *table) string {
 		}
 	}
 	return strings.Join(conditions, " OR ")
+}
+
+// hasLikeKey reports whether one table's keys can be looked up in the other's index.
+func hasLikeKey(a, b *table) bool {
+	return slices.EqualFunc(a.Definition.KeyColumns(), b.Definition.KeyColumns(), func(x, y ddl.Column) bool {
+		isInteger := func(t *table) bool { return t.schema.Columns[t.schema.Index(x.Name)].Type.Kind.IsInteger() }
+		return x.Name == y.Name && (isInteger(a) && isInteger(b) || sameLayout([]ddl.Column{x}, []ddl.Column{y}))
+	})
 }
 
 // endsOf gives nothing for a table that cannot be read, which its own sample reports.
