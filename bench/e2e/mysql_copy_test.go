@@ -234,3 +234,14 @@ func TestAGTIDThatIsOwnedButNotLoggedHoldsNothingUp(t *testing.T) {
 	tr.sql("SET GLOBAL gtid_purged = '+bbbbbbbb-aaaa-aaaa-aaaa-aaaaaaaaaaaa:1-100'")
 	tr.startingAt("specific-offset", "scan.startup.specific-offset.gtid-set: "+read).expectStop("has purged", "bbbbbbbb-aaaa-aaaa-aaaa-aaaaaaaaaaaa:1-100")
 }
+
+func TestAResyncSweepsRowsThatWereStillInTheBinlog(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	tr.catchUp()
+	tr.sql("INSERT INTO t VALUES (2), (3)", "SET sql_log_bin = 0", "DELETE FROM t WHERE id < 3")
+	tr.resync("t")
+	tr.catchUp()
+	tr.expectRows("t", "[3]")
+}

@@ -91,9 +91,6 @@ func (s *Source) Read(ctx context.Context, from ingest.Checkpoint, out ingest.Ou
 	if err = r.forgiveRequested(); err == nil && from.Cursor != nil {
 		err = r.resume(ctx, from)
 	}
-	if err == nil {
-		err = r.takeRequests()
-	}
 	if err != nil {
 		return err
 	}
@@ -144,7 +141,7 @@ func (r *reader) run(ctx context.Context) error {
 		return err
 	}
 	r.report()
-	if err := inTurn(ctx, r.learnGTIDs, r.catchUp); err != nil {
+	if err := inTurn(ctx, r.learnGTIDs, r.takeRequests, r.catchUp); err != nil {
 		return err
 	}
 	r.lookForNewTables()

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"regexp"
@@ -126,10 +127,15 @@ func (r *reader) forgiveRequested() error {
 	})
 }
 
-func (r *reader) takeRequests() error {
+// takeRequests reads the binlog to its end first. A row that came from it after the copy had begun would escape the
+// sweep, though the source may since have lost it unlogged.
+func (r *reader) takeRequests(ctx context.Context) error {
 	requests := r.out.Resyncs()
 	if len(requests) == 0 || requests[len(requests)-1].Number <= r.memory.Resynced {
 		return nil
+	}
+	if err := r.replayToEnd(ctx); err != nil {
+		return err
 	}
 	queued := r.memory.LastTicket
 	err := r.eachRequested(func(_ ingest.Resync, id schema.ID) error {
