@@ -51,3 +51,8 @@ tasks:
     cmds:
       - for: [churn, upserts, memory, capture]
         cmd: go run ./bench/lake {{.CLI_ARGS}} {{.ITEM}}
+
+  bench:verify:
+    desc: Have verify find three wrong rows among a million, and measure it on four million too
+    cmds:
+      - go run ./bench/lake {{.CLI_ARGS}} verify

@@ -78,18 +78,25 @@ func (p *pipeline) after(statements ...string) (cost, error) {
 }
 
 func (p *pipeline) catchUp() (cost, error) {
-	cmd := rig.Command(p.jetcdc, "run", "lake.yaml", "--until-caught-up")
+	_, spent, err := p.call(0, "run", "lake.yaml", "--until-caught-up")
+	return spent, err
+}
+
+// call runs jetcdc, wants it to exit with a status, and returns what it has printed.
+func (p *pipeline) call(status int, arguments ...string) (string, cost, error) {
+	cmd := rig.Command(p.jetcdc, arguments...)
 	cmd.Dir = p.folder
 	started := time.Now()
-	if output, err := cmd.CombinedOutput(); err != nil {
-		return cost{}, fmt.Errorf("jetcdc: %w\n%s", err, output)
+	output, err := cmd.CombinedOutput()
+	if cmd.ProcessState.ExitCode() != status {
+		return "", cost{}, errors.Join(fmt.Errorf("jetcdc %s did not exit with %d:\n%s", arguments[0], status, output), err)
 	}
 	usage, known := cmd.ProcessState.SysUsage().(*syscall.Rusage)
 	if !known {
-		return cost{}, errors.New("this system does not tell a process's memory")
+		return "", cost{}, errors.New("this system does not tell a process's memory")
 	}
 	if runtime.GOOS == "darwin" {
 		usage.Maxrss >>= 10
 	}
-	return cost{time.Since(started).Seconds(), usage.Maxrss >> 10}, nil
+	return string(output), cost{time.Since(started).Seconds(), usage.Maxrss >> 10}, nil
 }

@@ -66,6 +66,8 @@ type request struct {
 	Mode  string `json:"mode,omitempty"`
 	Port  int    `json:"port,omitempty"`
 	Query string `json:"query,omitempty"`
+	// Append, if set, changes the table instead of reading it.
+	Append string `json:"append,omitempty"`
 	// Catalog takes the place of Warehouse.
 	Catalog map[string]string `json:"catalog,omitempty"`
 }
@@ -125,6 +127,12 @@ func (r *Reader) WithFiles(warehouse, table string) (*Table, error) {
 // Timed is Iceberg with the median time of five scans in place of the rows.
 func (r *Reader) Timed(warehouse, table string) (*Table, error) {
 	return r.ask(request{Warehouse: warehouse, Table: table, Mode: "time"})
+}
+
+// Tamper deletes the rows that pass a filter, unless that is empty, and appends rows given as a JSON array of objects.
+func (r *Reader) Tamper(warehouse, table, filter, rows string) error {
+	_, err := r.ask(request{Warehouse: warehouse, Table: table, Filter: filter, Append: rows})
+	return err
 }
 
 // Query reads the result of a query.

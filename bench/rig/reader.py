@@ -9,6 +9,7 @@ import time
 import traceback
 import zlib
 
+import pyarrow
 import pymysql
 from pyiceberg.catalog import load_catalog
 from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
@@ -78,7 +79,17 @@ def timed_scan(table):
     return table.scan().to_arrow().num_rows, time.perf_counter() - started
 
 
+def tamper(request):
+    table = open_table(request)
+    if "filter" in request:
+        table.delete(request["filter"])
+    table.append(pyarrow.Table.from_pylist(json.loads(request["append"]), schema=table.schema().as_arrow()))
+    return {}
+
+
 def read_table(request):
+    if "append" in request:
+        return tamper(request)
     table = open_table(request)
     if table is None:
         return {"Missing": True}

@@ -72,7 +72,7 @@ func (r *reader) commit() (err error) {
 	return r.out.Commit(checkpoint)
 }
 
-func (r *reader) recall(from ingest.Checkpoint) error {
+func (r *reader) decodeCheckpoint(from ingest.Checkpoint) error {
 	err := errors.Join(event.Unmarshal(from.Cursor, checkpointVersion, &r.cursor), event.Unmarshal(from.Memory, checkpointVersion, &r.memory))
 	if r.knowsGTIDs = r.cursor.GTIDs != nil; r.knowsGTIDs && err == nil {
 		r.gtids, err = parseGTIDSet(*r.cursor.GTIDs)
@@ -82,6 +82,14 @@ func (r *reader) recall(from ingest.Checkpoint) error {
 	}
 	if r.memory.Types != r.types {
 		return errors.New("treat-tinyint1-as-boolean.enabled, use.legacy.json.format or include-comments.enabled has changed since the pipeline ran; undo that, or run jetcdc reset")
+	}
+	return nil
+}
+
+func (r *reader) recall(from ingest.Checkpoint) error {
+	err := r.decodeCheckpoint(from)
+	if err != nil {
+		return err
 	}
 	for _, t := range r.memory.Tables {
 		if r.byID[t.ID] = t; t.Definition != nil {

@@ -147,11 +147,16 @@ func (r *reader) copyRound(ctx context.Context) (err error) {
 	return nil
 }
 
+// isOutdated reports whether a scan has failed because the table no longer fits its tracked definition.
+func isOutdated(failure error) bool {
+	return errors.As(failure, new(*narrowError)) || errors.Is(failure, errDefinitionMoved) ||
+		isError(failure, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR, mysql.ER_BAD_FIELD_ERROR, mysql.ER_TABLE_DEF_CHANGED, mysql.ER_KEY_DOES_NOT_EXITS)
+}
+
 // explainFailedCopy returns nil if the copy can go on: with a wider column, or once DDL that came first has been read.
 func (r *reader) explainFailedCopy(ctx context.Context, t *table, failure error) error {
 	var narrow *narrowError
-	if !errors.As(failure, &narrow) && !errors.Is(failure, errDefinitionMoved) &&
-		!isError(failure, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR, mysql.ER_BAD_FIELD_ERROR, mysql.ER_TABLE_DEF_CHANGED, mysql.ER_KEY_DOES_NOT_EXITS) {
+	if !isOutdated(failure) {
 		if errors.As(failure, new(*mysql.MyError)) && !errors.Is(failure, ingest.ErrInterrupted) {
 			return fmt.Errorf("cannot copy table %s: %w", t.ID, failure)
 		}
@@ -167,7 +172,7 @@ func (r *reader) explainFailedCopy(ctx context.Context, t *table, failure error)
 		return err
 	case isError(failure, mysql.ER_TABLE_DEF_CHANGED):
 		return nil // a rebuild or a truncate, which leaves the definition as it was
-	case narrow != nil:
+	case errors.As(failure, &narrow):
 		err = r.widen(t, narrow)
 	case r.maySweep(t):
 		slog.Warn("a table was changed without a trace in the binlog", "table", t.ID, "cause", failure)

@@ -28,6 +28,8 @@ const (
 	pinPatience         = 15 * time.Second
 )
 
+var errRestless = errors.New("lands without a key and never stops changing, so copying it needs a lock for a moment; GRANT LOCK TABLES to the user, or give the table a key")
+
 // pinnedCopy is the one under way, and its table's changes since the view.
 type pinnedCopy struct {
 	table *table
@@ -59,15 +61,20 @@ func (r *reader) sparePinned(concerned schema.ID) error {
 	return nil
 }
 
-func (r *reader) copyPinned(ctx context.Context, t *table) error {
+// takeView returns a connection on which to pin a view of the table.
+func (r *reader) takeView(ctx context.Context, t *table) (*connection, error) {
 	engines, err := r.conn.query("SELECT ENGINE FROM information_schema.TABLES WHERE " + whereTable(t.ID))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if len(engines) > 0 && engines[0][0] != "InnoDB" {
-		return fmt.Errorf("table %s lands without a key and its engine %s has no read views, so it cannot be copied exactly; give it a key, make it InnoDB, or leave it out with tables.exclude", t.ID, engines[0][0])
+		return nil, fmt.Errorf("table %s lands without a key and its engine %s has no read views, so it cannot be copied exactly; give it a key, make it InnoDB, or leave it out with tables.exclude", t.ID, engines[0][0])
 	}
-	view, err := r.takeReader(ctx)
+	return r.takeReader(ctx)
+}
+
+func (r *reader) copyPinned(ctx context.Context, t *table) error {
+	view, err := r.takeView(ctx, t)
 	if err != nil {
 		return err
 	}
@@ -187,7 +194,7 @@ func (r *reader) pin(ctx context.Context, view *connection, t *table) error {
 	if mayLock {
 		return fmt.Errorf("%w: table %s kept changing while it was locked", ingest.ErrInterrupted, t.ID)
 	}
-	return fmt.Errorf("table %s lands without a key and never stops changing, so copying it needs a lock for a moment; GRANT LOCK TABLES to the user, or give the table a key", t.ID)
+	return fmt.Errorf("table %s %w", t.ID, errRestless)
 }
 
 func (r *reader) openView(ctx context.Context, view *connection) (before, after position, err error) {

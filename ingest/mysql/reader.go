@@ -59,23 +59,36 @@ type reader struct {
 	warned map[string]bool
 }
 
-// Read implements ingest.Source.
-func (s *Source) Read(ctx context.Context, from ingest.Checkpoint, out ingest.Output) error {
+func (s *Source) newReader(ctx context.Context, out ingest.Output) (*reader, error) {
 	s.serverUUID = ""
 	conn, err := s.connect(ctx)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	defer conn.close()
 	r := &reader{
 		Source: s, conn: conn, out: out, gtids: newGTIDSet(), throttle: s.newThrottle(),
 		byID: map[schema.ID]*table{}, ends: map[int][]string{}, warned: map[string]bool{},
 	}
-	defer r.closeBinlog()
-	defer r.closeReaders()
 	if r.server, err = inspectServer(conn); err != nil {
+		conn.close()
+		return nil, err
+	}
+	return r, nil
+}
+
+func (r *reader) close() {
+	r.closeReaders()
+	r.closeBinlog()
+	r.conn.close()
+}
+
+// Read implements ingest.Source.
+func (s *Source) Read(ctx context.Context, from ingest.Checkpoint, out ingest.Output) error {
+	r, err := s.newReader(ctx, out)
+	if err != nil {
 		return err
 	}
+	defer r.close()
 	if err := r.listExisting(); err != nil {
 		return err
 	}

@@ -153,10 +153,13 @@ func requireNoSkip(text string) error {
 	return nil
 }
 
+// randomServerID is far above the ids that people give their replicas.
+func randomServerID() uint32 { return 1<<30 + rand.Uint32N(1<<30) }
+
 // Validate implements option.Validator.
 func (s *Source) Validate() error {
 	if s.serverID == 0 {
-		s.serverID = 1<<30 + rand.Uint32N(1<<30) // far above the ids that people give their replicas
+		s.serverID = randomServerID()
 	}
 	const mode, offset = "scan.startup.mode", "scan.startup.specific-offset."
 	switch {

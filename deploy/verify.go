@@ -1,0 +1,50 @@
+package deploy
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jetcdc/jetcdc/deploy/verify"
+	"github.com/jetcdc/jetcdc/egress/iceberg"
+	"github.com/jetcdc/jetcdc/ingest/mysql"
+	"github.com/jetcdc/jetcdc/schema/option"
+	"github.com/jetcdc/jetcdc/stages/pipeline"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+// Verify compares the pipeline's source with its sink, and writes to neither.
+func (p *Pipeline) Verify(ctx context.Context, broker *Broker, options verify.Options) (*verify.Report, error) {
+	if err := requireKind[*mysql.Source](p.file.Source, sources, "mysql source"); err != nil {
+		return nil, err
+	}
+	if err := requireKind[*iceberg.Sink](p.file.Sink, sinks, "iceberg sink"); err != nil {
+		return nil, err
+	}
+	if err := p.loadRules(); err != nil {
+		return nil, err
+	}
+	source, err := configureSource(p.file.Source)
+	if err != nil {
+		return nil, err
+	}
+	sink, err := p.configureSink()
+	if err != nil {
+		return nil, err
+	}
+	job := &verify.Job{
+		Options: options, Source: source.(*mysql.Source), Sink: sink.(*iceberg.Sink), Rules: &p.rules, Router: &p.router, Policy: &p.policy, Stages: StageNames,
+		WithRun: func(work func(*stream.Run) error) error { return p.withRun(ctx, broker, work) },
+	}
+	return job.Run(ctx)
+}
+
+// requireKind refuses a block whose connector is not of the type Wanted.
+func requireKind[Wanted, C any](block *pipeline.Block, kinds map[string]func() C, wanted string) error {
+	connector, err := choose(block, kinds)
+	if _, is := any(connector).(Wanted); is || err != nil {
+		return err
+	}
+	return block.Pick([]option.Option{option.Func("type", "", "", func(kind string) error {
+		return fmt.Errorf("verify can read only the %s, and this is %q", wanted, kind)
+	})})
+}

@@ -1,0 +1,224 @@
+package verify
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"unicode"
+
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// Verdict is what has come of a sink table.
+type Verdict int
+
+// The verdicts.
+const (
+	Equal Verdict = iota
+	Differs
+	// Unsettled is a table that a later try may compare, and Exempt one that none can.
+	Unsettled
+	Exempt
+	// Failed is a table that could not be read.
+	Failed
+)
+
+func (v Verdict) String() string {
+	return [...]string{"equal", "DIFFERS", "unsettled", "not compared", "FAILED"}[v]
+}
+
+// Kind is how a row differs.
+type Kind int
+
+// The kinds.
+const (
+	Changed Kind = iota
+	Missing
+	Extra
+	Colliding
+	kinds
+)
+
+func (k Kind) String() string { return [...]string{"changed", "missing", "extra", "colliding"}[k] }
+
+// Remedy is what mends a table.
+type Remedy int
+
+// The remedies.
+const (
+	NoRemedy Remedy = iota
+	Resync
+	Prune
+	Reset
+)
+
+// Table is the result for one sink table.
+type Table struct {
+	ID      schema.ID
+	Sources []schema.ID
+	Verdict Verdict
+	// Cause, if not empty, explains the verdict.
+	Cause  string
+	Remedy Remedy
+
+	// SourceRows are those that pass the rules, at the sink's position. Behind counts the changes after that.
+	SourceRows, SinkRows, Behind int64
+	Changed, Missing, Extra      int64
+	// Colliding counts the keys that several rows of the sources have.
+	Colliding int64
+	Examples  [kinds][]Example
+
+	// Kept are the rows that only the sink has, on purpose. Doubtful differ, but may be part of a transaction that the
+	// sink has in part. Undecided and Dirty are as in transform.Presence.
+	Kept, Doubtful, Undecided, Dirty int64
+	// Volatile and Withheld are the columns that are not compared.
+	Volatile, Withheld []string
+}
+
+// Example is a row that differs.
+type Example struct {
+	Key, Detail string
+	sequence    uint64
+}
+
+// Report is the result of a Job.
+type Report struct {
+	Pace        Pace
+	Tables      []*Table
+	NotFollowed []schema.ID
+	// known are all source tables that a resync could take.
+	known []schema.ID
+}
+
+// Err is nil unless a table differs or could not be read.
+func (r *Report) Err() error {
+	switch differing, failed := r.count(Differs), r.count(Failed); {
+	case differing > 0:
+		return fmt.Errorf("source and sink differ in %s", amount(differing, "table"))
+	case failed > 0:
+		return fmt.Errorf("%s could not be read", amount(failed, "table"))
+	default:
+		return nil
+	}
+}
+
+func (r *Report) count(verdict Verdict) (tables int64) {
+	for _, t := range r.Tables {
+		if t.Verdict == verdict {
+			tables++
+		}
+	}
+	return tables
+}
+
+func amount(count int64, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}
+
+// Print writes the report for people to read. resync spells the command that takes these arguments.
+func (r *Report) Print(to io.Writer, resync func(arguments ...string) string) error {
+	out, width := bufio.NewWriter(to), 0
+	line := func(format string, arguments ...any) {
+		_, _ = out.WriteString(strings.TrimRight(printable(fmt.Sprintf(format, arguments...)), " ") + "\n") // Flush reports a failure
+	}
+	for _, t := range r.Tables {
+		width = max(width, len(t.ID.String()))
+	}
+	for _, t := range r.Tables {
+		line("%-*s  %s: %s", width, t.ID, t.Verdict, t.summary())
+		for kind, examples := range t.Examples {
+			for _, example := range examples {
+				line("    %-9s  %s  %s", Kind(kind), example.Key, example.Detail)
+			}
+		}
+		for _, note := range t.notes(r.Pace) {
+			line("    %s", note)
+		}
+	}
+	for _, id := range r.NotFollowed {
+		line("%-*s  %s: the pipeline does not follow it, until a resync", width, id, Exempt)
+	}
+	line("")
+	line("%d equal, %d different, %d not compared", r.count(Equal), r.count(Differs), r.count(Unsettled)+r.count(Exempt)+r.count(Failed)+int64(len(r.NotFollowed)))
+	if r.Pace != CaughtUp {
+		line("The pipeline %s, so each table is compared with its sources as they were at its last commit.", map[Pace]string{Lagging: "has not caught up", Stopped: "is not running"}[r.Pace])
+	}
+	if selector := r.selector(Resync); selector != "" {
+		line("To mend the sink:")
+		line("    %s", resync(selector))
+	}
+	if selector := r.selector(Prune); selector != "" {
+		line("To mend the tables that keep history, and give that history up:")
+		line("    %s", resync(selector, "--prune"))
+	}
+	return out.Flush()
+}
+
+// printable keeps text from the source from steering the terminal.
+func printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if unicode.IsGraphic(r) {
+			out.WriteRune(r)
+		} else {
+			out.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		}
+	}
+	return out.String()
+}
+
+func (t *Table) summary() string {
+	if t.Cause != "" && t.SourceRows+t.SinkRows+t.Dirty == 0 {
+		return t.Cause
+	}
+	parts := []string{fmt.Sprintf("%s in the source, %d in the sink", amount(t.SourceRows, "row"), t.SinkRows)}
+	for kind, count := range [kinds]int64{t.Changed, t.Missing, t.Extra, t.Colliding} {
+		if count > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", count, Kind(kind)))
+		}
+	}
+	if t.Cause != "" {
+		parts = append(parts, t.Cause)
+	}
+	return strings.Join(parts, "; ")
+}
+
+func (t *Table) notes(pace Pace) (notes []string) {
+	for _, note := range []struct {
+		applies bool
+		text    string
+	}{
+		{t.Behind > 0 && pace != CaughtUp, "the sink is behind by " + amount(t.Behind, "change")},
+		{t.Kept > 0, "kept as history, and not compared: " + amount(t.Kept, "row")},
+		{t.Doubtful > 0, "not settled, since the sink may have a part of the next transaction: " + amount(t.Doubtful, "row")},
+		{t.Undecided > 0, "not compared, since the filter makes them depend on past events: " + amount(t.Undecided, "row")},
+		{t.Dirty > 0, "dirty, and so not in the sink: " + amount(t.Dirty, "row")},
+		{t.Volatile != nil, "not compared, since they are made by the clock, by chance or of the event: " + strings.Join(t.Volatile, ", ")},
+		{t.Withheld != nil, "not compared, since a schema change was kept from the sink: " + strings.Join(t.Withheld, ", ")},
+		{t.Colliding > 0, "no resync mends keys that collide; choose primary-keys that tell the rows apart, such as with __table_name__, and write to a new table"},
+		{t.Remedy == Reset, "no resync mends a merged table without a key; jetcdc reset copies all tables again"},
+	} {
+		if note.applies {
+			notes = append(notes, note.text)
+		}
+	}
+	return notes
+}
+
+// selector takes the tables whose resync is that remedy. One source of a merge brings the others along.
+func (r *Report) selector(remedy Remedy) string {
+	var alternatives []string
+	for _, t := range r.Tables {
+		if t.Remedy == remedy {
+			alternatives = appendNew(alternatives, schema.SelectorOf(t.Sources[0], r.known))
+		}
+	}
+	slices.Sort(alternatives)
+	return strings.Join(alternatives, ",")
+}

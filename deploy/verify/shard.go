@@ -1,0 +1,153 @@
+package verify
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/jetcdc/jetcdc/ingest/mysql"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/stages/transform"
+)
+
+// shard is one source of a sink table, and what its rows should be there.
+type shard struct {
+	*mysql.Tracked
+	rule   *transform.Applier
+	fitter *schema.Fitter
+	// identifying are the source's columns that tell its rows apart.
+	identifying []int
+	// columns are those of the sink that are compared.
+	columns []comparedColumn
+	// marksDeleted says that a row which the source has lost stays in the sink with each column's deleted value.
+	marksDeleted bool
+}
+
+type comparedColumn struct {
+	// at is its place in the sink.
+	at int
+	// formers are the sink's columns that had the values before a rename, the latest first.
+	formers []former
+	// respelled, if not nil, is the type that a merge has turned into text, perhaps by way of another.
+	respelled *schema.Type
+	// live, if not nil, are the values that a column made of the event type may have.
+	live    []schema.Value
+	deleted schema.Value
+}
+
+type former struct {
+	at      int
+	convert schema.Converter
+}
+
+func newShard(tracked *mysql.Tracked, rule *transform.Applier, layout *schema.Table, merged bool) *shard {
+	s := &shard{Tracked: tracked, rule: rule, fitter: schema.NewFitter(rule.Output, layout)}
+	for i, column := range tracked.Schema.Columns {
+		if len(tracked.Schema.PrimaryKey) == 0 || tracked.Schema.IsKey(column.Name) {
+			s.identifying = append(s.identifying, i)
+		}
+	}
+	marks := rule.Marks()
+	mark := func(row []schema.Value, at int) schema.Value {
+		fitted, _ := s.fitter.Fit(row, nil) // what does not fit is NULL in the sink too
+		return fitted[at]
+	}
+	s.marksDeleted = marks.Deleted != nil && !slices.ContainsFunc(marks.Columns, func(name string) bool { return layout.Index(name) < 0 })
+	for _, column := range rule.Output.Columns {
+		c := comparedColumn{at: layout.Index(column.Name)}
+		switch {
+		case c.at < 0:
+			continue
+		case slices.Contains(marks.Columns, column.Name) && len(layout.PrimaryKey) > 0:
+			if c.live = []schema.Value{mark(marks.Inserted, c.at), mark(marks.Updated, c.at)}; s.marksDeleted {
+				c.deleted = mark(marks.Deleted, c.at)
+			}
+		case column.Volatile:
+			continue
+		case merged && layout.Columns[c.at].Type.Kind.IsText() && !column.Type.Kind.IsText():
+			c.respelled = &column.Type
+		}
+		s.columns = append(s.columns, c)
+	}
+	return s
+}
+
+func (s *shard) compares(at int) bool {
+	return slices.ContainsFunc(s.columns, func(c comparedColumn) bool { return c.at == at })
+}
+
+// followRenames finds the columns in which older rows have their values. A name that is in use again counts no more,
+// since the table was then copied.
+func (s *shard) followRenames(layout *schema.Table, history [][]schema.Rename) {
+	for i := range s.columns {
+		c := &s.columns[i]
+		name := layout.Columns[c.at].Name
+		for _, renames := range slices.Backward(history) {
+			j := slices.IndexFunc(renames, func(rename schema.Rename) bool { return rename.To == name })
+			if j < 0 {
+				continue
+			}
+			name = renames[j].From
+			if at := layout.Index(name); at >= 0 && s.rule.Output.Index(name) < 0 {
+				c.formers = append(c.formers, former{at, schema.NewConverter(layout.Columns[at].Type, layout.Columns[c.at].Type)})
+			}
+		}
+	}
+}
+
+// stored returns the column's value in a row of the sink.
+func (c *comparedColumn) stored(row []schema.Value) schema.Value {
+	v := row[c.at]
+	for i := 0; i < len(c.formers) && v.IsNull(); i++ {
+		if v = row[c.formers[i].at]; !v.IsNull() && c.formers[i].convert != nil {
+			v, _ = c.formers[i].convert(v)
+		}
+	}
+	return v
+}
+
+func (c *comparedColumn) agrees(wanted, stored []schema.Value) bool {
+	want, got := wanted[c.at], c.stored(stored)
+	if c.live != nil {
+		return slices.ContainsFunc(c.live, got.Identical)
+	}
+	return want.Identical(got) || c.respelled != nil && isRespelling(*c.respelled, want.Text(), got.Text())
+}
+
+// isRespelling reports whether got is how a value prints that was widened before it became text.
+func isRespelling(t schema.Type, want, got string) bool {
+	v, err := schema.Parse(t, want)
+	if err != nil {
+		return false
+	}
+	wider := []schema.Type{{Kind: schema.TinyInt}, {Kind: schema.Float}, {Kind: schema.Double}, {Kind: schema.Timestamp}, {Kind: schema.TimestampLTZ}}
+	if _, err := decimal.NewFromString(got); err == nil {
+		_, fraction, _ := strings.Cut(got, ".")
+		wider = append(wider, schema.DecimalOf(schema.MaxDigits, min(len(fraction), schema.MaxDigits)))
+	}
+	return slices.ContainsFunc(wider, func(via schema.Type) bool {
+		if schema.Widen(t, via).Kind != via.Kind && via.Kind != schema.Decimal {
+			return false
+		}
+		wide, fits := v, true
+		if convert := schema.NewConverter(t, via); convert != nil {
+			wide, fits = convert(v)
+		}
+		return fits && schema.Format(via, wide) == got
+	})
+}
+
+func (s *shard) agrees(wanted, stored []schema.Value) bool {
+	for i := range s.columns {
+		if !s.columns[i].agrees(wanted, stored) {
+			return false
+		}
+	}
+	return true
+}
+
+// hasDeleted reports whether a row of the sink is marked as one that the source has lost.
+func (s *shard) hasDeleted(stored []schema.Value) bool {
+	return s.marksDeleted && !slices.ContainsFunc(s.columns, func(c comparedColumn) bool { return c.live != nil && !c.deleted.Identical(stored[c.at]) })
+}

@@ -1,0 +1,202 @@
+package verify
+
+import (
+	"context"
+	"errors"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/ingest/mysql"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/stages/capture"
+	"github.com/jetcdc/jetcdc/stages/evolve"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+// Pace is how the pipeline stood when the comparison began.
+type Pace int
+
+// The paces.
+const (
+	CaughtUp Pace = iota
+	// Lagging is a pipeline that runs, but has not caught up in the time given.
+	Lagging
+	// Stopped is one of which some stage does not run.
+	Stopped
+)
+
+// withRun tries again after faults that may pass. A checkpoint that a running stage replaces while it is read
+// looks damaged, and a pipeline that stops takes its embedded server along.
+func (j *Job) withRun(work func(*stream.Run) error) (err error) {
+	const tries = 10
+	for range tries {
+		if err = j.WithRun(work); !errors.Is(err, stream.ErrRestart) && !errors.Is(err, stream.ErrDamaged) && !errors.Is(err, nats.ErrConnectionClosed) {
+			break
+		}
+	}
+	return err
+}
+
+// catchUp lets a running pipeline commit what the source holds now. It goes in short turns, so that a pipeline which
+// stops is noticed, and asks for no barrier during a copy, since that would make some copies start over.
+func (j *Job) catchUp(ctx context.Context) (pace Pace, err error) {
+	const turnLength, turnsInSilence = 500 * time.Millisecond, 4
+	deadline, requested := time.Now().Add(j.Wait), false
+	turn := func(run *stream.Run) error {
+		running, runningErr := run.Running(ctx)
+		status, statusErr := run.CaptureStatus(ctx)
+		if err := errors.Join(runningErr, statusErr); err != nil {
+			return err
+		}
+		limited, cancel := context.WithTimeout(ctx, turnLength)
+		defer cancel()
+		switch {
+		case slices.ContainsFunc(j.Stages, func(stage string) bool { return !slices.Contains(running, stage) }):
+			pace = Stopped
+			return nil
+		case j.Wait == 0:
+			return nil
+		case requested:
+		case slices.ContainsFunc(status.Report.Tables, func(t ingest.TableReport) bool { return t.Phase == ingest.Copying || t.Phase == ingest.Queued }):
+			<-limited.Done()
+			return ctx.Err()
+		default:
+			if err := run.RequestBarrier(ctx); err != nil {
+				return err
+			}
+			requested = true
+		}
+		err := run.AwaitBarrier(limited)
+		if err == nil {
+			pace = CaughtUp
+		} else if limited.Err() != nil {
+			return ctx.Err()
+		}
+		return err
+	}
+	pace = Lagging
+	for turns := 1; ; turns++ {
+		if err = j.withRun(turn); err != nil || pace != Lagging || time.Now().After(deadline) {
+			return pace, err
+		}
+		if turns == turnsInSilence {
+			j.Progress.Info("waiting for the pipeline to catch up", "at-most", j.Wait)
+		}
+	}
+}
+
+// state is what the pipeline knows of its tables.
+type state struct {
+	run string
+	// tracked is as of the batch captured.
+	tracked  map[schema.ID]*mysql.Tracked
+	captured uint64
+	targets  map[schema.ID]evolve.Target
+
+	// The sink has every table up to the batch committed, which ends at position.
+	committed uint64
+	position  string
+	// awaitedSources and awaitedSinks have a change of schema or a part of a copy on its way to the sink.
+	awaitedSources, awaitedSinks map[schema.ID]bool
+	unfollowed                   []schema.ID
+}
+
+var errNothingCommitted = errors.New("the sink has committed nothing yet, so there is nothing to compare; let the pipeline run")
+
+func (j *Job) readCapture(ctx context.Context) (*state, error) {
+	s := &state{}
+	return s, j.withRun(func(run *stream.Run) error { return s.readCheckpoints(ctx, run, j.Source) })
+}
+
+func (j *Job) readState(ctx context.Context) (*state, error) {
+	s := &state{awaitedSources: map[schema.ID]bool{}, awaitedSinks: map[schema.ID]bool{}}
+	return s, j.withRun(func(run *stream.Run) error {
+		cursor, err := run.Committed(ctx)
+		if s.committed, s.position = cursor.Link.Number, cursor.Position; err != nil {
+			return err
+		}
+		if s.committed == 0 {
+			return errNothingCommitted
+		}
+		if err := s.readCheckpoints(ctx, run, j.Source); err != nil {
+			return err
+		}
+		status, err := run.CaptureStatus(ctx)
+		if err != nil {
+			return err
+		}
+		s.unfollowed = nil
+		for _, t := range status.Report.Tables {
+			if t.Phase == ingest.NotFollowed && s.tracked[t.Table] == nil {
+				s.unfollowed = append(s.unfollowed, t.Table)
+			}
+		}
+		return s.readUncommitted(ctx, run)
+	})
+}
+
+func (s *state) readCheckpoints(ctx context.Context, run *stream.Run, source *mysql.Source) error {
+	checkpoint, captured, err := capture.Reached(ctx, run)
+	if s.run, s.captured = run.ID, captured; err != nil || captured == 0 {
+		return err
+	}
+	if s.tracked, err = source.Tracked(checkpoint); err == nil {
+		s.targets, err = evolve.Targets(ctx, run)
+	}
+	return err
+}
+
+// readUncommitted looks through the batches between the sink and capture. Rows that do not move the position on are
+// the rest of something that the sink has in part.
+func (s *state) readUncommitted(ctx context.Context, run *stream.Run) error {
+	for number := s.committed + 1; number <= s.captured; number++ {
+		batch, place, err := run.Peek(ctx, number)
+		if err != nil {
+			return err
+		}
+		if batch == nil {
+			continue
+		}
+		awaited := s.awaitedSources
+		if place == stream.Evolved {
+			awaited = s.awaitedSinks
+		}
+		for _, control := range batch.Controls {
+			awaited[control.Table] = true
+		}
+		for i := 0; i < len(batch.Runs) && batch.Position == s.position; i++ {
+			awaited[batch.Runs[i].Table] = true
+		}
+	}
+	return nil
+}
+
+// renames returns each rename of a source table's columns, as a change of the rules' output, oldest first.
+func (j *Job) renames(ctx context.Context, id schema.ID) (renames [][]schema.Rename, err error) {
+	err = j.withRun(func(run *stream.Run) error {
+		renames = nil
+		history, err := run.Registry.History(ctx, id.String(), math.MaxInt)
+		for i := 1; i < len(history) && err == nil; i++ {
+			if history[i].Kind != schema.RenameColumn {
+				continue
+			}
+			change := schema.Change{Kind: schema.RenameColumn}
+			if change.Before, err = run.Registry.Get(ctx, history[i-1].Schema); err == nil {
+				change.After, err = run.Registry.Get(ctx, history[i].Schema)
+			}
+			if err != nil {
+				return err
+			}
+			change.Before, _ = j.Rules.Output(change.Before)
+			if change.After, _ = j.Rules.Output(change.After); len(change.Before.Columns) == len(change.After.Columns) {
+				renames = append(renames, change.Renamed())
+			}
+		}
+		return err
+	})
+	return renames, err
+}

@@ -1,0 +1,84 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/egress/iceberg/lake"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// Auditor reads the tables of a run from their files, as any other engine would. It commits nothing, and does not
+// use the key index.
+type Auditor struct{ writer *writer }
+
+// Audit opens the catalog. Another engine's equality deletes are resolved in the folder.
+func (s *Sink) Audit(ctx context.Context, run, folder string) (*Auditor, error) {
+	catalog, err := s.plan.Visit(ctx)
+	if errors.Is(err, lake.ErrNoCatalog) {
+		return nil, errors.New("the catalog does not exist; check the sink block, and for a relative path, that the working directory is the pipeline's")
+	}
+	if err != nil {
+		return nil, err
+	}
+	session := egress.Session{Run: run, Verify: func(context.Context, egress.Mark) error { return nil }}
+	return &Auditor{&writer{session: session, catalog: catalog, closeCatalog: catalog.Close, tables: map[schema.ID]*lakeTable{}, folder: folder}}, nil
+}
+
+// Close closes the catalog.
+func (a *Auditor) Close() error { return a.writer.closeCatalog() }
+
+// Version is a table as one commit has left it.
+type Version struct {
+	Columns []schema.Column
+	// Mark is the last that the table has.
+	Mark egress.Mark
+	// KeepsHistory says that the table holds more than its source on purpose, and Adopted that jetcdc did not create it.
+	KeepsHistory, Adopted bool
+
+	table *lakeTable
+}
+
+// Current returns the latest version of a table. It fails where the run's writer would.
+func (a *Auditor) Current(ctx context.Context, id schema.ID) (*Version, error) {
+	t, err := a.writer.load(ctx, id)
+	if clear(a.writer.tables); err != nil {
+		return nil, err
+	}
+	if !t.isOurs() {
+		return nil, errReplaced
+	}
+	columns, err := columnsOf(t.schema)
+	return &Version{Columns: columns, Mark: t.mark, KeepsHistory: t.head.has(historyKey), Adopted: t.head.has(adoptedKey), table: t}, err
+}
+
+// ErrExpired marks a failure to read a Version whose snapshot the table no longer has.
+var ErrExpired = errors.New("its snapshot expired while it was read; if that recurs, raise the table's history.expire.max-snapshot-age-ms")
+
+// EachRow visits the rows that are not deleted, oldest file first. A row is valid only during the call.
+func (v *Version) EachRow(ctx context.Context, visit func(row []schema.Value) error) error {
+	t := v.table
+	err := t.eachRow(ctx, visit)
+	if err == nil || t.head.snapshot == nil {
+		return err
+	}
+	if now, failure := t.writer.catalog.LoadTable(ctx, identifier(t.id)); failure == nil && now.SnapshotByID(t.head.snapshot.SnapshotID) == nil {
+		return ErrExpired
+	}
+	return err
+}
+
+func (t *lakeTable) eachRow(ctx context.Context, visit func(row []schema.Value) error) error {
+	loose, err := t.resolveLoose(ctx)
+	if err != nil {
+		return err
+	}
+	for _, file := range t.files.sorted() {
+		err := t.eachLiveRow(ctx, file.path, file.rows, union(file.deleted, loose[file]), t.schema.Fields(), func(_ uint32, row []schema.Value) error { return visit(row) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,74 @@
+package mysql
+
+import (
+	"context"
+
+	"github.com/go-mysql-org/go-mysql/replication"
+
+	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// survey knows which tables a stretch of the binlog names, so that the stretch is not read again for each of the others.
+// An id without a name stands for a database, and the zero id for all tables.
+type survey struct {
+	end position
+	// changed is the start of the last transaction that names each table.
+	changed map[schema.ID]position
+	altered map[schema.ID]bool
+}
+
+// extend brings the survey up to the end of the binlog.
+func (s *survey) extend(ctx context.Context, r *reader) error {
+	end, err := r.server.position()
+	if err != nil || !s.end.before(end) {
+		return err
+	}
+	err = r.scan(ctx, s.end, end, func(b *binlogStream, next *replication.BinlogEvent) (bool, error) {
+		if b.tx.commits { // its rows were logged earlier
+			s.changed[schema.ID{}] = b.tx.start
+		}
+		switch body := next.Event.(type) {
+		case *replication.TableMapEvent:
+			s.changed[r.idOfMap(body)] = b.tx.start
+		case *replication.QueryEvent:
+			if b.tx.role == statement {
+				return true, s.note(r, body, b.tx.start)
+			}
+		}
+		return true, nil
+	})
+	if err == nil {
+		s.end = end
+	}
+	return err
+}
+
+func (s *survey) note(r *reader, query *replication.QueryEvent, at position) error {
+	parsed, err := r.parse(query)
+	if err != nil {
+		return err
+	}
+	// A statement may change more tables than it begins with, as an exchange of a partition does.
+	if parsed.Kind != ddl.Other {
+		s.changed[schema.ID{}] = at
+	}
+	for _, name := range parsed.Names {
+		if parsed.Kind != ddl.ChangeRows {
+			s.altered[r.idOf(name)] = true
+		}
+	}
+	return nil
+}
+
+// skip returns the place from which the binlog has all of a table's changes after a position.
+func (s *survey) skip(id schema.ID, from position) position {
+	if s.changed[id].before(from) && s.changed[schema.ID{}].before(from) && from.before(s.end) {
+		return s.end
+	}
+	return from
+}
+
+func (s *survey) hasAltered(id schema.ID) bool {
+	return s.altered[id] || s.altered[schema.ID{Schema: id.Schema}]
+}

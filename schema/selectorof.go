@@ -1,0 +1,34 @@
+package schema
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// SelectorOf spells a selector that takes one table, and none of the others.
+func SelectorOf(id ID, others []ID) string {
+	needsCase := slices.ContainsFunc(others, func(other ID) bool { return other != id && strings.EqualFold(other.String(), id.String()) })
+	parts := id.Parts()
+	for i, part := range parts {
+		var text strings.Builder
+		if needsCase {
+			text.WriteString("(?-i)")
+		}
+		for _, r := range part {
+			switch {
+			case r == '.':
+				text.WriteString("[.]")
+			case r <= 0xffff && (unicode.IsSpace(r) || !unicode.IsGraphic(r)):
+				fmt.Fprintf(&text, `\u%04x`, r)
+			case strings.ContainsRune(`\,^$*+?()[]{}|`, r), r == '-' && text.Len() == 0: // else it would look like a flag
+				text.WriteString(`\` + string(r))
+			default:
+				text.WriteRune(r)
+			}
+		}
+		parts[i] = text.String()
+	}
+	return strings.Join(parts, ".")
+}
