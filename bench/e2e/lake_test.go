@@ -82,7 +82,7 @@ func (tr *trial) exercise(find finder) {
 		"DROP TABLE again", "CREATE TABLE again (other TEXT)", "INSERT INTO again VALUES ('x')")
 	tr.catchUp()
 	tr.expectMirroredIn(find, "t", "again")
-	tr.verify(0).expectReport("t equal: 9997 rows in the source, 9997 in the sink", "2 equal, 0 different, 0 not compared")
+	tr.verify(0).expectReport("t equal: 9997 rows in the source, 9997 in the sink", "again equal: 1 row")
 }
 
 // expectSecret wants a process not to have printed any of the secrets.
