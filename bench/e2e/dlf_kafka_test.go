@@ -5,6 +5,8 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kfake"
+
+	"github.com/jetcdc/jetcdc/bench/rig"
 )
 
 // testAlibabaKafkaPipelines runs the Kafka pipelines of Alibaba's DLF manual, with their keys and values.
@@ -50,7 +52,7 @@ pipeline:
 		l.Helper()
 		got, err := l.in(l.reading)(name)
 		l.must(err)
-		if difference := rowDifference(name, got.Rows, rows); difference != "" || strings.Join(got.Columns, " ") != columns {
+		if difference := rig.Difference(name, got.Rows, rows); difference != "" || strings.Join(got.Columns, " ") != columns {
 			l.Fatalf("%s has the columns %v; %s", name, got.Columns, difference)
 		}
 	}

@@ -113,7 +113,7 @@ sink:
 		for _, name := range []string{"tbl1", "tbl2"} {
 			got, err := l.in(l.reading)(name)
 			l.must(err)
-			if difference := rowDifference(name, got.Rows, c.rows); difference != "" {
+			if difference := rig.Difference(name, got.Rows, c.rows); difference != "" {
 				l.Fatalf("pipeline %d: %s", i, difference)
 			}
 			if strings.Join(got.Partitioning, " ") != c.partitioning || got.Properties["comment"] != "a table" || !slices.Contains(got.Comments, "a value") {

@@ -372,17 +372,7 @@ func (tr *trial) difference(name, query string) string {
 	if !slices.Equal(got.Columns, want.Columns) {
 		return fmt.Sprintf("%s has the columns %v, want %v", name, got.Columns, want.Columns)
 	}
-	return rowDifference(name, got.Rows, want.Rows)
-}
-
-func rowDifference(name string, got, want []string) string {
-	for i := range max(len(got), len(want)) {
-		if i >= len(got) || i >= len(want) || got[i] != want[i] {
-			return fmt.Sprintf("%s has %d rows, want %d; from row %d on it has\n  %.600s\nwant\n  %.600s", name, len(got), len(want), i,
-				strings.Join(got[i:min(i+3, len(got))], " "), strings.Join(want[i:min(i+3, len(want))], " "))
-		}
-	}
-	return ""
+	return rig.Difference(name, got.Rows, want.Rows)
 }
 
 func (tr *trial) expectQuery(name, query string) {
@@ -420,7 +410,7 @@ func (p *process) awaitMirrored(names ...string) {
 
 func (tr *trial) expectRows(name string, want ...string) {
 	tr.Helper()
-	if difference := rowDifference(name, tr.lake(name).Rows, slices.Sorted(slices.Values(want))); difference != "" {
+	if difference := rig.Difference(name, tr.lake(name).Rows, slices.Sorted(slices.Values(want))); difference != "" {
 		tr.Fatal(difference)
 	}
 }

@@ -65,7 +65,7 @@ func (tr *trial) expectMirroredIn(find finder, names ...string) {
 		if !slices.Equal(got.Columns, want.Columns) {
 			tr.Fatalf("%s has the columns %v, want %v", name, got.Columns, want.Columns)
 		}
-		if difference := rowDifference(name, got.Rows, want.Rows); difference != "" {
+		if difference := rig.Difference(name, got.Rows, want.Rows); difference != "" {
 			tr.Fatal(difference)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 )
 
@@ -157,4 +158,15 @@ func (r *Reader) ask(question request) (*Table, error) {
 		return nil, errors.New(answer.Error)
 	}
 	return &answer.Table, nil
+}
+
+// Difference describes where two lists of sorted rows part, and is empty if they are equal.
+func Difference(name string, got, want []string) string {
+	for i := range max(len(got), len(want)) {
+		if i >= len(got) || i >= len(want) || got[i] != want[i] {
+			return fmt.Sprintf("%s has %d rows, want %d; from row %d on it has\n  %.600s\nwant\n  %.600s", name, len(got), len(want), i,
+				strings.Join(got[i:min(i+3, len(got))], " "), strings.Join(want[i:min(i+3, len(want))], " "))
+		}
+	}
+	return ""
 }

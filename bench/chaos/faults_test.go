@@ -1,0 +1,251 @@
+package chaos
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/jetcdc/jetcdc/bench/rig"
+	"github.com/jetcdc/jetcdc/deploy/status"
+)
+
+// pastALease is longer than a lease lasts.
+const pastALease = 7 * time.Second
+
+// storm causes faults in rounds. Those of a round overlap, and the next begins once the pipeline has committed again.
+type storm struct {
+	*site
+	random *rand.Rand
+	// before is the status at the start of the round.
+	before *status.Status
+	// busy are the processes and servers that a fault of this round has taken.
+	busy  map[string]bool
+	cures []cure
+}
+
+type cure struct {
+	at    time.Time
+	apply func()
+}
+
+// A fault reports what it has done, or "" if another of the round is in its way.
+var kinds = map[string]func(*storm) string{
+	"kill a stage":         (*storm).killStage,
+	"pause a stage":        (*storm).pauseStage,
+	"kill a node":          (*storm).killNode,
+	"pause a node":         (*storm).pauseNode,
+	"kill all nodes":       (*storm).killCluster,
+	"cut NATS clients":     func(s *storm) string { return s.cut(func(n *rig.Node) *rig.Relay { return n.Clients }) },
+	"cut NATS routes":      func(s *storm) string { return s.cut(func(n *rig.Node) *rig.Relay { return n.Routes }) },
+	"cut MySQL":            func(s *storm) string { s.toMySQL.Cut(); return "all connections" },
+	"restart MySQL":        func(s *storm) string { s.must(s.mysql.Restart()); return "cleanly" },
+	"stop the catalog":     (*storm).stopCatalog,
+	"add or remove a copy": (*storm).resize,
+	"change the lanes":     (*storm).changeLanes,
+}
+
+// frequent kinds have several targets.
+var frequent = []string{"kill a stage", "kill a stage", "kill a stage", "pause a stage", "pause a stage", "kill a node", "add or remove a copy"}
+
+func TestFaults(t *testing.T) {
+	t.Parallel()
+	s := &storm{site: newClusterSite(t, "buffer.size: 32mb"), random: rand.New(rand.NewPCG(*seed, 7))}
+	s.lanes = 3
+	stages := slices.Repeat(status.StageNames, 2)
+	s.random.Shuffle(len(stages), func(i, j int) { stages[i], stages[j] = stages[j], stages[i] })
+	s.start(stages...)
+	s.awaitLogCopied()
+	stop := s.write()
+
+	total, caused := cmp.Or(*faults, len(kinds)), map[string]int{}
+	var deck []string
+	for done := 0; done < total; {
+		s.awaitProgress()
+		s.expectEventsInOrder()
+		s.busy = map[string]bool{}
+		for range min(1+s.random.IntN(3), total-done) {
+			if len(deck) == 0 {
+				if deck = slices.Sorted(maps.Keys(kinds)); done > 0 {
+					deck = append(deck, frequent...)
+				}
+				s.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
+			}
+			target := kinds[deck[0]](s)
+			if target == "" {
+				break
+			}
+			done++
+			t.Logf("%s fault %d: %s: %s", time.Now().Format("15:04:05.000"), done, deck[0], target)
+			caused[deck[0]]++
+			deck = deck[1:]
+			time.Sleep(s.upTo(time.Second))
+		}
+		s.heal()
+	}
+	s.awaitProgress()
+	steps := stop()
+	s.catchUp()
+	s.expectTruth()
+	if got := s.expectEventsInOrder(); got != steps {
+		t.Errorf("events has %d steps of %d", got, steps)
+	}
+	// The counts are saved with the cursor, so they too are exact.
+	shown := s.status()
+	if i := slices.IndexFunc(shown.SinkTables, func(t status.SinkTable) bool { return t.Table == "shop.events" }); shown.SinkTables[i].Inserts != int64(steps) {
+		t.Errorf("status counts %d inserts into events, want %d", shown.SinkTables[i].Inserts, steps)
+	}
+	s.stop(s.copies...)
+	t.Logf("seed %d: %d transactions, %d processes, faults %v", *seed, steps, s.started, caused)
+}
+
+// awaitProgress returns once every lane has committed what MySQL has written since the call.
+func (s *storm) awaitProgress() {
+	s.Helper()
+	since := time.Now()
+	s.before = s.await("the pipeline commits again", func(shown *status.Status) bool {
+		return len(shown.SinkTables) >= len(truths) && shown.Lag != nil && shown.At.Add(-time.Duration(float64(*shown.Lag)*float64(time.Second))).After(since)
+	})
+}
+
+func (s *storm) upTo(longest time.Duration) time.Duration {
+	return time.Duration(s.random.Int64N(int64(longest)))
+}
+
+func (s *storm) after(delay time.Duration, apply func()) {
+	s.cures = append(s.cures, cure{time.Now().Add(delay), apply})
+}
+
+func (s *storm) heal() {
+	slices.SortFunc(s.cures, func(a, b cure) int { return a.at.Compare(b.at) })
+	for _, next := range s.cures {
+		time.Sleep(time.Until(next.at))
+		next.apply()
+	}
+	s.cures = nil
+}
+
+func (s *storm) take(what string) bool {
+	free := !s.busy[what]
+	s.busy[what] = true
+	return free
+}
+
+func pick[T any](random *rand.Rand, from []T) T { return from[random.IntN(len(from))] }
+
+// victim is a copy at work, or nil.
+func (s *storm) victim() *stageCopy {
+	stage := pick(s.random, status.StageNames)
+	if !s.take(stage) {
+		return nil
+	}
+	if active := s.active(s.before, stage); len(active) > 0 {
+		return pick(s.random, active)
+	}
+	return pick(s.random, s.copiesOf(stage))
+}
+
+func (s *storm) killStage() string {
+	victim := s.victim()
+	if victim == nil {
+		return ""
+	}
+	s.kill(victim)
+	s.after(s.upTo(2*time.Second), func() { s.start(victim.stage) })
+	return victim.stage
+}
+
+func (s *storm) pause(process *rig.Process) {
+	process.Signal(syscall.SIGSTOP)
+	s.after(pastALease+s.upTo(2*time.Second), func() { process.Signal(syscall.SIGCONT) })
+}
+
+func (s *storm) pauseStage() string {
+	victim := s.victim()
+	if victim == nil {
+		return ""
+	}
+	s.pause(victim.Process)
+	return victim.stage
+}
+
+// onNode may take a second node in one round, and with it the cluster's quorum.
+func (s *storm) onNode(harm func(*rig.Node)) string {
+	i := s.random.IntN(len(s.cluster.Nodes))
+	name := fmt.Sprint("nats", i)
+	if !s.take(name) {
+		return ""
+	}
+	harm(s.cluster.Nodes[i])
+	return name
+}
+
+func (s *storm) crash(node *rig.Node) {
+	node.Kill()
+	s.after(s.upTo(4*time.Second), func() { s.must(node.Start()) })
+}
+
+func (s *storm) killNode() string { return s.onNode(s.crash) }
+
+func (s *storm) pauseNode() string { return s.onNode(func(node *rig.Node) { s.pause(node.Process) }) }
+
+func (s *storm) killCluster() string {
+	for i := range s.cluster.Nodes {
+		if !s.take(fmt.Sprint("nats", i)) {
+			return ""
+		}
+	}
+	for _, node := range s.cluster.Nodes {
+		s.crash(node)
+	}
+	return "at once"
+}
+
+func (s *storm) cut(relay func(*rig.Node) *rig.Relay) string {
+	for _, node := range s.cluster.Nodes {
+		relay(node).Cut()
+	}
+	return "all connections"
+}
+
+func (s *storm) stopCatalog() string {
+	if !s.take("catalog") {
+		return ""
+	}
+	s.must(s.catalog.Down())
+	outage := time.Second + s.upTo(7*time.Second)
+	s.after(outage, func() { s.must(s.catalog.Up()) })
+	return "for " + outage.Round(time.Second).String()
+}
+
+func (s *storm) resize() string {
+	stage := pick(s.random, []string{"transform", "sink", pick(s.random, status.StageNames)})
+	if !s.take(stage) {
+		return ""
+	}
+	if copies := s.copiesOf(stage); len(copies) > 1+s.random.IntN(2) {
+		leaving := pick(s.random, copies)
+		s.forget(leaving)
+		leaving.Signal(syscall.SIGTERM)
+		s.after(pastALease+2*time.Second, func() { s.expectExit(leaving.Process, 0) })
+		return "one fewer of " + stage
+	}
+	s.start(stage)
+	return "one more of " + stage
+}
+
+// changeLanes replaces one copy of the sink, as the first step of a rolling update does.
+func (s *storm) changeLanes() string {
+	if !s.take("sink") {
+		return ""
+	}
+	s.lanes = 1 + (s.lanes+s.random.IntN(3))%4
+	old := s.copiesOf("sink")[0]
+	s.start("sink")
+	s.after(2*time.Second, func() { s.stop(old) })
+	return fmt.Sprint("to ", s.lanes)
+}

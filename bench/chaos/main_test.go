@@ -1,0 +1,57 @@
+// Package chaos runs the stages as separate processes on a three-node NATS cluster, and breaks things around them.
+package chaos
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/jetcdc/jetcdc/bench/rig"
+)
+
+var (
+	seed   = flag.Uint64("seed", 1, "chooses the faults")
+	faults = flag.Int("faults", 0, "how many faults TestFaults causes; by default, one of each kind")
+	keep   = flag.String("keep", "", "a folder that keeps each test's logs and data")
+)
+
+// programsVariable names the folder of the programs to a test that runs in a process of its own.
+const programsVariable = "JETCDC_CHAOS_PROGRAMS"
+
+var reader *rig.Reader
+
+func program(name string) string { return filepath.Join(os.Getenv(programsVariable), name) }
+
+func TestMain(m *testing.M) {
+	if flag.Parse(); testing.Short() {
+		fmt.Println("-short leaves out the chaos tests, which need servers")
+		return
+	}
+	if err := runWithPrograms(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runWithPrograms(m *testing.M) (err error) {
+	if os.Getenv(programsVariable) == "" {
+		folder, err := os.MkdirTemp("", "jetcdc-chaos-")
+		if err != nil {
+			return err
+		}
+		defer func() { _ = os.RemoveAll(folder) }()
+		_, jetcdcErr := rig.Build(folder)
+		_, natsErr := rig.BuildNATS(folder)
+		if err := errors.Join(jetcdcErr, natsErr, os.Setenv(programsVariable, folder)); err != nil {
+			return err
+		}
+	}
+	if reader, err = rig.StartReader(); err != nil {
+		return err
+	}
+	m.Run()
+	return reader.Stop()
+}
