@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -32,6 +33,7 @@ type embeddedServer struct {
 	*server.Server
 	folder string
 	lock   *flock.Flock
+	logger serverLogger
 }
 
 func pause(ctx context.Context) error {
@@ -68,11 +70,14 @@ func startEmbedded(ctx context.Context, folder string, patience time.Duration) (
 		return nil, err
 	}
 	embedded := &embeddedServer{folder: folder, lock: lock}
+	embedded.logger.writable, embedded.logger.cannotWrite = context.WithCancelCause(context.Background())
 	conn, err := embedded.start()
 	if err != nil {
 		embedded.stop()
-		return nil, fmt.Errorf("cannot start the embedded NATS server in %s: %w", folder, err)
+		return nil, embedded.blame(fmt.Errorf("cannot start the embedded NATS server in %s: %w", folder, err))
 	}
+	// The server does not answer a write that fails, and takes no more until it is started again.
+	context.AfterFunc(embedded.logger.writable, conn.Close)
 	return &attachment{conn: conn, embedded: embedded}, nil
 }
 
@@ -81,8 +86,11 @@ func (e *embeddedServer) start() (*nats.Conn, error) {
 	if err := os.Remove(filepath.Join(e.folder, addressFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	sizes, err := prepareCheck(e.folder)
+	if err != nil {
+		return nil, err
+	}
 	token := rand.Text()
-	var err error
 	e.Server, err = server.NewServer(&server.Options{
 		Host: "127.0.0.1", Port: server.RANDOM_PORT, Authorization: token, NoSigs: true,
 		JetStream: true, StoreDir: e.folder, SyncAlways: true,
@@ -92,7 +100,7 @@ func (e *embeddedServer) start() (*nats.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	logger := &serverLogger{}
+	logger := &e.logger
 	e.SetLogger(logger, false, false)
 	if e.Start(); logger.fatal.Load() != nil {
 		return nil, errors.New(*logger.fatal.Load())
@@ -100,10 +108,19 @@ func (e *embeddedServer) start() (*nats.Conn, error) {
 	if !e.ReadyForConnections(time.Minute) {
 		return nil, errors.New("it did not become ready")
 	}
+	warnOfDamage(sizes)
 	if err := os.WriteFile(filepath.Join(e.folder, addressFile), fmt.Appendf(nil, "nats://%s@%s\n", token, e.Addr()), 0o600); err != nil {
 		return nil, err
 	}
 	return nats.Connect("", nats.InProcessServer(e.Server), nats.Token(token), nats.MaxReconnects(-1))
+}
+
+// blame returns the server's failure to write if it has had one, since any other error then follows from it.
+func (e *embeddedServer) blame(err error) error {
+	if cause := context.Cause(e.logger.writable); cause != nil && err != nil {
+		return fmt.Errorf("cannot write to the data folder %s: %w", e.folder, cause)
+	}
+	return err
 }
 
 func (e *embeddedServer) stop() {
@@ -128,19 +145,34 @@ func joinEmbedded(folder string) (*attachment, error) {
 	return &attachment{conn: conn}, err
 }
 
-// serverLogger passes on the server's errors, which may be the only word of a full disk or a damaged file.
-type serverLogger struct{ fatal atomic.Pointer[string] }
+// serverLogger passes on the server's errors, which are its only word of a full disk.
+type serverLogger struct {
+	fatal atomic.Pointer[string]
+	// writable ends with the first write that fails.
+	writable    context.Context
+	cannotWrite context.CancelCauseFunc
+}
+
+func (l *serverLogger) read(format string, args []any) string {
+	line := fmt.Sprintf(format, args...)
+	if strings.Contains(line, syscall.ENOSPC.Error()) {
+		l.cannotWrite(syscall.ENOSPC)
+	} else if _, cause, found := strings.Cut(line, "critical write error: "); found {
+		l.cannotWrite(fmt.Errorf("%s; mend that, and run again", cause))
+	}
+	return line
+}
 
 func (l *serverLogger) Fatalf(format string, args ...any) {
-	l.fatal.CompareAndSwap(nil, new(fmt.Sprintf(format, args...)))
+	l.fatal.CompareAndSwap(nil, new(l.read(format, args)))
 }
 
-func (*serverLogger) Errorf(format string, args ...any) {
-	slog.Warn("embedded NATS: " + fmt.Sprintf(format, args...))
+func (l *serverLogger) Errorf(format string, args ...any) {
+	slog.Warn("embedded NATS: " + l.read(format, args))
 }
 
-func (*serverLogger) Warnf(format string, args ...any) {
-	slog.Debug("embedded NATS: " + fmt.Sprintf(format, args...))
+func (l *serverLogger) Warnf(format string, args ...any) {
+	slog.Debug("embedded NATS: " + l.read(format, args))
 }
 
 func (*serverLogger) Noticef(string, ...any) {}

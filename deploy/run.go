@@ -2,11 +2,14 @@ package deploy
 
 import (
 	"context"
+	"fmt"
 	"io"
 	"log/slog"
 	"maps"
 	"net"
 	"slices"
+	"strings"
+	"syscall"
 	"time"
 
 	"github.com/jetcdc/jetcdc/deploy/status"
@@ -108,7 +111,8 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 }
 
 // Run runs stages of the pipeline until ctx ends, one fails, or it has caught up and is to stop there.
-func (p *Pipeline) Run(ctx context.Context, broker *Broker, options RunOptions) error {
+func (p *Pipeline) Run(ctx context.Context, broker *Broker, options RunOptions) (err error) {
+	defer func() { err = withRoomAdvice(err) }()
 	here, err := p.assemble(options)
 	if err != nil {
 		return err
@@ -164,7 +168,21 @@ func (p *Pipeline) withStore(ctx context.Context, broker *Broker, attach func(co
 		return err
 	}
 	store.Replicas = broker.Replicas
-	return work(store)
+	if err = work(store); attached.embedded != nil {
+		return attached.embedded.blame(err)
+	}
+	return err
+}
+
+// withRoomAdvice goes by the text, since not every library between here and the disk keeps an error's chain.
+func withRoomAdvice(err error) error {
+	if err == nil || strings.Contains(err.Error(), "make room") {
+		return err
+	}
+	if text := err.Error(); strings.Contains(text, syscall.ENOSPC.Error()) || strings.Contains(text, "disk is full") {
+		return fmt.Errorf("%w; nothing is lost, so make room and run again", err)
+	}
+	return err
 }
 
 type outcome struct {

@@ -94,6 +94,9 @@ func TestFaults(t *testing.T) {
 	if got := s.expectEventsInOrder(); got != steps {
 		t.Errorf("events has %d steps of %d", got, steps)
 	}
+	if tags := s.lake("accounts").Tags; len(tags) > 0 {
+		t.Errorf("accounts was copied again, which mends any fault before it: %v", tags)
+	}
 	// The counts are saved with the cursor, so they too are exact.
 	shown := s.status()
 	if i := slices.IndexFunc(shown.SinkTables, func(t status.SinkTable) bool { return t.Table == "shop.events" }); shown.SinkTables[i].Inserts != int64(steps) {

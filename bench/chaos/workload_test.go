@@ -22,6 +22,7 @@ import (
 //     that is lost or comes out of order leaves a row wrong for good.
 //   - events has no key and only gains rows, numbered by their step. So it shows a change that comes twice.
 //   - orders lands as a log of every image. Triggers keep the same log in MySQL.
+//   - scratch is truncated, dropped and copied again, any of which would hide a fault in the others.
 var tables = []string{
 	"CREATE DATABASE shop", "CREATE DATABASE aside", "USE shop",
 	"CREATE TABLE aside.counter AS SELECT 0 AS step",
@@ -67,7 +68,7 @@ func rowsOfStep(step int) []string {
 		fmt.Sprintf("INSERT INTO events VALUES (%d, SHA2(%[1]d, 256))", step),
 		fmt.Sprintf("INSERT INTO orders VALUES (%d, %d) ON DUPLICATE KEY UPDATE step = %[2]d", step%7, step),
 		fmt.Sprintf("DELETE FROM orders WHERE id = %d", step%11),
-		fmt.Sprintf("INSERT INTO scratch VALUES (%d)", step),
+		fmt.Sprintf("INSERT INTO scratch (id) VALUES (%d)", step),
 	}
 	switch step % 400 {
 	case 100: // a transaction of several batches
@@ -84,19 +85,23 @@ func rowsOfStep(step int) []string {
 
 // changeAfter returns the DDL that follows a step, if any. One that a restart of MySQL has cut off makes later ones fail.
 func changeAfter(step int) []string {
-	const every = 60
+	const every = 40
 	changes := [][]string{
-		{"ALTER TABLE accounts ADD COLUMN extra INT DEFAULT 7"},
+		{"ALTER TABLE accounts ADD COLUMN extra_N INT DEFAULT 7"},
 		{"TRUNCATE scratch"},
-		{"ALTER TABLE accounts MODIFY extra BIGINT"},
+		{"ALTER TABLE accounts MODIFY extra_N BIGINT DEFAULT 7"},
+		{"ALTER TABLE scratch ADD COLUMN made DOUBLE DEFAULT (id * 2)"}, // which only a copy can tell
+		{"ALTER TABLE accounts RENAME COLUMN extra_N TO spare_N"},
 		{"DROP TABLE scratch", "CREATE TABLE scratch (id INT PRIMARY KEY)"},
-		{"ALTER TABLE accounts RENAME COLUMN extra TO spare"},
-		{"ALTER TABLE accounts DROP COLUMN spare"},
+		{"ALTER TABLE accounts DROP COLUMN spare_N"},
 	}
 	if step%every != 0 {
 		return nil
 	}
-	return changes[(step/every-1)%len(changes)]
+	turn := step/every - 1
+	statements := changes[turn%len(changes)]
+	statements[0] = strings.ReplaceAll(statements[0], "_N", fmt.Sprint("_", turn/len(changes)))
+	return statements
 }
 
 // awaitLogCopied must come before the first write, since a copy of orders has no images of earlier changes.

@@ -39,6 +39,8 @@ func overNATS(err error) error {
 		return err
 	case errors.Is(err, jetstream.ErrStreamNotFound):
 		return fmt.Errorf("the pipeline's streams are gone; if jetcdc reset removed them, start this process again: %w", err)
+	case errors.Is(err, nats.ErrReconnectBufExceeded):
+		return fmt.Errorf("%w: the connection to NATS is down", ErrRestart)
 	case isFenced(err):
 		return fmt.Errorf("%w: %w", ErrRestart, err)
 	case hasCode(err, errCodeStoreFailed):
@@ -48,6 +50,7 @@ func overNATS(err error) error {
 	case errors.As(err, &refusal) && refusal.Code == http.StatusBadRequest:
 		return err
 	default:
-		return fmt.Errorf("%w: NATS: %w", ErrRestart, err)
+		// A server that cannot write does not answer.
+		return fmt.Errorf("%w: NATS: %w; if that lasts, see that its nodes are up and their disks have room", ErrRestart, err)
 	}
 }

@@ -20,7 +20,7 @@ func (i *Identity) adopt(other Identity) (conflict string) {
 	}{
 		{&i.Source, other.Source, fmt.Sprintf("its state belongs to the source %q, not %q", i.Source, other.Source) + remedy},
 		{&i.Sink, other.Sink, fmt.Sprintf("its state belongs to the sink %q, not %q", i.Sink, other.Sink) + remedy},
-		{&i.Rules, other.Rules, "its transform or route rules, or the time zone that they use, have changed since it ran" + remedy},
+		{&i.Rules, other.Rules, "it has run with other rules for transform or route, or for another time zone" + remedy},
 		{&i.Zone, other.Zone, "its transform rules have run in another time zone than this machine's; set the variable TZ as it was, or run jetcdc reset to start over"},
 	} {
 		if *part.stored == "" {

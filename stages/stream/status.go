@@ -88,8 +88,8 @@ func (r *Run) Resyncs(ctx context.Context) ([]ingest.Resync, error) {
 func (r *Run) RequestResync(ctx context.Context, request ingest.Resync, taken int) error {
 	const kept = 1000
 	_, err := r.resyncKey().edit(ctx, r.store, func(requests *[]ingest.Resync) (bool, error) {
-		if request.Number = 1; len(*requests) > 0 {
-			request.Number += (*requests)[len(*requests)-1].Number
+		if request.Number = taken + 1; len(*requests) > 0 {
+			request.Number = max(taken, (*requests)[len(*requests)-1].Number) + 1
 		}
 		*requests = append(slices.DeleteFunc(*requests, func(old ingest.Resync) bool { return old.Number <= taken-kept }), request)
 		return true, nil

@@ -103,6 +103,9 @@ func (s *Store) Start(ctx context.Context, identity Identity, budget int64) (*Ru
 	if err := s.attach(ctx, mayCreate); err != nil {
 		return nil, err
 	}
+	if err := s.checkRecord(ctx); err != nil {
+		return nil, err
+	}
 	record, err := s.join(ctx, identity)
 	if err != nil {
 		return nil, err
@@ -125,11 +128,11 @@ func (s *Store) Start(ctx context.Context, identity Identity, budget int64) (*Ru
 func (s *Store) join(ctx context.Context, identity Identity) (runRecord, error) {
 	for {
 		record, revision, err := runKey.load(ctx, s)
-		if err == nil && revision == 0 {
-			record.ID, err = randomID(), s.checkNeverRan(ctx)
-		}
 		if err != nil {
 			return record, err
+		}
+		if revision == 0 {
+			record.ID = randomID()
 		}
 		before := record.Identity
 		if conflict := record.Identity.adopt(identity); conflict != "" {
@@ -147,17 +150,20 @@ func (s *Store) join(ctx context.Context, identity Identity) (runRecord, error) 
 	}
 }
 
-// checkNeverRan tells a first run from one whose record was lost.
-func (s *Store) checkNeverRan(ctx context.Context) error {
+// checkRecord notices a record that was lost, or has fallen back to an earlier one, by the streams of a run that it
+// does not know. Those are listed first, since a run's record is stored before them.
+func (s *Store) checkRecord(ctx context.Context) error {
 	streams, err := s.streamsByRun(ctx)
-	if err != nil || len(streams) == 0 {
+	if err != nil {
 		return err
 	}
-	// Another process may have begun the run meanwhile.
-	if _, revision, err := runKey.load(ctx, s); err != nil || revision != 0 {
-		return err
+	record, _, err := runKey.load(ctx, s)
+	for id := range streams {
+		if err == nil && id != record.ID && !slices.Contains(record.Superseded, id) {
+			return damaged(bucketStream(s.name("state")), "lacks the record of run %s", id)
+		}
 	}
-	return damaged(bucketStream(s.name("state")), "lacks the record of the pipeline's run")
+	return err
 }
 
 func (s *Store) streamsByRun(ctx context.Context) (map[string][]string, error) {

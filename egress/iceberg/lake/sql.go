@@ -164,5 +164,8 @@ func diagnoseSQL(err error) error {
 	if isCutOff(err) && !errors.Is(err, table.ErrInvalidMetadata) || errors.As(err, &local) && local.Code()&0xff == sqlitecodes.SQLITE_BUSY {
 		return passing{err}
 	}
+	if local != nil && local.Code()&0xff == sqlitecodes.SQLITE_IOERR {
+		return advised(err, "if its disk is full, make room and run again")
+	}
 	return err
 }

@@ -1,0 +1,195 @@
+package chaos
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetcdc/jetcdc/bench/rig"
+	"github.com/jetcdc/jetcdc/deploy/status"
+)
+
+// awaitShares waits until the copies of the sink hold so many lanes each, fewest first.
+func (s *site) awaitShares(want ...int) *status.Status {
+	s.Helper()
+	return s.await(fmt.Sprint("the lanes are shared as ", want), func(shown *status.Status) bool {
+		var shares []int
+		for _, c := range stageIn(shown, "sink").Copies {
+			shares = append(shares, len(c.Lanes))
+		}
+		slices.Sort(shares)
+		return slices.Equal(shares, want)
+	})
+}
+
+func (s *site) jetStream() jetstream.JetStream {
+	conn, err := nats.Connect(s.broker.URL)
+	s.must(err)
+	s.Cleanup(conn.Close)
+	js, err := jetstream.New(conn)
+	s.must(err)
+	return js
+}
+
+func TestCopiesComeAndGo(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	s.startCluster(s.folder)
+	s.startCatalog()
+	s.writePipeline(rules)
+
+	// Every server is down when the stages start.
+	s.must(s.catalog.Down())
+	for _, node := range s.cluster.Nodes {
+		node.Kill()
+	}
+	s.lanes = 4
+	s.start("sink", "schema-evolve", "transform", "route", "capture")
+	s.awaitLog("sink", "waiting for NATS")
+	closed, err := rig.FreePort()
+	s.must(err)
+	s.toMySQL.Target.Store(int64(closed))
+	for _, node := range s.cluster.Nodes {
+		s.must(node.Start())
+	}
+	s.await("both ends are failing", func(shown *status.Status) bool {
+		return strings.Contains(shown.Failure, "cannot reach MySQL") && stageIn(shown, "sink").Failing && shown.Bottleneck == "sink"
+	})
+	s.toMySQL.Target.Store(int64(s.mysql.Port))
+	s.must(s.catalog.Up())
+	s.awaitLogCopied()
+	stop := s.write()
+
+	streams := s.jetStream().ListStreams(t.Context())
+	count := 0
+	for info := range streams.Info() {
+		if count++; info.Config.Replicas != 3 {
+			t.Errorf("stream %s has %d replicas", info.Config.Name, info.Config.Replicas)
+		}
+	}
+	if s.must(streams.Err()); count == 0 {
+		t.Error("no stream is listed")
+	}
+
+	s.awaitShares(4)
+	second := s.start("sink")
+	s.awaitShares(2, 2)
+	s.start("sink")
+	shown := s.awaitShares(1, 1, 2)
+	for i, table := range shown.SinkTables {
+		if slices.ContainsFunc(shown.SinkTables[:i], func(other status.SinkTable) bool { return other.Lane == table.Lane }) {
+			t.Errorf("two of four tables share one of four lanes: %+v", shown.SinkTables)
+		}
+	}
+	s.stop(second)
+	s.awaitShares(2, 2)
+	s.lanes = 3
+	s.start("sink")
+	s.awaitShares(1, 1, 1)
+
+	s.writePipeline(strings.Replace(rules, "version <> 3", "version <> 4", 1))
+	stranger := s.command("other-rules", "run", "--stage", "transform")
+	if s.expectExit(stranger, 1); !strings.Contains(stranger.Output(), "other rules") {
+		t.Errorf("a copy with other rules said %s", stranger.Output())
+	}
+	s.writePipeline(rules)
+	s.environment = []string{"TZ=Pacific/Chatham"}
+	stranger = s.command("other-zone", "run", "--stage", "transform")
+	if s.expectExit(stranger, 1); !strings.Contains(stranger.Output(), "another time zone") {
+		t.Errorf("a copy in another zone said %s", stranger.Output())
+	}
+	s.environment = nil
+
+	stop()
+	s.catchUp()
+	s.expectTruth()
+	if tags := s.lake("accounts").Tags; len(tags) > 0 {
+		t.Errorf("accounts was copied again: %v", tags)
+	}
+}
+
+func (s *site) awaitLog(stage, text string) {
+	s.Helper()
+	s.eventually(stage+" logs "+text, func() bool {
+		return slices.ContainsFunc(s.copiesOf(stage), func(c *stageCopy) bool { return strings.Contains(c.Output(), text) })
+	})
+}
+
+// BenchmarkTakeover times kill -9 of the active copy of each stage until its standby has put out a batch.
+func BenchmarkTakeover(b *testing.B) {
+	s := newClusterSite(b)
+	s.start(slices.Repeat(status.StageNames, 2)...)
+	s.awaitLogCopied()
+	stop := s.write()
+	longest := map[string]time.Duration{}
+	for b.Loop() {
+		for _, stage := range []string{"capture", "route", "schema-evolve", "sink"} {
+			shown := s.await("there is a standby", func(shown *status.Status) bool {
+				return len(stageIn(shown, stage).Copies) == 2 && len(s.active(shown, stage)) == 1
+			})
+			s.kill(s.active(shown, stage)[0])
+			killed, standby := time.Now(), s.copiesOf(stage)[0].Process.Process.Pid
+			before := stageIn(shown, stage).Copies
+			s.await("the standby works", func(shown *status.Status) bool {
+				return slices.ContainsFunc(stageIn(shown, stage).Copies, func(c status.Copy) bool {
+					return c.PID == standby && !slices.ContainsFunc(before, func(was status.Copy) bool { return was.PID == standby && was.Batches == c.Batches })
+				})
+			})
+			longest[stage] = max(longest[stage], time.Since(killed))
+			s.start(stage)
+		}
+	}
+	stop()
+	s.catchUp()
+	s.expectTruth()
+	for stage, took := range longest {
+		b.ReportMetric(took.Seconds(), "s-"+stage)
+	}
+}
+
+// BenchmarkTransformCopies times a costly rule on one table, from a filled ROUTED to the sink's commit. Each process has one core.
+func BenchmarkTransformCopies(b *testing.B) {
+	const rows = 300_000
+	digest := "note"
+	for range 60 {
+		digest = "SHA256(" + digest + ")"
+	}
+	for _, copies := range []int{1, 2} {
+		b.Run(fmt.Sprint(copies), func(b *testing.B) {
+			s := newSite(b)
+			s.must(s.mysql.Exec("INSERT INTO shop.accounts " + rig.Sequence(rows-20_000) + "SELECT n, 0, SHA2(n, 256) FROM numbers"))
+			s.environment = []string{"GOMAXPROCS=1"}
+			s.startCluster(s.folder)
+			s.writePipeline("transform:\n  - source-table: shop.accounts\n    projection: id, " + digest + " AS digest")
+			s.start("capture", "route", "schema-evolve", "sink")
+			s.await("all rows are routed", func(shown *status.Status) bool {
+				return len(shown.Tables) > 0 && !slices.ContainsFunc(shown.Tables, func(t status.Table) bool { return t.Phase != "following" }) && stageIn(shown, "route").Backlog == 0
+			})
+			b.ResetTimer()
+			s.start(slices.Repeat([]string{"transform"}, copies)...)
+			s.expectExit(s.command("catch-up", "run", "--stage", "route", "--until-caught-up"), 0)
+			b.StopTimer()
+
+			shown := s.await("every row is counted", func(shown *status.Status) bool {
+				var counted int64
+				for _, c := range stageIn(shown, "transform").Copies {
+					counted += c.Rows
+				}
+				return counted >= rows
+			})
+			for i, c := range stageIn(shown, "transform").Copies {
+				b.ReportMetric(float64(c.Batches), fmt.Sprint("batches-copy-", i+1))
+			}
+			want, err := reader.Query(s.mysql, "SELECT id, "+strings.NewReplacer("SHA256", "SHA2", ")", ", 256)").Replace(digest)+" AS digest FROM shop.accounts")
+			s.must(err)
+			if difference := rig.Difference("accounts", s.lake("accounts").Rows, want.Rows); difference != "" {
+				b.Fatal(difference)
+			}
+		})
+	}
+}
