@@ -25,6 +25,7 @@ type CheckOptions struct {
 	Catalogs string
 	// Offline keeps the check from opening the source, the sink and the state.
 	Offline bool
+	EditOptions
 }
 
 // checker is one check of a pipeline.
@@ -32,20 +33,24 @@ type checker struct {
 	*Pipeline
 	trial   check.Trial
 	offline bool
+	edits   EditOptions
 	// identity has the connectors that are sound.
-	identity stream.Identity
+	identity      stream.Identity
+	rulesAreSound bool
 }
 
 // Check finds what would go wrong in a run, and changes nothing.
 func Check(ctx context.Context, path string, broker *Broker, options CheckOptions) *check.Report {
 	p, err := Load(path, options.Variables)
-	c := &checker{Pipeline: p, offline: options.Offline}
+	c := &checker{Pipeline: p, offline: options.Offline, edits: options.EditOptions}
 	if p == nil {
 		c.trial.Findings.Add(finding.Mistake, err)
 		return &c.trial.Report
 	}
 	p.Catalogs, c.trial = options.Catalogs, check.Trial{File: p.file, Rules: &p.rules, Router: &p.router, Policy: &p.policy}
-	c.accept(option.Join(err, p.loadRules()))
+	err = option.Join(err, p.loadRules())
+	c.accept(err)
+	c.rulesAreSound = err == nil
 	c.trial.Findings.Add(finding.Warning, option.Join(p.file.Doubts...))
 	source, sourceIsSound := c.checkedSource()
 	sink, sinkIsSound := c.checkedSink()
@@ -147,6 +152,18 @@ func (c *checker) place(block *pipeline.Block, found finding.List) {
 	}
 }
 
+// checkEdit leaves rules with mistakes alone, and a run that has delivered nothing, which Start drops.
+func (c *checker) checkEdit(ctx context.Context, run *stream.Run) error {
+	if delivered, err := run.Last(ctx, stream.Evolved); err != nil || delivered == 0 || !c.rulesAreSound {
+		return err
+	}
+	e, err := c.readEdit(run, c.edits)
+	if err != nil || !e.changesRules() {
+		return err
+	}
+	return e.review(ctx)
+}
+
 // readState tells the connectors which of what they will meet is this pipeline's own.
 func (c *checker) readState(ctx context.Context, broker *Broker, session *egress.Session, inspection *ingest.Inspection) {
 	// A folder that no run has locked would be filled by a visit.
@@ -166,11 +183,11 @@ func (c *checker) readState(ctx context.Context, broker *Broker, session *egress
 		captured, err := run.Last(ctx, stream.Captured)
 		session.Run, session.Superseded = run.ID, run.Superseded
 		inspection.Resumes, inspection.Running = captured > 0, slices.Contains(running, StageNames[Capture])
-		return errors.Join(runningErr, err, store.CheckIdentity(ctx, run, c.identity))
+		return errors.Join(runningErr, err, store.CheckIdentity(ctx, run, c.identity), c.checkEdit(ctx, run))
 	})
 	if err != nil {
 		c.trial.Findings.Add(finding.Failure, fmt.Errorf("pipeline %q: %w", c.name, err))
 	} else if inspection.Resumes {
-		c.trial.Findings.Add(finding.Unchecked, fmt.Errorf("pipeline %q has run; whether the source still has its position, and whether edits of its rules let it resume", c.name))
+		c.trial.Findings.Add(finding.Unchecked, fmt.Errorf("pipeline %q has run; whether the source still has its position", c.name))
 	}
 }

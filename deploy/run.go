@@ -44,8 +44,9 @@ type RunOptions struct {
 	// Stages are those to run. Empty means all.
 	Stages        []Stage
 	UntilCaughtUp bool
-	Stdout        io.Writer
-	Progress      func(ingest.Progress)
+	EditOptions
+	Stdout   io.Writer
+	Progress func(ingest.Progress)
 	// HTTP, if not nil, is where the page, metrics and probes are served. Those fail once a stage has stalled for StuckAfter.
 	HTTP       net.Listener
 	StuckAfter time.Duration
@@ -75,9 +76,10 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 	}
 	runs := func(stage Stage) bool { return len(options.Stages) == 0 || slices.Contains(options.Stages, stage) }
 	here := &process{
-		identity: stream.Identity{Rules: p.fingerprint(), Zone: p.rules.SystemZone()}, untilCaughtUp: options.UntilCaughtUp || p.runtimeMode == batchMode,
+		identity: stream.Identity{Rules: p.fingerprint()}, untilCaughtUp: options.UntilCaughtUp || p.runtimeMode == batchMode,
 		services: map[Stage]func(context.Context, *stream.Run) error{
-			Route: p.router.Serve, Transform: p.rules.Serve,
+			Route:        p.router.Serve,
+			Transform:    func(ctx context.Context, run *stream.Run) error { return p.rules.Serve(ctx, run, p.router.Stamper()) },
 			SchemaEvolve: func(ctx context.Context, run *stream.Run) error { return evolve.Serve(ctx, run, &p.policy) },
 		},
 	}
@@ -131,7 +133,7 @@ func (p *Pipeline) Run(ctx context.Context, broker *Broker, options RunOptions) 
 	return p.withStore(ctx, broker, attach, func(store *stream.Store) error {
 		var run *stream.Run
 		err := store.Retry(ctx, func(ctx context.Context) (err error) {
-			run, err = p.join(ctx, store, here)
+			run, err = p.join(ctx, store, here, options.EditOptions)
 			return err
 		}, func(cause error) { slog.Warn("waiting for NATS", "cause", cause) })
 		if err != nil {
@@ -145,8 +147,11 @@ func (p *Pipeline) Run(ctx context.Context, broker *Broker, options RunOptions) 
 	})
 }
 
-func (p *Pipeline) join(ctx context.Context, store *stream.Store, here *process) (*stream.Run, error) {
+func (p *Pipeline) join(ctx context.Context, store *stream.Store, here *process, edits EditOptions) (*stream.Run, error) {
 	run, err := store.Start(ctx, here.identity, p.bufferSize)
+	if err == nil {
+		err = p.settleRules(ctx, run, edits)
+	}
 	// The sink's file decides. Schema-evolve's counts only until a sink has started.
 	if err == nil && (here.sink != nil || here.services[SchemaEvolve] != nil) {
 		err = run.WantLanes(ctx, p.lanes(), here.sink != nil)

@@ -73,7 +73,7 @@ type Session struct {
 	Folder string
 }
 
-// Mark is a place in the run: a batch, and in a batch of control events, one of them.
+// Mark is a place in the run: a batch, and one of its control events. Its rows come after the last of those.
 type Mark struct {
 	Batch    uint64
 	Step     int

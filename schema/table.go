@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -39,6 +40,11 @@ func (id ID) Parts() []string {
 }
 
 func (id ID) String() string { return strings.Join(id.Parts(), ".") }
+
+// CompareIDs sorts ids part by part.
+func CompareIDs(a, b ID) int {
+	return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Schema, b.Schema), cmp.Compare(a.Name, b.Name))
+}
 
 // Column is a column of a table.
 type Column struct {

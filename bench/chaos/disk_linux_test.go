@@ -79,7 +79,7 @@ func TestAStoppedSinkFillsOnlyTheBuffer(t *testing.T) {
 	s.fillWithTheSinkStopped()
 	s.addRows(5 * budget >> 20)
 	shown := s.status()
-	if s.expectDiskWithinBudget(); shown.Buffer.Bytes > shown.Buffer.Limit || shown.Buffer.Bytes < shown.Buffer.Limit/2 || shown.Buffer.Limit != 3*budget {
+	if s.expectDiskWithinBudget(); shown.Buffer.Bytes > shown.Buffer.Limit || shown.Buffer.Bytes < shown.Buffer.Limit*3/4 || shown.Buffer.Limit != 3*budget {
 		t.Errorf("the buffer is shown as %+v", shown.Buffer)
 	}
 	const month = 30 * 24 * 3600 // MySQL's default

@@ -92,18 +92,15 @@ func TestCopiesComeAndGo(t *testing.T) {
 	s.start("sink")
 	s.awaitShares(1, 1, 1)
 
-	s.writePipeline(strings.Replace(rules, "version <> 3", "version <> 4", 1))
-	stranger := s.command("other-rules", "run", "--stage", "transform")
-	if s.expectExit(stranger, 1); !strings.Contains(stranger.Output(), "other rules") {
-		t.Errorf("a copy with other rules said %s", stranger.Output())
-	}
-	s.writePipeline(rules)
 	s.environment = []string{"TZ=Pacific/Chatham"}
-	stranger = s.command("other-zone", "run", "--stage", "transform")
-	if s.expectExit(stranger, 1); !strings.Contains(stranger.Output(), "another time zone") {
-		t.Errorf("a copy in another zone said %s", stranger.Output())
-	}
+	otherZone := s.command("other-zone", "run", "--stage", "transform", "--from-now")
 	s.environment = nil
+	otherRules := s.command("other-rules", "run", "--stage", "transform", "--from-now", "--set", "hidden=4")
+	for _, stranger := range []*rig.Process{otherZone, otherRules} {
+		if s.expectExit(stranger, 1); !strings.Contains(stranger.Output(), "run with other rules") {
+			t.Errorf("%v said %s", stranger.Args, stranger.Output())
+		}
+	}
 
 	stop()
 	s.catchUp()

@@ -124,7 +124,7 @@ func (s *site) must(err error) {
 
 func (s *site) command(name, verb string, flags ...string) *rig.Process {
 	s.Helper()
-	cmd := rig.Command(program("jetcdc"), append([]string{verb, s.file(), "--data-dir", s.broker.DataDir, "--nats", s.broker.URL, "--set", fmt.Sprint("lanes=", s.lanes)}, flags...)...)
+	cmd := rig.Command(program("jetcdc"), append([]string{verb, s.file(), "--data-dir", s.broker.DataDir, "--nats", s.broker.URL, "--set", fmt.Sprint("lanes=", s.lanes), "--set", "hidden=3"}, flags...)...)
 	cmd.Env = append(append(cmd.Env, "XDG_CACHE_HOME="+filepath.Join(s.folder, "cache")), s.environment...)
 	s.started++
 	log := fmt.Sprintf("%03d-%s.log", s.started, name)

@@ -40,7 +40,7 @@ var tables = []string{
 const rules = `transform:
   - source-table: shop.accounts
     projection: version * 2 AS doubled, \*
-    filter: version <> 3
+    filter: version <> ${hidden}
   - source-table: shop.orders
     projection: \*, __data_event_type__ AS op
     primary-keys: ''

@@ -23,6 +23,7 @@ func (a *app) checkCommand() *cobra.Command {
 				return err
 			}
 			a.begun, options.Catalogs = true, a.catalogs
+			options.ResyncLine = resyncLine(args[0], cmd.InheritedFlags())
 			slog.SetDefault(slog.New(slog.DiscardHandler)) // the connectors would log as if they ran
 			report := deploy.Check(cmd.Context(), args[0], &a.broker, options)
 			if cmd.Context().Err() != nil {

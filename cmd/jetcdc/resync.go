@@ -1,9 +1,14 @@
 package main
 
 import (
+	"fmt"
 	"log/slog"
+	"regexp"
+	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/jetcdc/jetcdc/schema"
 )
@@ -38,3 +43,31 @@ func (a *app) resyncCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&prune, "prune", false, "also remove the history that the sink tables keep, such as soft-deleted rows")
 	return cmd
 }
+
+// resyncLine spells jetcdc resync for a shell, with those of this call's flags that cannot hold a secret.
+func resyncLine(file string, flags *pflag.FlagSet) func(arguments ...string) string {
+	var repeated, secret []string
+	flags.VisitAll(func(flag *pflag.Flag) {
+		switch {
+		case !flag.Changed:
+		case slices.Contains([]string{"set", "password", "token"}, flag.Name) || flag.Name == "nats" && strings.Contains(flag.Value.String(), "@"):
+			secret = append(secret, "--"+flag.Name)
+		default:
+			repeated = append(repeated, "--"+flag.Name+"="+flag.Value.String())
+		}
+	})
+	return func(arguments ...string) string {
+		words := slices.Concat([]string{"jetcdc", "resync", file}, arguments, repeated)
+		for i, word := range words {
+			if !plainWord.MatchString(word) {
+				words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+			}
+		}
+		if secret != nil {
+			words = append(words, fmt.Sprintf(" # and %s as given here", strings.Join(secret, ", ")))
+		}
+		return strings.Join(words, " ")
+	}
+}
+
+var plainWord = regexp.MustCompile(`^[\w./:,-][\w./:,=-]*$`)

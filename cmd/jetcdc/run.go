@@ -48,12 +48,14 @@ func (a *app) runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			options.ResyncLine = resyncLine(args[0], cmd.InheritedFlags())
 			go deploy.LimitMemory(cmd.Context())
 			return pipeline.Run(cmd.Context(), &a.broker, options)
 		},
 	}
 	cmd.Flags().BoolVar(&options.UntilCaughtUp, "until-caught-up", false, "exit once all that the source holds now is committed in the sink")
 	cmd.Flags().StringSliceVar(&stages, "stage", nil, "run only these `stages`: capture, route, transform, schema-evolve, sink")
+	cmd.Flags().BoolVar(&options.FromNow, "from-now", false, "apply edited rules to later changes, and leave the rows that the sink has as they are")
 	cmd.Flags().IntVar(&a.broker.Replicas, "replicas", 0, "keep each stream on this `number` of NATS nodes (default: 3 on a cluster)")
 	cmd.Flags().StringVar(&address, "http", "", "serve a status page, /metrics, /healthz and /readyz at this `address`; a port alone is on loopback")
 	cmd.Flags().DurationVar(&options.StuckAfter, "stuck-after", 5*time.Minute, "fail the probes when a stage has had work and made no progress for this `time`")

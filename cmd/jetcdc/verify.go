@@ -3,16 +3,11 @@ package main
 import (
 	"cmp"
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
-	"regexp"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/jetcdc/jetcdc/deploy/verify"
 	"github.com/jetcdc/jetcdc/schema"
@@ -57,31 +52,3 @@ func (a *app) verifyCommand() *cobra.Command {
 	cmd.Flags().DurationVar(&options.Wait, "wait", time.Minute, "how long a running pipeline may take to catch up first")
 	return cmd
 }
-
-// resyncLine spells jetcdc resync for a shell, with those of this call's flags that cannot hold a secret.
-func resyncLine(file string, flags *pflag.FlagSet) func(arguments ...string) string {
-	var repeated, secret []string
-	flags.VisitAll(func(flag *pflag.Flag) {
-		switch {
-		case !flag.Changed:
-		case slices.Contains([]string{"set", "password", "token"}, flag.Name) || flag.Name == "nats" && strings.Contains(flag.Value.String(), "@"):
-			secret = append(secret, "--"+flag.Name)
-		default:
-			repeated = append(repeated, "--"+flag.Name+"="+flag.Value.String())
-		}
-	})
-	return func(arguments ...string) string {
-		words := slices.Concat([]string{"jetcdc", "resync", file}, arguments, repeated)
-		for i, word := range words {
-			if !plainWord.MatchString(word) {
-				words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-			}
-		}
-		if secret != nil {
-			words = append(words, fmt.Sprintf(" # and %s as given to verify", strings.Join(secret, ", ")))
-		}
-		return strings.Join(words, " ")
-	}
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:,-][\w./:,=-]*$`)

@@ -1,6 +1,7 @@
 package status
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -17,8 +18,8 @@ const (
 	sink
 )
 
-// inputs are the streams that the stages read.
-var inputs = [...]stream.Name{route: stream.Captured, transform: stream.Routed, schemaEvolve: stream.Transformed, sink: stream.Evolved}
+// inputs are the streams that hold what waits for each stage.
+var inputs = [...]stream.Name{route: stream.Captured, transform: stream.Routed, schemaEvolve: stream.Routed, sink: stream.Evolved}
 
 const (
 	// A stage that keeps up has a few batches under way, and what it has said of itself may be reportAge seconds old.
@@ -28,25 +29,29 @@ const (
 	captureLate = 10
 )
 
-// addFlow works out backlogs and the bottleneck. behind is capture's lag.
-func (s *Status) addFlow(survey *stream.Survey, budget int64, behind *Seconds) {
+// addBacklogs returns the bytes that each stage keeps in the buffer. ROUTED keeps a batch until schema-evolve has
+// passed it on, and EVOLVED until the sink has committed it.
+func (s *Status) addBacklogs(ctx context.Context, run *stream.Run, survey *stream.Survey) (held [sink + 1]int64, err error) {
 	levels := survey.Levels
 	done := [...]uint64{
-		route: levels[stream.Routed].Last, transform: levels[stream.Transformed].Last, schemaEvolve: levels[stream.Evolved].Last, sink: readByAllLanes(survey),
+		capture: levels[stream.Captured].Last, route: levels[stream.Routed].Last, transform: levels[stream.Transformed].Last,
+		schemaEvolve: levels[stream.Evolved].Last, sink: readByAllLanes(survey),
 	}
 	for stage := route; stage <= sink; stage++ {
-		input := levels[inputs[stage]]
-		s.Stages[stage].Backlog = input.Last - min(input.Last, done[stage])
-		s.Stages[stage].BacklogBytes = bytesAfter(input, done[stage])
+		at := &s.Stages[stage]
+		at.Backlog = done[stage-1] - min(done[stage-1], done[stage])
+		if at.BacklogBytes, err = run.BytesBetween(ctx, inputs[stage], done[stage], done[stage-1]); err != nil {
+			return held, err
+		}
 	}
-	// ROUTED keeps a batch until schema-evolve has passed it on, and EVOLVED until the sink has committed it.
-	held := [...]int64{
-		route:     s.Stages[route].BacklogBytes,
-		transform: bytesAfter(levels[stream.Routed], done[schemaEvolve]),
-		sink:      bytesAfter(levels[stream.Evolved], stream.Slowest(survey.Cursors).Link.Number),
-	}
-	s.Buffer = Buffer{Bytes: held[route] + held[transform] + held[sink], Limit: 3 * budget}
+	held[route], held[transform] = s.Stages[route].BacklogBytes, s.Stages[transform].BacklogBytes+s.Stages[schemaEvolve].BacklogBytes
+	held[sink], err = run.BytesBetween(ctx, stream.Evolved, stream.Slowest(survey.Cursors).Link.Number, done[schemaEvolve])
+	return held, err
+}
 
+// addFlow works out the bottleneck and the buffer. behind is capture's lag.
+func (s *Status) addFlow(survey *stream.Survey, held [sink + 1]int64, budget int64, behind *Seconds) {
+	s.Buffer = Buffer{Bytes: held[route] + held[transform] + held[sink], Limit: 3 * budget}
 	rates := ratesOf(survey)
 	slowest, found := s.findBottleneck(survey, rates, behind)
 	if !found {
@@ -55,7 +60,7 @@ func (s *Status) addFlow(survey *stream.Survey, budget int64, behind *Seconds) {
 	s.Bottleneck, s.Advice = StageNames[slowest], s.advise(slowest)
 	var room int64
 	for _, stage := range []int{route, transform, sink} {
-		if stage <= slowest && !levels[inputs[stage]].Crowded {
+		if stage <= slowest && !survey.Levels[inputs[stage]].Crowded {
 			room += max(0, budget-held[stage])
 		}
 	}
@@ -82,12 +87,6 @@ func readByAllLanes(survey *stream.Survey) uint64 {
 		}
 	}
 	return slices.Min(read)
-}
-
-// bytesAfter takes all of a stream's batches to be of one size.
-func bytesAfter(level stream.Level, number uint64) int64 {
-	batches := min(level.Batches, level.Last-min(level.Last, number))
-	return int64(float64(level.Bytes) * float64(batches) / float64(max(level.Batches, 1)))
 }
 
 func ratesOf(survey *stream.Survey) (rates [sink + 1]stream.Flow) {

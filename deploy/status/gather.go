@@ -46,7 +46,11 @@ func Gather(ctx context.Context, pipeline string, run *stream.Run) (*Status, err
 	if retention := Seconds(capture.Report.Retention); retention > 0 && behind != nil {
 		s.PositionExpires = new(max(0, retention-*behind))
 	}
-	s.addFlow(&survey, run.Budget(), behind)
+	held, err := s.addBacklogs(ctx, run, &survey)
+	if err != nil {
+		return nil, err
+	}
+	s.addFlow(&survey, held, run.Budget(), behind)
 	return s, s.addLanes(ctx, run, &survey, behind)
 }
 

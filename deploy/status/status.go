@@ -57,7 +57,7 @@ type Stage struct {
 	Copies []Copy `json:"copies"`
 	// RowsPerSecond is over the last few seconds.
 	RowsPerSecond float64 `json:"rows-per-second"`
-	// Backlog counts the batches that wait for the stage. Capture has none. BacklogBytes is an estimate.
+	// Backlog counts the batches that wait for the stage. Capture has none.
 	Backlog      uint64 `json:"backlog"`
 	BacklogBytes int64  `json:"backlog-bytes"`
 	// LastError stays when the stage has recovered. Failing says that it has not.

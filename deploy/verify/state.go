@@ -145,7 +145,7 @@ func (s *state) readCheckpoints(ctx context.Context, run *stream.Run, source *my
 		return err
 	}
 	if s.tracked, err = source.Tracked(checkpoint); err == nil {
-		s.targets, err = evolve.Targets(ctx, run)
+		s.targets, _, err = evolve.Targets(ctx, run)
 	}
 	return err
 }

@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,10 +20,6 @@ type listing struct {
 	rowSize int64
 	// laterAlters counts the statements after the cursor that the definition already has.
 	laterAlters int
-}
-
-func compareIDs(a, b schema.ID) int {
-	return cmp.Or(cmp.Compare(a.Schema, b.Schema), cmp.Compare(a.Name, b.Name))
 }
 
 func quoteID(id schema.ID) string { return schema.Quote(id.Schema) + "." + schema.Quote(id.Name) }

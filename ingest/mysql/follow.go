@@ -108,7 +108,7 @@ func (r *reader) passOver(t *table, cause string) error {
 
 // admitListed follows tables from the current position on, which must be where they were listed.
 func (r *reader) admitListed(listings map[schema.ID]*listing, withCopy bool) error {
-	ids := slices.SortedFunc(maps.Keys(listings), compareIDs)
+	ids := slices.SortedFunc(maps.Keys(listings), schema.CompareIDs)
 	landed := map[schema.ID]bool{}
 	for _, id := range ids {
 		landed[id] = r.track(id).Landed
@@ -142,7 +142,7 @@ func (r *reader) unfollowed() (ids []schema.ID) {
 			ids = append(ids, id)
 		}
 	}
-	slices.SortFunc(ids, compareIDs)
+	slices.SortFunc(ids, schema.CompareIDs)
 	return ids
 }
 

@@ -74,7 +74,7 @@ func (r *reader) rewind(ctx context.Context, listings map[schema.ID]*listing, li
 	if err != nil {
 		return err
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(ps), compareIDs) {
+	for _, id := range slices.SortedFunc(maps.Keys(ps), schema.CompareIDs) {
 		p, today := ps[id], listings[id]
 		switch {
 		case !r.matches(id), today == nil && !p.touched && !p.replaced:

@@ -16,8 +16,8 @@ const Version = 2
 // SchemaRef names a schema in the registry by the hash of its content.
 type SchemaRef string
 
-// Batch is what one message of a stream holds: runs of rows or control events, never both. One with neither
-// only carries the source's position forward.
+// Batch is what one message of a stream holds: runs of rows or control events. One with neither only carries the
+// source's position forward. Only schema-evolve puts out both, after an edit of the rules; the control events come first.
 type Batch struct {
 	// Boundary says that the batch ends where a source transaction ends.
 	Boundary bool `msgpack:"boundary"`
@@ -70,6 +70,8 @@ const (
 	// ChangeKey gives a table another primary key, or none. A copy that sweeps follows, so the rows that the table
 	// has need not be unique or complete under the new key.
 	ChangeKey schema.ChangeKind = "change.key"
+	// Reshape takes the place of a change of columns, if an edited rule fits only those after it. Schema-evolve takes it out.
+	Reshape schema.ChangeKind = "reshape"
 )
 
 // Control is a schema change or a mark of a copy, for one table.

@@ -16,7 +16,7 @@ import (
 // copied are the source tables whose copy begins in the batch, which makes up for what they have lost.
 func (s *stage) settle(ctx context.Context, message *stream.Message, copied []schema.ID) error {
 	records, tally := message.Batch.Dirty, &s.ledger.Tally
-	if message.Batch.Dirty = nil; message.Number <= tally.Batch {
+	if message.Batch.Dirty = nil; message.Number < tally.Batch || message.Number == tally.Batch && message.Edits == tally.Edits {
 		return nil
 	}
 	losing := len(tally.Losses)
@@ -32,7 +32,7 @@ func (s *stage) settle(ctx context.Context, message *stream.Message, copied []sc
 		}
 		s.count(&records[i])
 	}
-	tally.Batch = message.Number
+	tally.Batch, tally.Edits = message.Number, message.Edits
 	if err := s.ledger.Enter(ctx, records, message.Batch.Position); err != nil {
 		return err
 	}

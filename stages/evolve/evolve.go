@@ -14,38 +14,25 @@ import (
 	"github.com/jetcdc/jetcdc/stages/stream"
 )
 
-const memoryVersion = 1
-
-// storedTarget is a target in the stage's checkpoint.
-type storedTarget struct {
-	Schema  event.SchemaRef `msgpack:"schema"`
-	Sources []schema.ID     `msgpack:"sources"`
-	Copying []schema.ID     `msgpack:"copying,omitempty"`
-}
-
 // Serve runs the stage until ctx ends, or a batch holds a fault or a change that the policy forbids. It stops
 // before that batch, so it meets the batch again when it is started with another policy.
 func Serve(ctx context.Context, run *stream.Run, policy *Policy) error {
 	err := run.Serve(ctx, "schema-evolve", func(ctx context.Context, run *stream.Run) error {
-		writer, err := run.Writer(ctx, stream.Evolved)
+		s, err := resume(ctx, run, policy)
 		if err != nil {
 			return err
-		}
-		s := &stage{
-			policy: policy, schemas: run.Registry, writer: writer, narrower: map[[2]*schema.Table]bool{},
-			targets: targets{policy: policy, byID: map[schema.ID]*target{}},
 		}
 		if s.ledger, err = run.Ledger(ctx); err != nil {
 			return err
 		}
-		if err := s.recall(ctx); err != nil {
+		if err := s.takeEdits(ctx, &run.Rulebook); err != nil {
 			return err
 		}
-		lanes, err := resumeLanes(ctx, run, writer)
+		lanes, err := resumeLanes(ctx, run, s.writer)
 		if err != nil {
 			return err
 		}
-		return run.Ordered(ctx, writer, func(message *stream.Message) error {
+		return run.Ordered(ctx, s.writer, func(message *stream.Message) error {
 			if err := lanes.stamp(ctx, message); err != nil {
 				return err
 			}
@@ -62,6 +49,7 @@ type stage struct {
 	schemas *registry.Registry
 	writer  *stream.Writer
 	targets targets
+	edits   edits
 
 	policy *Policy
 	ledger *stream.Ledger
@@ -71,24 +59,23 @@ type stage struct {
 	narrower map[[2]*schema.Table]bool
 }
 
-func (s *stage) evolve(ctx context.Context, message *stream.Message) (err error) {
+func (s *stage) evolve(ctx context.Context, message *stream.Message) error {
 	batch := message.Batch
+	if batch.Fault != nil {
+		return batch.Fault
+	}
 	var copied []schema.ID
 	for _, control := range batch.Controls {
 		if control.Kind == event.CopyBegin {
 			copied = append(copied, control.Table)
 		}
 	}
-	switch {
-	case batch.Fault != nil:
-		err = batch.Fault
-	case len(batch.Controls) > 0:
-		err = s.evolveControls(ctx, batch)
-	default:
-		err = s.addressRuns(ctx, batch)
-	}
-	if err != nil {
-		return err
+	ts := &s.targets
+	ts.steps, ts.begun, ts.changed = nil, map[schema.ID][]schema.ID{}, false
+	for _, step := range []func(context.Context, *event.Batch) error{s.applyEdits, s.handleControls, s.addressRuns, s.putSteps} {
+		if err := step(ctx, batch); err != nil {
+			return err
+		}
 	}
 	return s.settle(ctx, message, copied)
 }
@@ -119,64 +106,32 @@ func (s *stage) addressRuns(ctx context.Context, batch *event.Batch) error {
 	return nil
 }
 
-func (s *stage) evolveControls(ctx context.Context, batch *event.Batch) error {
-	ts := &s.targets
-	ts.steps, ts.begun, ts.changed = nil, map[schema.ID][]schema.ID{}, false
+func (s *stage) handleControls(ctx context.Context, batch *event.Batch) error {
 	for _, control := range batch.Controls {
 		change, err := s.schemas.Change(ctx, control)
 		if err != nil {
 			return err
 		}
 		for _, sink := range control.Sinks {
-			if err := ts.handle(control.Table, sink, change); err != nil {
+			if err := s.targets.handle(control.Table, sink, change); err != nil {
 				return fmt.Errorf("%s of table %s at %s: %w", control.Kind, control.Table, batch.Position, err)
 			}
 		}
 	}
-	batch.Controls = make([]event.Control, len(ts.steps))
-	for i, next := range ts.steps {
-		var err error
+	return nil
+}
+
+// putSteps makes the steps the batch's control events.
+func (s *stage) putSteps(ctx context.Context, batch *event.Batch) (err error) {
+	batch.Controls = make([]event.Control, len(s.targets.steps))
+	for i, next := range s.targets.steps {
 		if batch.Controls[i], err = s.schemas.Control(ctx, next.Change); err != nil {
 			return err
 		}
 		batch.Controls[i].Sweep = next.sweep
 	}
-	if ts.changed {
+	if s.targets.changed {
 		return s.remember(ctx)
-	}
-	return nil
-}
-
-func (s *stage) remember(ctx context.Context) error {
-	stored := make([]storedTarget, 0, len(s.targets.byID))
-	for _, t := range s.targets.byID {
-		t.fresh = false
-		ref, err := s.schemas.Put(ctx, t.table)
-		if err != nil {
-			return err
-		}
-		stored = append(stored, storedTarget{Schema: ref, Sources: t.sources, Copying: t.copying})
-	}
-	memory, err := event.Marshal(memoryVersion, &stored)
-	s.writer.Remember(memory)
-	return err
-}
-
-func (s *stage) recall(ctx context.Context) error {
-	memory, err := s.writer.Memory(ctx)
-	if memory == nil {
-		return err
-	}
-	var stored []storedTarget
-	if err := event.Unmarshal(memory, memoryVersion, &stored); err != nil {
-		return fmt.Errorf("cannot read the checkpoint: %w", err)
-	}
-	for _, t := range stored {
-		table, err := s.schemas.Get(ctx, t.Schema)
-		if err != nil {
-			return err
-		}
-		s.targets.byID[table.ID] = &target{table: table, sources: t.Sources, copying: t.Copying}
 	}
 	return nil
 }

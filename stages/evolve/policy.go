@@ -83,6 +83,9 @@ func (p *Policy) admits(kind schema.ChangeKind) bool {
 }
 
 // Truncates reports whether a source's truncate empties a sink table that has no other source.
-func (p *Policy) Truncates() bool {
-	return (p.Behaviour == Evolve || p.Behaviour == TryEvolve) && p.admits(schema.TruncateTable)
+func (p *Policy) Truncates() bool { return p.passesOn(schema.TruncateTable) }
+
+// passesOn reports whether changes of a kind reach the sink as they are.
+func (p *Policy) passesOn(kind schema.ChangeKind) bool {
+	return (p.Behaviour == Evolve || p.Behaviour == TryEvolve) && p.admits(kind)
 }

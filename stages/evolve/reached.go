@@ -7,23 +7,21 @@ import (
 	"github.com/jetcdc/jetcdc/stages/stream"
 )
 
-// Target is a sink table as it is if the sink takes every change, with all the tables that were ever routed to it.
+// Target is a sink table as it is if the sink takes every change, with all the tables that were routed to it.
 type Target struct {
 	Table   *schema.Table
 	Sources []schema.ID
 }
 
-// Targets reads the sink tables from the stage's checkpoint.
-func Targets(ctx context.Context, run *stream.Run) (map[schema.ID]Target, error) {
-	writer, err := run.Writer(ctx, stream.Evolved)
+// Targets returns the sink tables as of the last batch that has passed the stage, and how many edits it knew of then.
+func Targets(ctx context.Context, run *stream.Run) (tables map[schema.ID]Target, edits int, err error) {
+	s, err := resume(ctx, run, nil)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	s := &stage{schemas: run.Registry, writer: writer, targets: targets{byID: map[schema.ID]*target{}}}
-	err = s.recall(ctx)
-	all := map[schema.ID]Target{}
+	tables = map[schema.ID]Target{}
 	for id, t := range s.targets.byID {
-		all[id] = Target{Table: t.table, Sources: t.sources}
+		tables[id] = Target{Table: t.table, Sources: t.sources}
 	}
-	return all, err
+	return tables, s.edits.Count, nil
 }

@@ -12,7 +12,7 @@ import (
 // target is a sink table.
 type target struct {
 	table *schema.Table
-	// sources are all the tables that were ever routed here. With more than one, the table is a merge.
+	// sources are all the tables that were ever routed here, unless an edit has led them elsewhere. With more than one, the table is a merge.
 	sources []schema.ID
 	// copying are the sources of a merge whose copies must end before the table may be swept.
 	copying []schema.ID
@@ -56,6 +56,8 @@ func (ts *targets) handle(source, sink schema.ID, change schema.Change) error {
 		return nil
 	case t == nil:
 		return fmt.Errorf("its sink table %s was never created; run jetcdc reset", sink)
+	case change.Kind == event.Reshape:
+		return ts.reshape(t, change.After, false)
 	case change.Kind == event.ChangeKey:
 		return ts.changeKey(t, change)
 	case change.Kind == event.KeepHistory && change.Recopied && !t.isMerge():

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
 	"github.com/jetcdc/jetcdc/schema/option"
 	"github.com/jetcdc/jetcdc/stages/pipeline"
 	"github.com/jetcdc/jetcdc/stages/stream"
@@ -101,7 +102,7 @@ func (r *Rule) sink(id schema.ID, groups []string) (schema.ID, error) {
 	}
 	sink, err := schema.NewID(parts...)
 	if err != nil {
-		return sink, r.block.Errorf("sink-table", "for table %s, %w", id, err)
+		return sink, r.blame(fmt.Errorf("for table %s, %w", id, err))
 	}
 	return sink, nil
 }
@@ -169,8 +170,8 @@ func (r *Router) Sinks(id schema.ID) ([]schema.ID, error) {
 	return sinks, nil
 }
 
-// Serve runs the stage until ctx ends or it fails. Rows are not decoded.
-func (r *Router) Serve(ctx context.Context, run *stream.Run) error {
+// Stamper returns what gives the events of a batch their sink tables. One goroutine uses it. Rows are not decoded.
+func (r *Router) Stamper() func(*event.Batch) error {
 	known := map[schema.ID][]schema.ID{}
 	stamp := func(id schema.ID, sinks *[]schema.ID) (err error) {
 		if *sinks = known[id]; *sinks == nil {
@@ -179,21 +180,28 @@ func (r *Router) Serve(ctx context.Context, run *stream.Run) error {
 		}
 		return err
 	}
+	return func(batch *event.Batch) error {
+		for i := range batch.Runs {
+			if err := stamp(batch.Runs[i].Table, &batch.Runs[i].Sinks); err != nil {
+				return err
+			}
+		}
+		for i := range batch.Controls {
+			if err := stamp(batch.Controls[i].Table, &batch.Controls[i].Sinks); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
+// Serve runs the stage until ctx ends or it fails.
+func (r *Router) Serve(ctx context.Context, run *stream.Run) error {
+	stamp := r.Stamper()
 	return run.Serve(ctx, "route", func(ctx context.Context, run *stream.Run) error {
 		return run.Relay(ctx, func(message *stream.Message) error {
-			batch := message.Batch
-			batch.Checkpoint = nil
-			for i := range batch.Runs {
-				if err := stamp(batch.Runs[i].Table, &batch.Runs[i].Sinks); err != nil {
-					return err
-				}
-			}
-			for i := range batch.Controls {
-				if err := stamp(batch.Controls[i].Table, &batch.Controls[i].Sinks); err != nil {
-					return err
-				}
-			}
-			return nil
+			message.Batch.Checkpoint = nil
+			return stamp(message.Batch)
 		})
 	})
 }

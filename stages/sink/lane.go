@@ -192,6 +192,18 @@ func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error
 		}
 	}
 	mark := egress.Mark{Batch: message.Number, BatchID: message.ID, Position: batch.Position}
+	for step, control := range batch.Controls {
+		if mark.Step = step; !l.share.Owns(control.Table) {
+			continue
+		}
+		l.share.Meter.Working()
+		if err := l.apply(ctx, jobCtx, mark, control); err != nil {
+			return err
+		}
+	}
+	if len(batch.Runs) > 0 {
+		mark.Step = len(batch.Controls)
+	}
 	written := make([]counts, len(batch.Runs))
 	for i, run := range batch.Runs {
 		if l.behind[run.Table] {
@@ -200,15 +212,6 @@ func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error
 		written[i].table = run.Table
 		if err := l.rows.write(ctx, l.writer, mark, run, &written[i]); err != nil {
 			return fmt.Errorf("table %s, at or before %s: %w", run.Table, batch.Position, err)
-		}
-	}
-	for step, control := range batch.Controls {
-		if mark.Step = step; !l.share.Owns(control.Table) {
-			continue
-		}
-		l.share.Meter.Working()
-		if err := l.apply(ctx, jobCtx, mark, control); err != nil {
-			return err
 		}
 	}
 	l.share.Meter.Count(batch.Runs)

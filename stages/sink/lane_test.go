@@ -25,20 +25,25 @@ type ledger struct {
 	mutex     sync.Mutex
 	marks     map[string]egress.Mark
 	committed []string
-	written   map[string][]string
-	table     *schema.Table
+}
+
+// pen is one lane's writer.
+type pen struct {
+	*ledger
+	written map[string][]string
+	table   *schema.Table
 }
 
 func (l *ledger) Options() []option.Option      { return nil }
 func (l *ledger) Identity() string              { return "ledger" }
 func (l *ledger) CommitInterval() time.Duration { return time.Millisecond }
-func (l *ledger) Schema() *schema.Table         { return l.table }
-func (l *ledger) EndBatch() error               { return nil }
-func (l *ledger) Close() error                  { return nil }
+func (l *ledger) Group(id schema.ID) string     { return id.Name }
+func (l *pen) Schema() *schema.Table            { return l.table }
+func (l *pen) EndBatch() error                  { return nil }
+func (l *pen) Close() error                     { return nil }
 
 func (l *ledger) Open(context.Context, egress.Session) (egress.Writer, error) {
-	l.written = map[string][]string{}
-	return l, nil
+	return &pen{ledger: l, written: map[string][]string{}}, nil
 }
 
 func (l *ledger) has(name string, mark egress.Mark) bool {
@@ -73,20 +78,20 @@ func (l *ledger) Apply(_ context.Context, mark egress.Mark, control egress.Contr
 	}, nil
 }
 
-func (l *ledger) Table(_ context.Context, mark egress.Mark, wanted *schema.Table) (egress.Table, error) {
+func (l *pen) Table(_ context.Context, mark egress.Mark, wanted *schema.Table) (egress.Table, error) {
 	if l.table = wanted; l.has(wanted.ID.Name, mark) {
 		return nil, nil
 	}
 	return l, nil
 }
 
-func (l *ledger) Write(_ context.Context, change *event.Change) error {
+func (l *pen) Write(_ context.Context, change *event.Change) error {
 	name := l.table.ID.Name
 	l.written[name] = append(l.written[name], fmt.Sprint(name, change.After[0].Int()))
 	return nil
 }
 
-func (l *ledger) Commit(_ context.Context, mark egress.Mark) error {
+func (l *pen) Commit(_ context.Context, mark egress.Mark) error {
 	for name, rows := range l.written {
 		l.record(name, mark, rows...)
 	}
@@ -101,6 +106,8 @@ type fixture struct {
 	writer *stream.Writer
 	ledger *ledger
 	stage  *Stage
+	// lanes is the stamp of the next batches.
+	lanes int
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -134,7 +141,7 @@ func (f *fixture) serve() (stop func()) {
 	ctx, cancel := context.WithCancel(f.ctx)
 	done := make(chan error)
 	f.stage = &Stage{Sink: f.ledger}
-	go func() { done <- f.stage.Serve(ctx, f.run) }()
+	go func(stage *Stage) { done <- stage.Serve(ctx, f.run) }(f.stage)
 	stop = sync.OnceFunc(func() {
 		cancel()
 		f.must(<-done)
@@ -151,7 +158,7 @@ func (f *fixture) table(name string) (*schema.Table, event.SchemaRef) {
 }
 
 func (f *fixture) publish(batch *event.Batch) {
-	f.must(f.writer.Publish(f.ctx, &stream.Message{Link: f.writer.Last().Next(), Batch: batch}))
+	f.must(f.writer.Publish(f.ctx, &stream.Message{Link: f.writer.Last().Next(), Stamps: stream.Stamps{Lanes: f.lanes}, Batch: batch}))
 }
 
 func (f *fixture) row(name string, n int64, size int, boundary bool) {
@@ -241,4 +248,61 @@ func TestATransactionLargerThanTheBufferPasses(t *testing.T) {
 		want = append(want, fmt.Sprint("t", n))
 	}
 	f.awaitCommitted(want...)
+}
+
+func TestLanesChangeOnlyOnceEveryJobIsDone(t *testing.T) {
+	f := newFixture(t)
+	f.lanes = 2
+	f.row("slow", 1, 0, true)
+	f.row("other", 1, 0, true)
+	f.control("slow", schema.AddColumn)
+	f.row("slow", 2, 0, true)
+	f.control("other", schema.DropTable)
+	f.lanes = 3
+	f.row("slow", 3, 0, true)
+	f.row("third", 1, 0, true)
+	f.serve()
+	f.serve()
+	f.await(func() bool {
+		cursors, err := f.run.Cursors(f.ctx, false)
+		f.must(err)
+		return len(cursors) == 2 && cursors[1].Successors == 3
+	})
+	f.awaitCommitted("slow1", "other1", "other drop.table")
+
+	close(f.ledger.release)
+	f.await(func() bool { return f.cursor() == 7 })
+	f.awaitCommitted("slow1", "other1", "other drop.table", "slow add.column", "slow2", "slow3", "third1")
+	cursors, err := f.run.Cursors(f.ctx, true)
+	f.must(err)
+	var counted []string
+	for lane, cursor := range cursors {
+		for _, table := range cursor.Tables {
+			counted = append(counted, fmt.Sprintf("%d: %d in %s", lane, table.Inserts, table.Table))
+		}
+	}
+	if want := []string{"0: 3 in slow", "1: 1 in other", "2: 1 in third"}; !slices.Equal(counted, want) {
+		t.Errorf("the lanes have %q, want %q", counted, want)
+	}
+}
+
+func TestASlowLaneMakesNoOtherCutATransaction(t *testing.T) {
+	f := newFixture(t)
+	f.lanes = 2
+	f.control("slow", schema.AddColumn)
+	f.serve()
+	want := []string{}
+	for n := range int64(12) {
+		f.row("fast", n, 500<<10, true)
+		want = append(want, fmt.Sprint("fast", n))
+	}
+	f.awaitCommitted(want...)
+	f.row("fast", 12, 500<<10, false)
+	f.await(func() bool { return f.stage.written[1].Load() == 14 })
+	// The lane looks at the stream's fill ten times a second, and learns it once a second.
+	time.Sleep(2500 * time.Millisecond)
+	f.awaitCommitted(want...)
+	close(f.ledger.release)
+	f.row("fast", 13, 0, true)
+	f.awaitCommitted(append(want, "slow add.column", "fast12", "fast13")...)
 }

@@ -16,8 +16,9 @@ import (
 
 // Tally counts the dirty records that a run has skipped.
 type Tally struct {
-	// Batch is the last batch of EVOLVED that is counted.
+	// Batch is the last batch of EVOLVED that is counted, under the rules after that many Edits.
 	Batch uint64 `msgpack:"batch"`
+	Edits int    `msgpack:"edits,omitempty"`
 	// Skipped are all records, and Forgiven those of them that no limit applies to.
 	Skipped  int64 `msgpack:"skipped"`
 	Forgiven int64 `msgpack:"forgiven,omitempty"`

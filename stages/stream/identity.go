@@ -1,33 +1,28 @@
 package stream
 
-import "fmt"
+import (
+	"cmp"
+	"fmt"
+)
 
 // Identity is what a run's state belongs to. An empty part is one that this process does not know.
 type Identity struct {
 	Source string `msgpack:"source,omitempty"`
 	Sink   string `msgpack:"sink,omitempty"`
-	Rules  string `msgpack:"rules,omitempty"`
-	// Zone tells the machines' time zones apart, where the rules use those.
-	Zone string `msgpack:"zone,omitempty"`
+	// Rules is a hash of them all.
+	Rules string `msgpack:"rules,omitempty"`
 }
 
-// adopt fills in the parts that were unknown, and describes the first that differs.
+// adopt fills in the parts that were unknown, and describes a source or sink that differs.
 func (i *Identity) adopt(other Identity) (conflict string) {
 	const remedy = "; undo the edit, give this pipeline another pipeline.name, or run jetcdc reset to start over"
-	for _, part := range []struct {
-		stored         *string
-		given, differs string
-	}{
-		{&i.Source, other.Source, fmt.Sprintf("its state belongs to the source %q, not %q", i.Source, other.Source) + remedy},
-		{&i.Sink, other.Sink, fmt.Sprintf("its state belongs to the sink %q, not %q", i.Sink, other.Sink) + remedy},
-		{&i.Rules, other.Rules, "it has run with other rules for transform or route, or for another time zone" + remedy},
-		{&i.Zone, other.Zone, "its transform rules have run in another time zone than this machine's; set the variable TZ as it was, or run jetcdc reset to start over"},
-	} {
-		if *part.stored == "" {
-			*part.stored = part.given
-		} else if part.given != "" && part.given != *part.stored {
-			return part.differs
-		}
+	i.Source, i.Sink, i.Rules = cmp.Or(i.Source, other.Source), cmp.Or(i.Sink, other.Sink), cmp.Or(i.Rules, other.Rules)
+	switch {
+	case other.Source != "" && other.Source != i.Source:
+		return fmt.Sprintf("its state belongs to the source %q, not %q", i.Source, other.Source) + remedy
+	case other.Sink != "" && other.Sink != i.Sink:
+		return fmt.Sprintf("its state belongs to the sink %q, not %q", i.Sink, other.Sink) + remedy
+	default:
+		return ""
 	}
-	return ""
 }

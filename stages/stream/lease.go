@@ -31,6 +31,8 @@ type lease struct {
 	store       *Store
 	key, holder string
 	revision    uint64
+	// quiet keeps a wait out of the log.
+	quiet bool
 }
 
 func (s *Store) leaseConfig() jetstream.KeyValueConfig {
@@ -80,7 +82,7 @@ func (l *lease) acquire(ctx context.Context, meter *Meter) error {
 			return overNATS(err)
 		}
 		meter.active.Store(false)
-		if meter.Passed(); first {
+		if meter.Passed(); first && !l.quiet {
 			slog.Info("standing by while another copy is active", "stage", l.key)
 		}
 		if err := sleep(ctx, leaseLife/20); err != nil {

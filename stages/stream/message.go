@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -37,6 +38,8 @@ type Stamps struct {
 	Time int64
 	// Lanes, which is 1 before schema-evolve sets it, is how many lanes the sink writes the batch in.
 	Lanes int
+	// Edits is the Rulebook's, from route on.
+	Edits int
 }
 
 // Message is a batch in its place.
@@ -56,6 +59,8 @@ const (
 	headerNeeds    = "Jetcdc-Needs"
 	headerTime     = "Jetcdc-Time"
 	headerLanes    = "Jetcdc-Lanes"
+	headerEdits    = "Jetcdc-Edits"
+	headerBytes    = "Jetcdc-Bytes"
 )
 
 // envelope is a message as it is stored.
@@ -70,6 +75,8 @@ type envelope struct {
 	memory string
 	// needs is the lowest sequence of TRANSFORMED that schema-evolve has not passed on.
 	needs uint64
+	// A single writer's bodies before this one had bytesBefore together, and with it bytesThrough.
+	bytesBefore, bytesThrough int64
 }
 
 func (e *envelope) message(subject string) *nats.Msg {
@@ -91,6 +98,12 @@ func (e *envelope) message(subject string) *nats.Msg {
 	if e.Lanes > 1 {
 		header.Set(headerLanes, strconv.Itoa(e.Lanes))
 	}
+	if e.bytesThrough > 0 {
+		header.Set(headerBytes, fmt.Sprint(e.bytesBefore, "-", e.bytesThrough))
+	}
+	if e.Edits > 0 {
+		header.Set(headerEdits, strconv.Itoa(e.Edits))
+	}
 	return &nats.Msg{Subject: subject, Header: header, Data: e.body}
 }
 
@@ -106,8 +119,13 @@ func (l *log) parse(sequence uint64, header nats.Header, body []byte) (*envelope
 	needs, _ := strconv.ParseUint(header.Get(headerNeeds), 10, 64)
 	made, _ := strconv.ParseInt(header.Get(headerTime), 10, 64)
 	lanes, _ := strconv.Atoi(header.Get(headerLanes))
+	edits, _ := strconv.Atoi(header.Get(headerEdits))
+	before, through, _ := strings.Cut(header.Get(headerBytes), "-")
+	bytesBefore, _ := strconv.ParseInt(before, 10, 64)
+	bytesThrough, _ := strconv.ParseInt(through, 10, 64)
 	return &envelope{
-		Stamps:   Stamps{Time: made, Lanes: max(lanes, 1)},
+		bytesBefore: bytesBefore, bytesThrough: bytesThrough,
+		Stamps:   Stamps{Time: made, Lanes: max(lanes, 1), Edits: edits},
 		Link:     Link{Number: number, ID: header.Get(headerID), Previous: header.Get(headerPrevious)},
 		sequence: sequence, body: body, object: header.Get(headerObject), memory: header.Get(headerMemory), needs: needs,
 	}, nil

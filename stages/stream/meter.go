@@ -59,6 +59,12 @@ func (m *Meter) Idle() {
 // Reached tells up to which time capture has read the source's log.
 func (m *Meter) Reached(at time.Time) { m.copy.reached.Store(at.UnixMilli()) }
 
+// fail drops the work that was begun, as the stage does.
+func (m *Meter) fail() {
+	m.undone.Store(false)
+	m.failing.Store(true)
+}
+
 func (m *Meter) touch() { m.well.Store(int64(time.Since(processStart))) }
 
 func (m *Meter) stalled() time.Duration {

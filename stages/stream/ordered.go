@@ -13,6 +13,8 @@ import (
 type sorter struct {
 	feed feed
 	want uint64
+	// edits is the stamp below which a batch is passed over.
+	edits int
 	// early holds the sequences of batches that came before their turn. Their bodies are read again, so memory
 	// stays flat however long one batch is missing.
 	early map[uint64]uint64
@@ -41,6 +43,9 @@ func (s *sorter) read(ctx context.Context, timeout <-chan time.Time) (*envelope,
 		if e == nil {
 			return nil, err
 		}
+		if e.Edits < s.edits {
+			continue
+		}
 		if e.Number == s.want {
 			s.want++
 			return e, nil
@@ -64,7 +69,7 @@ func (s *sorter) needs() uint64 {
 // until ctx ends or something fails. It purges ROUTED too: while a batch is there, it can be transformed again.
 func (r *Run) Ordered(ctx context.Context, writer *Writer, change func(*Message) error) error {
 	in := newSorter(r.logs[Transformed], max(writer.last.needs, 1), writer.last.Number+1)
-	in.feed.idle = r.Meter.Passed
+	in.edits, in.feed.idle = r.Rulebook.Edits, r.Meter.Passed
 	defer in.feed.close(ctx)
 	routed, transformed := r.startJanitor(ctx, Routed, nil), r.startJanitor(ctx, Transformed, nil)
 	defer routed.stop()
@@ -83,6 +88,9 @@ func (r *Run) Ordered(ctx context.Context, writer *Writer, change func(*Message)
 		}
 		if e == nil {
 			continue
+		}
+		if e.Edits > r.Rulebook.Edits {
+			return errRulesEdited
 		}
 		if err := e.follows(last.Link, in.feed.log); err != nil {
 			return err

@@ -91,6 +91,7 @@ func (r *Run) Relay(ctx context.Context, change func(*Message) error) error {
 		if err != nil {
 			return err
 		}
+		message.Edits = r.Rulebook.Edits
 		if err := change(message); err != nil {
 			return err
 		}

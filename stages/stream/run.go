@@ -35,6 +35,9 @@ type Run struct {
 	// Superseded are the ids of the runs that a reset has ended.
 	Superseded []string
 	Registry   *registry.Registry
+	// RulesHash and Rulebook are as they were when the Run was opened.
+	RulesHash string
+	Rulebook  Rulebook
 	// Meter is that of the work which was given this Run; see Serve.
 	Meter *Meter
 
@@ -59,7 +62,11 @@ type log struct {
 }
 
 func (s *Store) openRun(ctx context.Context, record runRecord, budget int64, allowed access) (*Run, error) {
-	run := &Run{ID: record.ID, Superseded: record.Superseded, Meter: new(Copy).newMeter(), store: s, budget: budget, logs: map[Name]*log{}, local: new(locals)}
+	run := &Run{ID: record.ID, Superseded: record.Superseded, RulesHash: record.Identity.Rules, Meter: new(Copy).newMeter(), store: s, budget: budget, logs: map[Name]*log{}, local: new(locals)}
+	var err error
+	if run.Rulebook, err = record.Rulebook.unpack(); err != nil {
+		return nil, fmt.Errorf("cannot read the state of pipeline %q: %w", s.pipeline, err)
+	}
 	for _, name := range []Name{Captured, Routed, Transformed, Evolved, Dirty} {
 		opened, err := run.openLog(ctx, name, allowed)
 		if name == Dirty && !record.Complete && errors.Is(err, ErrDamaged) {

@@ -28,7 +28,7 @@ func (r *Run) ServeCopy(ctx context.Context, stage string, work Work) error {
 	run := r.metered(c)
 	run.Meter.active.Store(true)
 	defer c.watch(run.Meter, nil)()
-	return run.persist(ctx, func(ctx context.Context) error { return work(ctx, run) })
+	return run.persist(ctx, run.ifCurrent(func(ctx context.Context) error { return work(ctx, run) }))
 }
 
 func (r *Run) metered(c *Copy) *Run {
@@ -40,7 +40,7 @@ func (r *Run) metered(c *Copy) *Run {
 // persistUnder gives the lease up between attempts, since a standby may reach what this process cannot.
 func (r *Run) persistUnder(ctx context.Context, key string, work func(context.Context) error) error {
 	held := &lease{store: r.store, key: key, holder: r.Meter.copy.id}
-	return r.persist(ctx, func(ctx context.Context) error { return held.hold(ctx, r.Meter, work) })
+	return r.persist(ctx, func(ctx context.Context) error { return held.hold(ctx, r.Meter, r.ifCurrent(work)) })
 }
 
 func (r *Run) persist(ctx context.Context, work func(context.Context) error) error {
@@ -48,9 +48,8 @@ func (r *Run) persist(ctx context.Context, work func(context.Context) error) err
 	err := r.store.Retry(ctx, work, func(cause error) {
 		slog.Warn("starting again from the checkpoint", "stage", stage, "cause", cause)
 		meter.copy.restarts.Add(1)
-		meter.undone.Store(false)
 		if !errors.Is(cause, errReplaced) {
-			meter.failing.Store(true)
+			meter.fail()
 			r.noteFailure(ctx, stage, Failure{Message: cause.Error()})
 		}
 	})

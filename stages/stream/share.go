@@ -77,6 +77,9 @@ func (r *Run) transform(ctx context.Context, delivery jetstream.Msg, change func
 	if err != nil {
 		return err
 	}
+	if e.Edits > r.Rulebook.Edits {
+		return errRulesEdited
+	}
 	message, err := in.open(ctx, e)
 	if errors.Is(err, ErrDamaged) {
 		// A late repeat of a batch that schema-evolve has passed on may find its object purged.
@@ -92,6 +95,7 @@ func (r *Run) transform(ctx context.Context, delivery jetstream.Msg, change func
 		return err
 	}
 	result := envelope{Link: e.Link, Stamps: e.Stamps}
+	result.Edits = r.Rulebook.Edits
 	if result.body, err = message.Batch.Encode(); err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
@@ -49,10 +50,12 @@ type runRecord struct {
 	Superseded []string `msgpack:"superseded,omitempty"`
 	Identity   Identity `msgpack:"identity"`
 	// Complete says that all of the run's streams were created, so one that is missing was lost.
-	Complete bool `msgpack:"complete,omitempty"`
+	Complete bool             `msgpack:"complete,omitempty"`
+	Rulebook packed[Rulebook] `msgpack:"rulebook,omitempty"`
 }
 
-var runKey = keyOf[runRecord]("run")
+// Version 2 has only added fields. It keeps out a release that knows nothing of lanes or edits.
+var runKey = key[runRecord]{name: "run", version: 2}
 
 var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9-]+`)
 
@@ -97,8 +100,9 @@ func (s *Store) attach(ctx context.Context, allowed access) (err error) {
 	return err
 }
 
-// Start joins the pipeline's run, or begins its first. It refuses a run that belongs to another source, sink
-// or set of rules, unless that run has delivered nothing and can be dropped. After ErrRestart it may be called again.
+// Start joins the pipeline's run, or begins its first. A run with another Identity is dropped if it has delivered
+// nothing. Else another source or sink is refused, and other rules are left to the caller. After ErrRestart it may be
+// called again.
 func (s *Store) Start(ctx context.Context, identity Identity, budget int64) (*Run, error) {
 	if err := s.attach(ctx, mayCreate); err != nil {
 		return nil, err
@@ -110,19 +114,29 @@ func (s *Store) Start(ctx context.Context, identity Identity, budget int64) (*Ru
 	if err != nil {
 		return nil, err
 	}
-	allowed := mayCreate
-	if record.Complete {
-		allowed = mayAdjust
+	if !record.Complete {
+		// A cluster leaves a request unanswered while it creates that stream for another, so one process creates them all.
+		turn := &lease{store: s, key: "start", holder: randomID(), quiet: true}
+		if err := turn.hold(ctx, new(Copy).newMeter(), func(ctx context.Context) error { return s.complete(ctx, record.ID, budget) }); err != nil {
+			return nil, err
+		}
+		if record, _, err = runKey.load(ctx, s); err != nil || !record.Complete {
+			return nil, cmp.Or(err, fmt.Errorf("%w: the run was reset", ErrRestart))
+		}
 	}
-	run, err := s.openRun(ctx, record, budget, allowed)
-	if err != nil || record.Complete {
-		return run, err
-	}
-	_, err = runKey.edit(ctx, s, func(latest *runRecord) (bool, error) {
-		latest.Complete = true
-		return latest.ID == run.ID, nil
+	return s.openRun(ctx, record, budget, mayAdjust)
+}
+
+func (s *Store) complete(ctx context.Context, id string, budget int64) error {
+	_, err := runKey.edit(ctx, s, func(record *runRecord) (bool, error) {
+		if record.Complete || record.ID != id {
+			return false, nil
+		}
+		_, err := s.openRun(ctx, *record, budget, mayCreate)
+		record.Complete = true
+		return true, err
 	})
-	return run, err
+	return err
 }
 
 func (s *Store) join(ctx context.Context, identity Identity) (runRecord, error) {
@@ -135,11 +149,15 @@ func (s *Store) join(ctx context.Context, identity Identity) (runRecord, error) 
 			record.ID = randomID()
 		}
 		before := record.Identity
-		if conflict := record.Identity.adopt(identity); conflict != "" {
-			if err := s.dropIfUnused(ctx, record, conflict); err != nil {
+		if conflict := record.Identity.adopt(identity); conflict != "" || identity.Rules != "" && identity.Rules != record.Identity.Rules {
+			switch dropped, err := s.dropIfUnused(ctx, record); {
+			case err != nil:
 				return record, err
+			case dropped:
+				continue
+			case conflict != "":
+				return record, fmt.Errorf("cannot resume pipeline %q: %s", s.pipeline, conflict)
 			}
-			continue
 		}
 		if revision != 0 && record.Identity == before {
 			return record, nil
@@ -177,15 +195,13 @@ func (s *Store) streamsByRun(ctx context.Context) (map[string][]string, error) {
 	return streams, overNATS(names.Err())
 }
 
-func (s *Store) dropIfUnused(ctx context.Context, record runRecord, conflict string) error {
+func (s *Store) dropIfUnused(ctx context.Context, record runRecord) (dropped bool, err error) {
 	evolved, err := s.js.Stream(ctx, s.name(record.ID, string(Evolved)))
 	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return overNATS(err)
+		return false, overNATS(err)
 	}
-	if err == nil && evolved.CachedInfo().State.LastSeq > 0 || s.Reset(ctx) != nil {
-		return fmt.Errorf("cannot resume pipeline %q: %s", s.pipeline, conflict)
-	}
-	return nil
+	unused := err == nil && evolved.CachedInfo().State.LastSeq == 0 || err != nil && !record.Complete
+	return unused && s.Reset(ctx) == nil, nil
 }
 
 // Current returns the pipeline's run for reading, and creates nothing. It fails with ErrNeverRan if there is none.

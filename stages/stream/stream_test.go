@@ -343,13 +343,14 @@ func TestStateBelongsToItsPipeline(t *testing.T) {
 	}
 	f.run = run
 	f.publish(f.writer(Evolved), 1)
-	for word, identity := range map[string]Identity{"rules": {Rules: "again"}, "source": {Source: "mysql"}} {
-		if _, err := f.store.Start(f.ctx, identity, MinBudget); err == nil || !strings.Contains(err.Error(), word) {
-			t.Errorf("another %s gave %v", word, err)
-		}
+	if _, err := f.store.Start(f.ctx, Identity{Source: "mysql"}, MinBudget); err == nil || !strings.Contains(err.Error(), "source") {
+		t.Errorf("another source gave %v", err)
+	}
+	if run, err = f.store.Start(f.ctx, Identity{Rules: "again"}, MinBudget); err != nil || run.ID != f.run.ID || run.RulesHash != "edited" {
+		t.Errorf("other rules gave %+v and %v", run, err)
 	}
 
-	newer, err := event.Marshal(formatVersion+1, &runRecord{ID: "future"})
+	newer, err := event.Marshal(runKey.version+1, &runRecord{ID: "future"})
 	f.must(err)
 	_, err = f.store.state.Put(f.ctx, runKey.name, newer)
 	f.must(err)

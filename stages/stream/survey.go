@@ -11,9 +11,6 @@ import (
 type Level struct {
 	// Last is the number of its last batch, and in TRANSFORMED how many batches transform has done.
 	Last uint64
-	// Batches and Bytes include the history that is kept for taps.
-	Batches uint64
-	Bytes   int64
 	// Crowded says that its writer may have to wait.
 	Crowded bool
 }
@@ -37,7 +34,7 @@ func (r *Run) Survey(ctx context.Context) (survey Survey, err error) {
 	survey.Copies, survey.Levels = present.copies, map[Name]Level{}
 	for _, name := range []Name{Evolved, Transformed, Routed, Captured} {
 		held, err := r.logs[name].usage(ctx)
-		level := Level{Last: held.messages.LastSeq, Batches: held.messages.Msgs, Bytes: held.bytes(), Crowded: held.crowded(r.Budget())}
+		level := Level{Last: held.messages.LastSeq, Crowded: held.crowded(r.Budget())}
 		if name == Transformed && err == nil {
 			level.Last, err = r.transformed(ctx)
 			level.Last = max(level.Last, survey.Levels[Evolved].Last)
@@ -60,6 +57,26 @@ func (r *Run) transformed(ctx context.Context) (uint64, error) {
 	}
 	info := consumer.CachedInfo()
 	return info.Delivered.Stream - min(info.Delivered.Stream, uint64(info.NumAckPending)), nil
+}
+
+// BytesBetween returns the size of the batches after one number and up to another, in a stream with a single writer.
+// It is 0 if they have moved on meanwhile.
+func (r *Run) BytesBetween(ctx context.Context, name Name, after, through uint64) (int64, error) {
+	if through <= after {
+		return 0, nil
+	}
+	first, err := r.logs[name].get(ctx, after+1)
+	last := first
+	if err == nil && through > after+1 {
+		last, err = r.logs[name].get(ctx, through)
+	}
+	if errors.Is(err, ErrDamaged) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	return last.bytesThrough - first.bytesBefore, nil
 }
 
 // TimeOf returns Stamps.Time of a batch that the sink has yet to commit, or 0 if it has moved on meanwhile.

@@ -84,6 +84,7 @@ func (w *Writer) publish(ctx context.Context, message *Message, needs uint64) (e
 	if next.body, err = message.Batch.Encode(); err != nil {
 		return err
 	}
+	next.bytesBefore, next.bytesThrough = w.last.bytesThrough, w.last.bytesThrough+int64(len(next.body))
 	if !w.unbounded && (w.objectsHeld || !w.log.fits(next.body)) {
 		if err := w.waitForRoom(ctx, next.body); err != nil {
 			return err

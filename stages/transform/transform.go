@@ -74,22 +74,6 @@ func (rs *Rules) Fingerprint() string {
 	return text.String()
 }
 
-// SystemZone tells the machine's time zone from others by its offsets. It is empty unless a rule runs in that zone.
-func (rs *Rules) SystemZone() string {
-	if rs.zone != time.Local || len(rs.rules) == 0 {
-		return ""
-	}
-	// Years that are long past are the same in every release of the zone database.
-	var offsets []int
-	for year := 2005; year <= 2020; year += 5 {
-		for _, month := range []time.Month{time.January, time.July} {
-			_, offset := time.Date(year, month, 1, 0, 0, 0, 0, time.UTC).In(rs.zone).Zone()
-			offsets = append(offsets, offset/60)
-		}
-	}
-	return fmt.Sprint(offsets)
-}
-
 func (rs *Rules) ruleFor(id schema.ID) *Rule {
 	if i := slices.IndexFunc(rs.rules, func(rule *Rule) bool { return rule.tables.Match(id) }); i >= 0 {
 		return rs.rules[i]
@@ -119,11 +103,18 @@ func (rs *Rules) Output(table *schema.Table) (out *schema.Table, decisive []stri
 	}
 }
 
-// Serve runs one copy of the stage until ctx ends or it fails.
-func (rs *Rules) Serve(ctx context.Context, run *stream.Run) error {
+// Serve runs one copy of the stage until ctx ends or it fails. reroute is for batches from before an edit of the rules.
+func (rs *Rules) Serve(ctx context.Context, run *stream.Run, reroute func(*event.Batch) error) error {
 	return run.ServeCopy(ctx, "transform", func(ctx context.Context, run *stream.Run) error {
 		w := newWorker(rs, run.Registry)
-		return run.Share(ctx, func(message *stream.Message) error { return w.transform(ctx, message.Batch) })
+		return run.Share(ctx, func(message *stream.Message) error {
+			if message.Edits < run.Rulebook.Edits {
+				if err := reroute(message.Batch); err != nil {
+					return err
+				}
+			}
+			return w.transform(ctx, message.Batch)
+		})
 	})
 }
 
@@ -194,13 +185,17 @@ func (w *worker) transformRuns(ctx context.Context, batch *event.Batch) error {
 
 func (w *worker) transformControls(ctx context.Context, batch *event.Batch) error {
 	var controls []event.Control
+	// unfit are the tables that their rule does not fit, which a later change in the batch may mend.
+	unfit := map[schema.ID]error{}
 	for _, control := range batch.Controls {
 		change, err := w.schemas.Change(ctx, control)
 		if err != nil {
 			return err
 		}
 		changes, err := w.pass(change, batch.Position)
-		if err != nil {
+		if err != nil && w.awaitsChange(change) {
+			changes, unfit[control.Table] = w.begin(change.After, err)
+		} else if err != nil {
 			return err
 		}
 		for _, passed := range changes {
@@ -213,8 +208,33 @@ func (w *worker) transformControls(ctx context.Context, batch *event.Batch) erro
 			controls = append(controls, next)
 		}
 	}
+	for _, control := range batch.Controls {
+		if err := unfit[control.Table]; err != nil {
+			return err
+		}
+	}
 	batch.Controls = controls
 	return nil
+}
+
+// awaitsChange reports whether a rule does not fit the columns before a change of them. It was then edited for those
+// after it, to get the pipeline past that change.
+func (w *worker) awaitsChange(change schema.Change) bool {
+	ofColumns := []schema.ChangeKind{schema.AddColumn, schema.DropColumn, schema.RenameColumn, schema.AlterColumnType}
+	if !slices.Contains(ofColumns, change.Kind) {
+		return false
+	}
+	_, misfit := w.plan(change.Before)
+	return misfit != nil
+}
+
+// begin returns the event with which a rule takes a table up, or else the fault.
+func (w *worker) begin(table *schema.Table, fault error) ([]schema.Change, error) {
+	p, _ := w.plan(table)
+	if p == nil {
+		return nil, fault
+	}
+	return []schema.Change{{Kind: event.Reshape, Before: p.out, After: p.out}}, nil
 }
 
 // pass returns what a change of the source is to the rule's output, which may be nothing.
@@ -229,7 +249,7 @@ func (w *worker) pass(change schema.Change, position string) ([]schema.Change, e
 		return []schema.Change{{Kind: change.Kind, Before: before.out, After: before.out}}, nil
 	}
 	stop := func(cause string) error {
-		return &event.Fault{Message: fmt.Sprintf("%s of table %s at %s: %s; edit the rule, and run jetcdc reset", change.Kind, change.After.ID, position, cause)}
+		return &event.Fault{Message: fmt.Sprintf("%s of table %s at %s: %s; edit the rule, and run again", change.Kind, change.After.ID, position, cause)}
 	}
 	oldName := map[string]string{}
 	for _, rename := range change.Renamed() {

@@ -1,0 +1,211 @@
+package deploy
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/stages/evolve"
+	"github.com/jetcdc/jetcdc/stages/route"
+	"github.com/jetcdc/jetcdc/stages/stream"
+	"github.com/jetcdc/jetcdc/stages/transform"
+)
+
+// edit compares the rules that a run has had with those of the file, table by table.
+type edit struct {
+	*Pipeline
+	EditOptions
+	run           *stream.Run
+	before, after *digest
+	// book has the new rules.
+	book stream.Rulebook
+
+	targets map[schema.ID]evolve.Target
+	// heard is the count of edits that schema-evolve knows of, and taken the last resync that capture has taken.
+	heard, taken int
+	// tables are those of the known ones that the edit concerns.
+	known  []schema.ID
+	tables []*editedTable
+}
+
+type editedTable struct {
+	id         schema.ID
+	was, now   transform.Digest
+	had, sinks []schema.ID
+	// landed says that the table has passed schema-evolve. report is nil once the source no longer has it.
+	landed bool
+	report *ingest.TableReport
+	// request is a resync of it that waits.
+	request *ingest.Resync
+
+	reshaped, needsChoice, needsPrune bool
+	// These say why the table cannot take the edit at all, without a copy, or with one.
+	impossible, noFromNow, noResync string
+}
+
+func (e *edit) compare(ctx context.Context) error {
+	tables, err := e.survey(ctx)
+	if err != nil {
+		return err
+	}
+	// A merge that loses a source holds its rows until the others are copied.
+	bereft, sourcesOf := map[schema.ID]bool{}, map[schema.ID]int{}
+	for _, t := range tables {
+		for _, sink := range t.had {
+			bereft[sink] = bereft[sink] || t.landed && !slices.Contains(t.sinks, sink)
+		}
+		for _, sink := range t.sinks {
+			sourcesOf[sink]++
+		}
+	}
+	for _, t := range tables {
+		rekeyed := t.was.Keys != t.now.Keys
+		t.reshaped = rekeyed || t.was.Columns != t.now.Columns || t.was.Filter != t.now.Filter
+		changes := t.reshaped || t.was.Partitions != t.now.Partitions ||
+			slices.ContainsFunc(t.sinks, func(sink schema.ID) bool { return bereft[sink] || !slices.Contains(t.had, sink) })
+		// How a table is copied depends on its key, so that matters even before a row has landed.
+		t.needsChoice = t.report != nil && (t.landed && changes || rekeyed)
+		if t.needsChoice {
+			if err := e.judge(ctx, t, slices.ContainsFunc(t.sinks, func(sink schema.ID) bool { return sourcesOf[sink] > 1 })); err != nil {
+				return err
+			}
+		}
+		if t.needsChoice || t.landed && (changes || len(t.had) > len(t.sinks)) {
+			e.tables = append(e.tables, t)
+		}
+	}
+	return nil
+}
+
+// survey returns the tables that capture or schema-evolve knows.
+func (e *edit) survey(ctx context.Context) (tables []*editedTable, err error) {
+	if e.targets, e.heard, err = evolve.Targets(ctx, e.run); err != nil {
+		return nil, err
+	}
+	status, statusErr := e.run.CaptureStatus(ctx)
+	requests, requestsErr := e.run.Resyncs(ctx)
+	oldRouter, routerErr := route.FromDigest(e.before.Routes)
+	if err := cmp.Or(statusErr, requestsErr, routerErr); err != nil {
+		return nil, err
+	}
+	e.taken = status.Report.Resynced
+	byID := map[schema.ID]*editedTable{}
+	for _, target := range e.targets {
+		for _, id := range target.Sources {
+			// A source that reports no tables has them all.
+			if byID[id] = (&editedTable{id: id, landed: true}); len(status.Report.Tables) == 0 {
+				byID[id].report = &ingest.TableReport{NoResync: "its source cannot copy it again", NoPrune: "its source cannot copy it again"}
+			}
+		}
+	}
+	for _, report := range status.Report.Tables {
+		if report.Phase != ingest.NotFollowed {
+			byID[report.Table] = &editedTable{id: report.Table, landed: byID[report.Table] != nil, report: &report}
+		}
+	}
+	e.known = slices.SortedFunc(maps.Keys(byID), schema.CompareIDs)
+	for _, id := range e.known {
+		t := byID[id]
+		var errs [4]error
+		t.was, errs[0] = transform.DigestFor(e.before.Transforms, id)
+		t.now, errs[1] = transform.DigestFor(e.after.Transforms, id)
+		t.had, _ = oldRouter.Sinks(id) // a route that failed has sent it nowhere
+		t.sinks, errs[2] = e.router.Sinks(id)
+		t.request, errs[3] = waitingResync(requests, e.taken, id)
+		if err := cmp.Or(errs[:]...); err != nil {
+			return nil, err
+		}
+		tables = append(tables, t)
+	}
+	return tables, nil
+}
+
+// waitingResync prefers one that prunes.
+func waitingResync(requests []ingest.Resync, taken int, table schema.ID) (found *ingest.Resync, err error) {
+	for _, request := range requests {
+		tables, err := schema.ParseSelector(request.Selector)
+		if err != nil {
+			return nil, err
+		}
+		if request.Number > taken && tables.Match(table) && (found == nil || request.Prune) {
+			found = &request
+		}
+	}
+	return found, nil
+}
+
+// judge finds the ways on that would leave wrong rows.
+func (e *edit) judge(ctx context.Context, t *editedTable, merged bool) error {
+	out, err := e.newOutput(ctx, t.id)
+	if out == nil {
+		t.needsChoice = false
+		return err
+	}
+	rekeyed, keyless, keepsHistory := t.was.Keys != t.now.Keys, len(out.PrimaryKey) == 0, out.KeepsHistory
+	for _, sink := range t.sinks {
+		target, exists := e.targets[sink]
+		if !exists || !slices.Contains(target.Sources, t.id) {
+			continue
+		}
+		stored := target.Table
+		if !rekeyed {
+			keyless = len(stored.PrimaryKey) == 0 // the history of schemas lacks changes of key
+		}
+		keepsHistory = keepsHistory || stored.KeepsHistory
+		recomputed := slices.ContainsFunc(stored.PrimaryKey, func(name string) bool {
+			return t.was.Expressions[strings.ToLower(name)] != t.now.Expressions[strings.ToLower(name)]
+		})
+		refound := recomputed || rekeyed && (!slices.Equal(stored.PrimaryKey, out.PrimaryKey) || stored.SoftDelete != out.SoftDelete)
+		switch t.needsPrune = t.needsPrune || refound && keepsHistory; {
+		case t.was.Partitions != t.now.Partitions:
+			t.impossible = "the partition-keys of a sink table that exists cannot change"
+		case refound && merged && !recomputed:
+			t.impossible = "the key or the converters of a merged table cannot change"
+		case refound:
+			t.noFromNow = "its key or its converters change, so its stored rows would no longer be found"
+		case keyless && !stored.IsLog() && (rekeyed || t.was.Columns != t.now.Columns):
+			t.noFromNow = "it has no key, so its stored rows would no longer be found by their new columns"
+		}
+	}
+	if !t.landed && keyless {
+		t.noFromNow = "its rows were read for a table with a key, so some may come twice"
+	}
+	t.needsPrune = t.needsPrune || keyless && (keepsHistory || out.IsLog() || t.report.NoResync != "")
+	if t.noResync = t.report.NoPrune; keyless && merged {
+		t.noResync = "a merge without a key cannot be copied again"
+	}
+	if t.noResync != "" {
+		t.request = nil
+	}
+	return nil
+}
+
+// newOutput returns what the new rule makes of the table. The rule need not fit its very latest schema, for which
+// another edit may be meant. It is nil for a table that capture has yet to read.
+func (e *edit) newOutput(ctx context.Context, id schema.ID) (*schema.Table, error) {
+	const recent = 20
+	history, err := e.run.Registry.History(ctx, id.String(), recent)
+	if err != nil {
+		return nil, err
+	}
+	var misfit error
+	for _, revision := range slices.Backward(history) {
+		table, err := e.run.Registry.Get(ctx, revision.Schema)
+		if err != nil {
+			return nil, err
+		}
+		if check := e.rules.Needs(id).Check; check != nil {
+			err = check(table)
+		}
+		if err == nil {
+			out, _ := e.rules.Output(table)
+			return out, nil
+		}
+		misfit = cmp.Or(misfit, err)
+	}
+	return nil, misfit
+}

@@ -1,0 +1,172 @@
+package evolve
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+// edits is what edited rules have yet to do to sink tables. What a rule makes of a table shows only in its next event,
+// so the steps go out at the head of that event's batch.
+type edits struct {
+	// Count is the Rulebook's, when the stage last took it.
+	Count   int                  `msgpack:"count,omitempty"`
+	Waiting []stream.EditedTable `msgpack:"waiting,omitempty"`
+	// Bereft are merges that keep the rows of a source which no longer goes there.
+	Bereft []schema.ID `msgpack:"bereft,omitempty"`
+}
+
+func (e *edits) find(table schema.ID) int {
+	return slices.IndexFunc(e.Waiting, func(waiting stream.EditedTable) bool { return waiting.Table == table })
+}
+
+// takeEdits takes a source out of the tables that it no longer goes to. Those stay known, since the sink has them.
+func (s *stage) takeEdits(ctx context.Context, book *stream.Rulebook) error {
+	if s.edits.Count == book.Edits {
+		return nil
+	}
+	if s.edits.Count > book.Edits {
+		return fmt.Errorf("the record of the rules is older than schema-evolve's checkpoint: %w", stream.ErrDamaged)
+	}
+	for _, edited := range book.Edited {
+		if edited.Edit <= s.edits.Count {
+			continue
+		}
+		if i := s.edits.find(edited.Table); i >= 0 {
+			edited.Reshaped = edited.Reshaped || s.edits.Waiting[i].Reshaped
+			s.edits.Waiting = slices.Delete(s.edits.Waiting, i, i+1)
+		}
+		s.edits.Waiting = append(s.edits.Waiting, edited)
+		isSource := func(id schema.ID) bool { return id == edited.Table }
+		for _, id := range slices.SortedFunc(maps.Keys(s.targets.byID), schema.CompareIDs) {
+			t := s.targets.byID[id]
+			if !slices.Contains(t.sources, edited.Table) || slices.Contains(edited.Sinks, id) {
+				continue
+			}
+			if t.isMerge() && edited.FromNow {
+				s.edits.Bereft = append(s.edits.Bereft, id)
+			}
+			t.sources, t.copying = slices.DeleteFunc(t.sources, isSource), slices.DeleteFunc(t.copying, isSource)
+		}
+	}
+	s.edits.Count = book.Edits
+	return s.remember(ctx)
+}
+
+// applyEdits makes the steps for all tables of a batch before any of its events is handled: whether a copy may sweep
+// depends on all the sources that a table has.
+func (s *stage) applyEdits(ctx context.Context, batch *event.Batch) error {
+	for _, id := range s.edits.Bereft {
+		s.targets.keepHistory(s.targets.byID[id])
+		s.targets.changed = true
+	}
+	if s.edits.Bereft = nil; len(s.edits.Waiting) == 0 {
+		return nil
+	}
+	meet := func(source schema.ID, sinks []schema.ID, layout event.SchemaRef) error {
+		i := s.edits.find(source)
+		if i < 0 {
+			return nil
+		}
+		edited := s.edits.Waiting[i]
+		s.edits.Waiting, s.targets.changed = slices.Delete(s.edits.Waiting, i, i+1), true
+		out, err := s.schemas.Get(ctx, layout)
+		for i := 0; i < len(sinks) && err == nil; i++ {
+			err = s.targets.takeEdit(edited, sinks[i], out)
+		}
+		if err != nil {
+			return fmt.Errorf("the edited rules for table %s, at %s: %w", source, batch.Position, err)
+		}
+		return nil
+	}
+	for _, run := range batch.Runs {
+		if err := meet(run.Table, run.Sinks, run.Schema); err != nil {
+			return err
+		}
+	}
+	for _, control := range batch.Controls {
+		if err := meet(control.Table, control.Sinks, cmp.Or(control.Before, control.After)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (ts *targets) takeEdit(edited stream.EditedTable, sink schema.ID, out *schema.Table) error {
+	t := ts.byID[sink]
+	switch {
+	case t == nil, len(t.sources) > 0 && !slices.Contains(t.sources, edited.Table):
+		return ts.handle(edited.Table, sink, schema.Change{Kind: schema.CreateTable, After: out})
+	case len(t.sources) == 0:
+		t.sources = []schema.ID{edited.Table}
+	case !edited.Reshaped:
+		return nil
+	}
+	return ts.reshape(t, out, !edited.FromNow)
+}
+
+// reshape fits a sink table to what a rule now puts out. The user has asked for that, so no behaviour withholds a
+// column; but only one that passes drops on removes or narrows any, and only before a copy.
+func (ts *targets) reshape(t *target, out *schema.Table, copied bool) error {
+	before := t.table
+	send := func(kind schema.ChangeKind, next *schema.Table) {
+		ts.steps = append(ts.steps, step{Change: schema.Change{Kind: kind, Before: t.table, After: next, Recopied: copied}})
+		t.table = next
+	}
+	setKey := func(key []string) {
+		next := t.table.Clone()
+		if next.PrimaryKey = key; !slices.Equal(key, t.table.PrimaryKey) {
+			send(event.ChangeKey, next)
+		}
+	}
+	rekeys := copied && !t.isMerge() && !slices.Equal(before.PrimaryKey, out.PrimaryKey)
+	if rekeys {
+		setKey(nil)
+	}
+	for _, change := range ts.reshaping(t, out, copied) {
+		if next := applied(t.table, change); next != nil {
+			send(change.Kind, next)
+		}
+	}
+	if t.table, ts.changed = t.table.Clone(), true; !t.isMerge() {
+		t.table.SoftDelete, t.table.KeepsHistory = out.SoftDelete, out.KeepsHistory
+		for i, column := range t.table.Columns {
+			j := out.Index(column.Name)
+			t.table.Columns[i].Volatile = j < 0 || out.Columns[j].Volatile
+		}
+	}
+	if rekeys {
+		setKey(out.PrimaryKey)
+	}
+	if out.KeepsHistory {
+		ts.keepHistory(t)
+	}
+	return t.keepRowsFindable(before, schema.Change{Kind: schema.CreateTable, After: out, Recopied: copied})
+}
+
+func (ts *targets) reshaping(t *target, out *schema.Table, copied bool) []schema.Change {
+	if !copied || t.isMerge() || !ts.policy.passesOn(schema.DropColumn) {
+		return merged(t.table, out)
+	}
+	// A column whose values may not fit their new type starts anew, unless rows are found or placed by it.
+	exact, origins := out.Clone(), out.Names()
+	for i, column := range exact.Columns {
+		exact.Columns[i].Default = nil
+		j := t.table.Index(column.Name)
+		switch {
+		case j < 0:
+			exact.Columns[i].Type.NotNull, origins[i] = false, ""
+		case t.table.IsKey(column.Name) || slices.Contains(t.table.PartitionKeys, column.Name):
+			exact.Columns[i].Type = covering(t.table.Columns[j].Type, column.Type)
+		case !column.Type.Covers(t.table.Columns[j].Type):
+			exact.Columns[i].Type.NotNull, origins[i] = false, ""
+		}
+	}
+	return schema.Diff(t.table, exact, origins)
+}

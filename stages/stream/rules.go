@@ -1,0 +1,102 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+var errRulesEdited = errors.New("the rules were edited while this process was out of reach; start it again with the new pipeline file")
+
+// Rulebook is the transform and route rules that a run has now.
+//
+// An edit applies to every batch that has not passed schema-evolve. Route and transform stamp each batch with the
+// count of edits. Transform routes a batch with an earlier stamp again, and schema-evolve passes over one.
+type Rulebook struct {
+	Edits int `msgpack:"edits,omitempty"`
+	// Digest is what the next edit is compared with. It is nil for a run that has only a hash of its rules.
+	Digest []byte `msgpack:"digest"`
+	// Edited are the tables of the edits that schema-evolve may not have heard of.
+	Edited []EditedTable `msgpack:"edited,omitempty"`
+}
+
+// EditedTable is a source table whose result an edit has changed.
+type EditedTable struct {
+	Table schema.ID   `msgpack:"table"`
+	Edit  int         `msgpack:"edit"`
+	Sinks []schema.ID `msgpack:"sinks"`
+	// Reshaped says that its columns or key may have changed. FromNow says that no copy follows.
+	Reshaped bool `msgpack:"reshaped,omitempty"`
+	FromNow  bool `msgpack:"from-now,omitempty"`
+}
+
+// AwaitStopped fails if a stage still runs once those that were killed would have expired.
+func (r *Run) AwaitStopped(ctx context.Context) error {
+	for deadline := time.Now().Add(leaseLife + 2*reportInterval); ; {
+		running, err := r.Running(ctx)
+		if err != nil || len(running) == 0 {
+			return err
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("copies of %s run with other rules for transform or route, or in another time zone; give this copy their pipeline file and TZ, or to edit the rules, stop them all first",
+				strings.Join(running, ", "))
+		}
+		if err := sleep(ctx, leaseLife/20); err != nil {
+			return err
+		}
+	}
+}
+
+// SaveRules replaces the run's Rulebook, and the hash in its Identity. It fails with ErrRestart if another edit came first.
+func (r *Run) SaveRules(ctx context.Context, hash string, book Rulebook) error {
+	_, err := runKey.edit(ctx, r.store, func(record *runRecord) (_ bool, err error) {
+		if r.checkRules(record) != nil || r.Rulebook.Digest == nil && record.Rulebook != nil {
+			return false, fmt.Errorf("%w: another process has stored its rules first", ErrRestart)
+		}
+		record.Identity.Rules = hash
+		record.Rulebook, err = pack(book)
+		return true, err
+	})
+	if err != nil {
+		return err
+	}
+	if book.Edits > r.Rulebook.Edits {
+		if passed, err := r.Last(ctx, Evolved); err == nil {
+			_, _ = r.logs[Routed].stream.ResetConsumerToSequence(ctx, sharedConsumer, passed+1) // else schema-evolve asks for that
+		}
+	}
+	r.RulesHash, r.Rulebook = hash, book
+	return nil
+}
+
+func (r *Run) checkRules(record *runRecord) error {
+	book, err := record.Rulebook.unpack()
+	switch {
+	case err != nil:
+		return err
+	case record.ID != r.ID:
+		return errors.New("jetcdc reset has ended the run; start this process again")
+	case book.Edits != r.Rulebook.Edits:
+		return errRulesEdited
+	default:
+		return nil
+	}
+}
+
+// ifCurrent guards each attempt of a stage, since a process that was paused or cut off counts as stopped.
+func (r *Run) ifCurrent(work func(context.Context) error) func(context.Context) error {
+	return func(ctx context.Context) error {
+		record, _, err := runKey.load(ctx, r.store)
+		if err == nil {
+			err = r.checkRules(&record)
+		}
+		if err != nil {
+			return err
+		}
+		return work(ctx)
+	}
+}
