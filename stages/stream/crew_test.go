@@ -15,7 +15,8 @@ func TestLanesAreSharedEvenlyAndMoveNoMoreThanTheyMust(t *testing.T) {
 		for step := range 20 {
 			var came, left string
 			if i := random.IntN(len(present.copies) + 1); len(present.copies) > 1 && i < len(present.copies) && random.IntN(2) == 0 {
-				left, present.copies = present.copies[i].ID, slices.Delete(present.copies, i, i+1)
+				left = present.copies[i].ID
+				present.copies = slices.Delete(present.copies, i, i+1)
 			} else {
 				came = fmt.Sprintf("%03d-%d", random.IntN(1000), step)
 				present.copies = append(present.copies, CopyReport{ID: came})
