@@ -373,3 +373,16 @@ func TestVerifyRefusesWhatItCannotCompare(t *testing.T) {
 	tr.writeFile("pipeline.yaml", "source: {type: kafka}\nsink: {type: iceberg}")
 	tr.verify(2).expectLastLine("only the mysql source", `"kafka"`)
 }
+
+// A sink whose buffer is full commits a part of a transaction, under the position before it.
+func TestVerifyDoubtsOnlyTheNextTransaction(t *testing.T) {
+	t.Parallel()
+	tr := newTrialWithServer(t) // on the shared one, another test's transaction could come next
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES (1, 0), (2, 0), (3, 0)")
+	tr.catchUp()
+	tr.sql("UPDATE t SET v = 1 WHERE id < 3", "UPDATE t SET v = 1 WHERE id = 3")
+	tr.tamper("t", "id = 1", `[{"id":1,"v":1}]`)
+	tr.verify(0).expectReport("t unsettled: 3 rows", "not settled, since the sink may have a part of the next transaction: 1 row\n")
+	tr.tamper("t", "id = 3", `[{"id":3,"v":1}]`)
+	tr.verify(1).expectReport("t DIFFERS: 3 rows in the source, 3 in the sink; 1 changed\nchanged id=3 v is 1, should be 0\n")
+}
