@@ -29,6 +29,17 @@ tasks:
     cmds:
       - go test -timeout 20m ./bench/e2e -run '^$' -bench Dockerfile -benchtime 1x
 
+  chaos:
+    desc: Cause 200 faults on a three-node cluster; SEED chooses them
+    cmds:
+      - go test -count=1 -timeout 90m -v ./bench/chaos -run TestFaults -faults 200 -seed {{.SEED | default 1}}
+
+  bench:stages:
+    desc: Time a takeover and two copies of transform, and watch disk and memory behind a stopped sink
+    cmds:
+      - go test -timeout 30m ./bench/chaos -run '^$' -bench 'Transform|Stopped' -benchtime 1x
+      - go test -timeout 30m ./bench/chaos -run '^$' -bench Takeover -benchtime 5x
+
   lint:
     desc: Run go vet and golangci-lint
     cmds:

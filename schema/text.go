@@ -202,7 +202,7 @@ func Excerpt(text string) string {
 	return strconv.Quote(text)
 }
 
-// Harmless, for strings.Map, keeps text from the source from steering a terminal.
+// Harmless is for strings.Map. It keeps text from the source from steering a terminal.
 func Harmless(r rune) rune {
 	if unicode.IsControl(r) {
 		return unicode.ReplacementChar

@@ -25,8 +25,7 @@ var harms = map[string]func(data []byte) []byte{
 	},
 	// A server of its own takes all memory over a garbled sequence number, so this spares those.
 	"garbled in a row": func(data []byte) []byte {
-		half := data[len(data)/2:]
-		half[bytes.Index(half, []byte("changes"))+12] ^= 0x55
+		data[bytes.LastIndex(data, []byte("changes"))+12] ^= 0x55
 		return data
 	},
 }
@@ -54,13 +53,16 @@ func (s *site) expectDamageNamed(process *rig.Process, stream string) {
 	}
 }
 
-// Rows wait in the stream when its files are damaged on every node.
+// Rows wait in the stream when its files are damaged. Where a node has them whole, the cluster may do without a reset.
 func TestDamageOnTheCluster(t *testing.T) {
 	t.Parallel()
 	s := newClusterSite(t)
 	s.start(status.StageNames...)
 	s.catchUp()
-	for _, damage := range []struct{ reader, pattern, how string }{{"sink", "jetcdc_*_EVOLVED", "truncated"}, {"route", "jetcdc_*_CAPTURED", "garbled in a row"}} {
+	for _, damage := range []struct {
+		reader, pattern, how string
+		nodes                int
+	}{{"sink", "jetcdc_*_EVOLVED", "truncated", 3}, {"route", "jetcdc_*_CAPTURED", "garbled in a row", 3}, {"sink", "jetcdc_*_EVOLVED", "truncated", 2}} {
 		s.stop(s.copiesOf(damage.reader)...)
 		stop := s.write()
 		s.await("batches wait", func(shown *status.Status) bool { return stageIn(shown, damage.reader).Backlog > 30 })
@@ -71,13 +73,17 @@ func TestDamageOnTheCluster(t *testing.T) {
 			node.Signal(syscall.SIGTERM)
 			s.awaitExit(node.Process)
 		}
-		for _, node := range s.cluster.Nodes {
-			stream = s.harm(node.Store, damage.pattern, damage.how)
+		for i, node := range s.cluster.Nodes {
+			if i < damage.nodes {
+				stream = s.harm(node.Store, damage.pattern, damage.how)
+			}
 			s.must(node.Start())
 		}
-		s.expectDamageNamed(s.command("damaged", "run", "--stage", strings.Join(status.StageNames, ","), "--until-caught-up"), stream)
-
-		s.expectExit(s.command("reset", "reset", "--yes"), 0)
+		damaged := s.command("damaged", "run", "--stage", strings.Join(status.StageNames, ","), "--until-caught-up")
+		if s.awaitExit(damaged) != 0 || damage.nodes == len(s.cluster.Nodes) {
+			s.expectDamageNamed(damaged, stream)
+			s.expectExit(s.command("reset", "reset", "--yes"), 0)
+		}
 		s.start(status.StageNames...)
 		s.catchUp()
 		// No copy can bring back the images that a log has lost.

@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/jetcdc/jetcdc/deploy"
+	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 	"github.com/jetcdc/jetcdc/stages/pipeline"
 )
@@ -53,7 +54,9 @@ func main() {
 	if status, isSaid := errors.AsType[exitStatus](err); isSaid {
 		os.Exit(int(status))
 	}
-	fmt.Fprintln(os.Stderr, "jetcdc:", err)
+	for line := range strings.SplitSeq("jetcdc: "+err.Error(), "\n") {
+		fmt.Fprintln(os.Stderr, strings.Map(schema.Harmless, line))
+	}
 	var inFile *pipeline.Error
 	var fault *event.Fault
 	if !a.begun || errors.As(err, &inFile) || errors.As(err, &fault) && fault.InRule {
