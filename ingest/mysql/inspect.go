@@ -147,5 +147,8 @@ func (in *inspector) inspectRows(t *table) {
 		in.found.Addf(finding.Failure, "", "cannot read table %s: %w", t.ID, err)
 	}
 	sample.Table, sample.Ahead = t.schema, !in.inspection.Resumes && (in.startup == initial || in.startup == snapshotOnly)
+	if sample.Ahead && in.needsPinnedCopy(t) {
+		in.found.Add(finding.Failure, in.checkHasViews(t))
+	}
 	in.inspection.Take(sample)
 }

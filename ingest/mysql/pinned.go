@@ -61,14 +61,18 @@ func (r *reader) sparePinned(concerned schema.ID) error {
 	return nil
 }
 
+func (r *reader) checkHasViews(t *table) error {
+	engines, err := r.conn.query("SELECT ENGINE FROM information_schema.TABLES WHERE " + whereTable(t.ID))
+	if len(engines) > 0 && engines[0][0] != "InnoDB" {
+		return fmt.Errorf("table %s lands without a key and its engine %s has no read views, so it cannot be copied exactly; give it a key, make it InnoDB, or leave it out with tables.exclude", t.ID, engines[0][0])
+	}
+	return err
+}
+
 // takeView returns a connection on which to pin a view of the table.
 func (r *reader) takeView(ctx context.Context, t *table) (*connection, error) {
-	engines, err := r.conn.query("SELECT ENGINE FROM information_schema.TABLES WHERE " + whereTable(t.ID))
-	if err != nil {
+	if err := r.checkHasViews(t); err != nil {
 		return nil, err
-	}
-	if len(engines) > 0 && engines[0][0] != "InnoDB" {
-		return nil, fmt.Errorf("table %s lands without a key and its engine %s has no read views, so it cannot be copied exactly; give it a key, make it InnoDB, or leave it out with tables.exclude", t.ID, engines[0][0])
 	}
 	return r.takeReader(ctx)
 }
