@@ -65,7 +65,7 @@ func (p *Pipeline) options() []option.Option {
 		option.Size(&p.bufferSize, "buffer.size", "1gb", stream.MinBudget, "The disk that each stream between two stages may take. A stage waits while its output is full."),
 		option.Choice(&p.runtimeMode, "execution.runtime-mode", "STREAMING", []string{"STREAMING", batchMode}, "`BATCH` is the same as `--until-caught-up`."),
 		option.Int(&p.parallelism, "parallelism", "1", 1, math.MaxInt32,
-			fmt.Sprintf("How many [lanes](operating.md) the sink's tables are dealt to. More than %d count as %[1]d.", stream.MostLanes)),
+			fmt.Sprintf("How many [lanes](operating.md#scaling) the sink's tables are dealt to. More than %d count as %[1]d.", stream.MostLanes)),
 	}, p.policy.PipelineOptions(), p.router.Options(), p.rules.Options(), option.Ignored(
 		"schema-operator.rpc-timeout", "operator.uid.prefix", "schema.operator.uid", "sink.partitioning.strategy", "dirty-data.collector.*"))
 }
