@@ -3,10 +3,12 @@ package deploy
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jetcdc/jetcdc/deploy/verify"
 	"github.com/jetcdc/jetcdc/egress/iceberg"
 	"github.com/jetcdc/jetcdc/ingest/mysql"
+	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/option"
 	"github.com/jetcdc/jetcdc/stages/pipeline"
 	"github.com/jetcdc/jetcdc/stages/stream"
@@ -33,9 +35,24 @@ func (p *Pipeline) Verify(ctx context.Context, broker *Broker, options verify.Op
 	}
 	job := &verify.Job{
 		Options: options, Source: source.(*mysql.Source), Sink: sink.(*iceberg.Sink), Rules: &p.rules, Router: &p.router, Policy: &p.policy, Stages: StageNames,
-		WithRun: func(work func(*stream.Run) error) error { return p.withRun(ctx, broker, work) },
+		WithRun: func(work func(*stream.Run) error) error { return p.withRun(ctx, broker, work) }, EditedSinks: p.editedSinks,
 	}
 	return job.Run(ctx)
+}
+
+func (p *Pipeline) editedSinks(ctx context.Context, run *stream.Run) (map[schema.ID]bool, error) {
+	e, err := p.readEdit(run, EditOptions{})
+	if err != nil || !e.changesRules() {
+		return nil, err
+	}
+	err = e.compare(ctx)
+	sinks := map[schema.ID]bool{}
+	for _, t := range e.tables {
+		for _, id := range slices.Concat(t.had, t.sinks) {
+			sinks[id] = true
+		}
+	}
+	return sinks, err
 }
 
 // requireKind refuses a block whose connector is not of the type Wanted.

@@ -183,13 +183,14 @@ transform:
 	}
 	tr.sql("UPDATE firsts SET v = 11 WHERE id = 1", "CREATE TABLE late (id INT PRIMARY KEY)")
 	tr.catchUp()
-	tr.verify(0).expectReport("9 equal, 0 different, 2 not compared", "log not compared: it is a log", "late not compared: the pipeline does not follow it",
-		"soft equal: 3 rows in the source, 5 in the sink\nkept as history, and not compared: 2 rows\n",
-		"undeleted equal: 3 rows in the source, 4 in the sink\nkept as history",
-		"truncated equal: 1 row in the source, 4 in the sink\nkept as history, and not compared: 3 rows\n",
+	tr.verify(3).expectLastLine("1 table not followed").expectReport("9 equal, 0 different, 2 not compared", "log not compared: it is a log", "late not compared: the pipeline does not follow it",
+		"soft equal: 3 rows in the source, 5 in the sink\nmarked as deleted, and not compared: 2 rows\n",
+		"undeleted equal: 3 rows in the source, 4 in the sink\ntaken for history",
+		"truncated equal: 1 row in the source, 4 in the sink\ntaken for history, though a missed delete would look the same: 3 rows\n",
 		"not compared, since the filter makes them depend on past events: 3 rows\n", "recent equal: 2 rows in the source, 2 in the sink\n",
 		"stamped equal: 3 rows in the source, 3 in the sink\nnot compared, since they are made by the clock, by chance or of the event: seen, u, op_ts\n",
 		"dirty equal: 2 rows in the source, 2 in the sink\ndirty, and so not in the sink: 1 row\n", "renamed equal: 4 rows in the source, 4 in the sink\n")
+	tr.verify(3, "--table", tr.database+".log").expectLastLine("no table was compared")
 
 	// None of that hides a real difference.
 	tr.sql(unlogged, "DELETE FROM soft WHERE id = 1", "INSERT INTO soft VALUES (2, 20)", "UPDATE renamed SET v3 = NULL WHERE id = 1")
@@ -200,8 +201,9 @@ transform:
 		"missing v=41\nextra v=40\n", "missing id=4, v=41\nextra id=4, v=40\n",
 		"jetcdc resync pipeline.yaml recent,rekeyed,renamed,stamped,truncated,undeleted # and --set", "jetcdc resync pipeline.yaml soft --prune")
 	found.mend()
+	tr.resync("late")
 	tr.catchUp()
-	tr.verify(0).expectReport("9 equal, 0 different, 2 not compared", "truncated equal: 1 row in the source, 4 in the sink")
+	tr.verify(0).expectReport("10 equal, 0 different, 1 not compared", "truncated equal: 1 row in the source, 4 in the sink")
 }
 
 func TestVerifyAfterEachSchemaChange(t *testing.T) {
@@ -224,7 +226,7 @@ func TestVerifyAfterEachSchemaChange(t *testing.T) {
 			for _, change := range schemaChanges {
 				tr.sql(change.statements...)
 			}
-			tr.verify(0).expectReport("0 equal, 0 different, 7 not compared", "dropped unsettled: source table dropped: it was altered after the sink's position")
+			tr.verify(3).expectReport("0 equal, 0 different, 8 not compared", "dropped unsettled: source table dropped: it was altered after the sink's position")
 			tr.catchUp()
 			tr.verify(0).expectReport(append(texts, "7 equal, 0 different")...)
 		})
@@ -261,6 +263,29 @@ route:
 	}
 }
 
+func TestVerifyMissesNoTableAndNoEdit(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	const merge = "route: [{source-table: '${db}.s\\d', sink-table: '${db}.merged'}]\n"
+	tr.pipeline(settings{rest: merge})
+	tr.sql("CREATE TABLE s1 (id INT PRIMARY KEY)", "CREATE TABLE s2 LIKE s1", "CREATE TABLE t LIKE s1", "INSERT INTO s1 VALUES (1), (3)", "INSERT INTO s2 VALUES (2)")
+	tr.catchUp()
+	tr.sql("RENAME TABLE s2 TO aside", "DROP TABLE aside")
+	tr.catchUp()
+	tr.verify(0).expectReport("merged equal: 2 rows in the source, 3 in the sink\ntaken for history")
+
+	// Once the rows of a source that is gone are given up, they hide no others.
+	tr.resync("s1", "--prune")
+	tr.catchUp()
+	tr.sql(unlogged, "DELETE FROM s1 WHERE id = 3")
+	tr.verify(1).expectReport("extra id=3").mend()
+	tr.catchUp()
+
+	tr.sql("CREATE TABLE late LIKE t")
+	tr.pipeline(settings{rest: merge + "transform: [{source-table: '${db}.t', projection: '*, id * 2 AS twice'}]"})
+	tr.verify(3).expectReport("merged equal: 1 row in the source, 1 in the sink", "t unsettled: the pipeline has yet to run with the file's rules", "late not compared: the pipeline has not met it")
+}
+
 func TestVerifyAllTypes(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
@@ -275,7 +300,7 @@ func TestVerifyAllTypes(t *testing.T) {
 	tr.verify(0).expectReport(allEqual)
 	// These rows are now known only from the binlog.
 	tr.sql("DELETE FROM "+tr.database+"_copied.all_types LIMIT 1", "DELETE FROM "+tr.database+"_copied.all_types")
-	tr.verify(0).expectReport(allEqual, "the sink is behind by")
+	tr.verify(0, "--wait", "0").expectReport(allEqual, "the sink is behind by")
 }
 
 func TestVerifyOnAPipelineThatIsBehind(t *testing.T) {
@@ -292,7 +317,7 @@ func TestVerifyOnAPipelineThatIsBehind(t *testing.T) {
 		"UPDATE t SET v = 50 WHERE id = 5", "UPDATE t SET v = 5 WHERE id = 5", "FLUSH BINARY LOGS", "DELETE FROM heap LIMIT 1", "INSERT INTO heap VALUES (2), (3)")
 	tr.decideXA("COMMIT", "early")
 	tr.sql("ALTER TABLE t ADD INDEX (v)")
-	tr.verify(0).expectReport("t equal: 5 rows in the source, 5 in the sink\nthe sink is behind by 8 changes\n",
+	tr.verify(3).expectLastLine("behind its source").expectReport("t equal: 5 rows in the source, 5 in the sink\nthe sink is behind by 8 changes\n",
 		"heap equal: 3 rows in the source, 3 in the sink\nthe sink is behind by 3 changes\n", "3 equal, 0 different, 0 not compared\nThe pipeline is not running")
 
 	// A row that has changed since is still judged by what it was.
@@ -301,7 +326,7 @@ func TestVerifyOnAPipelineThatIsBehind(t *testing.T) {
 
 	// The copies are captured, and wait for a sink.
 	front := tr.start("run", "pipeline.yaml", "--stage", "capture,route").awaitCaughtUp()
-	tr.verify(0).expectReport("t unsettled: the sink has yet to commit a copy", "heap equal: 3 rows", "1 equal, 0 different, 2 not compared")
+	tr.verify(3).expectReport("t unsettled: the sink has yet to commit a copy", "heap equal: 3 rows", "1 equal, 0 different, 2 not compared")
 	back := tr.start("run", "pipeline.yaml", "--stage", "transform,schema-evolve,sink")
 	tr.eventually("all stages run", func() bool { return len(tr.status().Running) == 5 })
 	tr.verify(0).expectReport("heap equal: 4 rows", "3 equal, 0 different, 0 not compared")
@@ -327,16 +352,20 @@ func TestVerifyBesideDDLAndCopies(t *testing.T) {
 	})
 	for range 3 {
 		load.await(1)
-		tr.verify(0).expectReport("calm equal: 1 row")
+		either := tr.start("verify", "pipeline.yaml")
+		if <-either.exited; either.cmd.ProcessState.ExitCode() != 0 {
+			either.expectExit(3).expectReport("altered unsettled")
+		}
+		either.expectReport("calm equal: 1 row")
 	}
 	load.stop()
 	tr.verify(0).expectReport("2 equal, 0 different, 0 not compared")
 
 	tr.sql("CREATE TABLE large LIKE calm", unlogged, "INSERT INTO large "+rig.Sequence(200000)+"SELECT n, n FROM numbers")
-	tr.eventually("the new table is listed", func() bool { return slices.Contains(strings.Fields(tr.verify(0).report()), "large") })
+	tr.eventually("the new table is listed", func() bool { return tr.tableStatus("large").Table != "" })
 	tr.resync("large")
 	tr.eventually("the copy is under way", func() bool { return tr.tableStatus("large").Copied > 0 })
-	tr.verify(0, "--wait", "100ms").expectReport("large unsettled: large is being copied", "2 equal, 0 different, 1 not compared\nThe pipeline has not caught up")
+	tr.verify(3, "--wait", "100ms").expectReport("large unsettled: large is being copied", "2 equal, 0 different, 1 not compared\nThe pipeline has not caught up")
 
 	// A comparison that is cut short is no success.
 	waiting := tr.start("verify", "pipeline.yaml", "--wait", "1h").awaitLog("waiting")
@@ -352,7 +381,7 @@ func TestVerifyAnAdoptedTable(t *testing.T) {
 	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(20))", "INSERT INTO t VALUES (1, 'new'), (3, 'lost')")
 	tr.writeAsFlink(true, flinkCommit{rows: `[{"id":1,"v":"old"},{"id":2,"v":"gone"}]`}, flinkCommit{`[{"id":1}]`, `[{"id":1,"v":"new"}]`})
 	tr.catchUp()
-	tr.verify(1).expectReport("t DIFFERS: 2 rows in the source, 2 in the sink; 1 missing\nmissing id=3\nkept as history, and not compared: 1 row\n").mend()
+	tr.verify(1).expectReport("t DIFFERS: 2 rows in the source, 2 in the sink; 1 missing\nmissing id=3\ntaken for history").mend()
 	tr.catchUp()
 	tr.verify(0).expectReport("t equal: 2 rows in the source, 3 in the sink")
 }
@@ -382,7 +411,7 @@ func TestVerifyDoubtsOnlyTheNextTransaction(t *testing.T) {
 	tr.catchUp()
 	tr.sql("UPDATE t SET v = 1 WHERE id < 3", "UPDATE t SET v = 1 WHERE id = 3")
 	tr.tamper("t", "id = 1", `[{"id":1,"v":1}]`)
-	tr.verify(0).expectReport("t unsettled: 3 rows", "not settled, since the sink may have a part of the next transaction: 1 row\n")
+	tr.verify(3).expectReport("t unsettled: 3 rows", "not settled, since the sink may have a part of the next transaction: 1 row\n")
 	tr.tamper("t", "id = 3", `[{"id":3,"v":1}]`)
 	tr.verify(1).expectReport("t DIFFERS: 3 rows in the source, 3 in the sink; 1 changed\nchanged id=3 v is 1, should be 0\n")
 }

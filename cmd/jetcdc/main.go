@@ -16,14 +16,16 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/jetcdc/jetcdc/deploy"
+	"github.com/jetcdc/jetcdc/deploy/verify"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 	"github.com/jetcdc/jetcdc/stages/pipeline"
 )
 
 const (
-	exitFailure   = 1
-	exitWrongCall = 2
+	exitFailure    = 1
+	exitWrongCall  = 2
+	exitIncomplete = 3
 )
 
 // exitStatus is the error of a verb that has already said what is wrong.
@@ -61,6 +63,9 @@ func main() {
 	var fault *event.Fault
 	if !a.begun || errors.As(err, &inFile) || errors.As(err, &fault) && fault.InRule {
 		os.Exit(exitWrongCall)
+	}
+	if errors.Is(err, verify.ErrIncomplete) {
+		os.Exit(exitIncomplete)
 	}
 	os.Exit(exitFailure)
 }

@@ -18,7 +18,7 @@ func (a *app) verifyCommand() *cobra.Command {
 	var tables string
 	cmd := &cobra.Command{
 		Use:   "verify FILE",
-		Short: "Compare a MySQL source with an Iceberg sink row by row, and exit with 1 if they differ",
+		Short: "Compare a MySQL source with an Iceberg sink row by row, and exit with 1 if they differ or 3 if that is open",
 		Example: `  jetcdc verify pipeline.yaml
   jetcdc verify pipeline.yaml --table 'shop.orders,crm.\.*'`,
 		Args: takes(1),
@@ -49,6 +49,6 @@ func (a *app) verifyCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().StringVar(&tables, "table", "", "compare only the sink tables that this `selector` takes, or whose sources it takes")
-	cmd.Flags().DurationVar(&options.Wait, "wait", time.Minute, "how long a running pipeline may take to catch up first")
+	cmd.Flags().DurationVar(&options.Wait, "wait", time.Minute, "how long a running pipeline may take to catch up first; with 0, the sink may be behind")
 	return cmd
 }

@@ -60,6 +60,9 @@ func (c *comparison) run(ctx context.Context, folder string) {
 // prepare takes the version of the sink table, and works out what each source's rows should be in it.
 func (c *comparison) prepare(ctx context.Context) error {
 	id, target := c.result.ID, c.state.targets[c.result.ID]
+	if c.state.editedSinks[id] {
+		return &obstacle{Unsettled, "the pipeline has yet to run with the file's rules for it"}
+	}
 	for _, source := range c.result.Sources {
 		switch {
 		case c.state.tracked[source].Copying:
@@ -159,7 +162,8 @@ func (c *comparison) compare(ctx context.Context, folder string) error {
 			return fmt.Errorf("source table %s: %w", s.Schema.ID, err)
 		}
 	}
-	j := &judge{comparison: c, grouping: records.grouping, keepsUnmarked: c.keepsUnmarked()}
+	c.result.KeepsUnmarked = c.keepsUnmarked()
+	j := &judge{comparison: c, grouping: records.grouping}
 	err := sorted.each(func(next []byte) error {
 		if err := ctx.Err(); err != nil {
 			return err
@@ -205,7 +209,10 @@ func (c *comparison) readShard(ctx context.Context, s *shard, side int, position
 
 // keepsUnmarked reports whether the sink may hold, on purpose, rows that no source has and that no mark tells.
 func (c *comparison) keepsUnmarked() bool {
-	sourceGone := len(c.state.targets[c.result.ID].Sources) > len(c.shards)
+	target := c.state.targets[c.result.ID]
+	sourceGone := slices.ContainsFunc(target.Sources, func(id schema.ID) bool {
+		return !slices.Contains(c.result.Sources, id) && !slices.Contains(target.Pruned, id)
+	})
 	return sourceGone || c.version.KeepsHistory && (c.version.Adopted ||
 		slices.ContainsFunc(c.shards, func(s *shard) bool { return s.Unswept || !s.marksDeleted }))
 }

@@ -18,8 +18,7 @@ const mostExamples = 5
 // judge takes sorted records, and counts how each group differs. Its memory does not depend on a group's size.
 type judge struct {
 	*comparison
-	grouping      []int
-	keepsUnmarked bool
+	grouping []int
 	// stale says that the sink has rows which only a sweep removes.
 	stale bool
 
@@ -165,8 +164,8 @@ func (j *judge) endGroup() error {
 }
 
 func (j *judge) isHistory(stored record) (is bool, err error) {
-	if j.keepsUnmarked || !j.version.KeepsHistory {
-		return j.keepsUnmarked, nil
+	if j.result.KeepsUnmarked || !j.version.KeepsHistory {
+		return j.result.KeepsUnmarked, nil
 	}
 	j.stored, err = stored.values(j.layout, j.stored)
 	return err == nil && slices.ContainsFunc(j.shards, func(s *shard) bool { return s.hasDeleted(j.stored) }), err

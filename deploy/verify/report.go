@@ -2,6 +2,7 @@ package verify
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -74,6 +75,8 @@ type Table struct {
 	// Kept are the rows that only the sink has, on purpose. Doubtful differ, but may be part of a transaction that the
 	// sink has in part. Undecided and Dirty are as in transform.Presence.
 	Kept, Doubtful, Undecided, Dirty int64
+	// KeepsUnmarked says that nothing tells the rows that are kept from those whose delete was missed.
+	KeepsUnmarked bool
 	// Volatile and Withheld are the columns that are not compared.
 	Volatile, Withheld []string
 }
@@ -91,18 +94,41 @@ type Report struct {
 	NotFollowed []schema.ID
 	// known are all source tables that a resync could take.
 	known []schema.ID
+	// unmet are those that the pipeline does not follow since it does not know of them.
+	unmet []schema.ID
+	// mayBeBehind says that the user has not asked for a sink that is up to date.
+	mayBeBehind bool
 }
 
-// Err is nil unless a table differs or could not be read.
+// ErrIncomplete marks a comparison that has found no difference, but has left out what a later one could take in.
+var ErrIncomplete = errors.New("no difference was found, but that proves too little")
+
+// Err is nil only if something was compared, and all that can be is equal.
 func (r *Report) Err() error {
 	switch differing, failed := r.count(Differs), r.count(Failed); {
 	case differing > 0:
 		return fmt.Errorf("source and sink differ in %s", amount(differing, "table"))
 	case failed > 0:
 		return fmt.Errorf("%s could not be read", amount(failed, "table"))
-	default:
+	}
+	var gaps []string
+	behind := func(t *Table) bool { return t.Behind > 0 }
+	if unsettled := r.count(Unsettled); unsettled > 0 {
+		gaps = append(gaps, amount(unsettled, "table")+" unsettled")
+	}
+	if len(r.NotFollowed) > 0 {
+		gaps = append(gaps, amount(int64(len(r.NotFollowed)), "table")+" not followed")
+	}
+	if r.Pace != CaughtUp && !r.mayBeBehind && slices.ContainsFunc(r.Tables, behind) {
+		gaps = append(gaps, "the sink is behind its source, which --wait 0 allows")
+	}
+	if r.count(Equal) == 0 {
+		gaps = append(gaps, "no table was compared")
+	}
+	if gaps == nil {
 		return nil
 	}
+	return fmt.Errorf("%w: %s", ErrIncomplete, strings.Join(gaps, "; "))
 }
 
 func (r *Report) count(verdict Verdict) (tables int64) {
@@ -142,7 +168,11 @@ func (r *Report) Print(to io.Writer, resync func(arguments ...string) string) er
 		}
 	}
 	for _, id := range r.NotFollowed {
-		line("%-*s  %s: the pipeline does not follow it, until a resync", width, id, Exempt)
+		cause := "the pipeline does not follow it, until a resync"
+		if slices.Contains(r.unmet, id) {
+			cause = "the pipeline has not met it, and will when it next starts or catches up"
+		}
+		line("%-*s  %s: %s", width, id, Exempt, cause)
 	}
 	line("")
 	line("%d equal, %d different, %d not compared", r.count(Equal), r.count(Differs), r.count(Unsettled)+r.count(Exempt)+r.count(Failed)+int64(len(r.NotFollowed)))
@@ -195,7 +225,8 @@ func (t *Table) notes(pace Pace) (notes []string) {
 		text    string
 	}{
 		{t.Behind > 0 && pace != CaughtUp, "the sink is behind by " + amount(t.Behind, "change")},
-		{t.Kept > 0, "kept as history, and not compared: " + amount(t.Kept, "row")},
+		{t.Kept > 0 && !t.KeepsUnmarked, "marked as deleted, and not compared: " + amount(t.Kept, "row")},
+		{t.Kept > 0 && t.KeepsUnmarked, "taken for history, though a missed delete would look the same: " + amount(t.Kept, "row")},
 		{t.Doubtful > 0, "not settled, since the sink may have a part of the next transaction: " + amount(t.Doubtful, "row")},
 		{t.Undecided > 0, "not compared, since the filter makes them depend on past events: " + amount(t.Undecided, "row")},
 		{t.Dirty > 0, "dirty, and so not in the sink: " + amount(t.Dirty, "row")},

@@ -102,7 +102,10 @@ type state struct {
 	position  string
 	// awaitedSources and awaitedSinks have a change of schema or a part of a copy on its way to the sink.
 	awaitedSources, awaitedSinks map[schema.ID]bool
-	unfollowed                   []schema.ID
+	// unfollowed are the tables that capture passes over, and unmet those that it does not know of.
+	unfollowed, unmet []schema.ID
+	// editedSinks are those that the file's rules would fill otherwise than the run's.
+	editedSinks map[schema.ID]bool
 }
 
 var errNothingCommitted = errors.New("the sink has committed nothing yet, so there is nothing to compare; let the pipeline run")
@@ -129,6 +132,9 @@ func (j *Job) readState(ctx context.Context) (*state, error) {
 		if err != nil {
 			return err
 		}
+		if s.editedSinks, err = j.EditedSinks(ctx, run); err != nil {
+			return err
+		}
 		s.unfollowed = nil
 		for _, t := range status.Report.Tables {
 			if t.Phase == ingest.NotFollowed && s.tracked[t.Table] == nil {
@@ -137,6 +143,16 @@ func (j *Job) readState(ctx context.Context) (*state, error) {
 		}
 		return s.readUncommitted(ctx, run)
 	})
+}
+
+// unmet returns those of the source's tables that capture knows nothing of, and that still exist.
+func (j *Job) unmet(ctx context.Context, s *state, selected []schema.ID) ([]schema.ID, error) {
+	unmet := slices.DeleteFunc(selected, func(id schema.ID) bool { return s.tracked[id] != nil || slices.Contains(s.unfollowed, id) })
+	if len(unmet) == 0 {
+		return nil, nil
+	}
+	still, err := j.Source.Selected(ctx)
+	return slices.DeleteFunc(unmet, func(id schema.ID) bool { return !slices.Contains(still, id) }), err
 }
 
 func (s *state) readCheckpoints(ctx context.Context, run *stream.Run, source *mysql.Source) error {

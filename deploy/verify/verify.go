@@ -2,6 +2,7 @@
 package verify
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,7 +29,7 @@ const rounds = 3
 type Options struct {
 	// Tables chooses sink tables, by their ids or those of their sources. nil is all.
 	Tables *schema.Selector
-	// Wait is how long a running pipeline may take to catch up.
+	// Wait is how long a running pipeline may take to catch up. With 0, the sink need not be up to date.
 	Wait time.Duration
 	// Progress is told what takes time.
 	Progress *slog.Logger
@@ -55,6 +56,8 @@ type Job struct {
 	Stages []string
 	// WithRun lends the pipeline's run. It is held only briefly, since that keeps a stopped pipeline from starting.
 	WithRun func(work func(*stream.Run) error) error
+	// EditedSinks returns the sink tables that the file's rules would fill otherwise than the run's.
+	EditedSinks func(context.Context, *stream.Run) (map[schema.ID]bool, error)
 }
 
 // Run compares. A table that cannot be read is part of the report, and no error.
@@ -64,14 +67,19 @@ func (j *Job) Run(ctx context.Context) (*Report, error) {
 		return nil, fmt.Errorf("%w; set TMPDIR to a folder with room", err)
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
-	report, results := &Report{}, map[schema.ID]*Table{}
+	report, results := &Report{mayBeBehind: j.Wait == 0}, map[schema.ID]*Table{}
 	isOpen := func(id schema.ID) bool { return results[id] == nil || results[id].Verdict == Unsettled }
 	for range rounds {
+		// A pipeline that catches up after this knows of all these tables.
+		selected, listErr := j.Source.Selected(ctx)
 		if report.Pace, err = j.catchUp(ctx); err != nil {
 			return nil, err
 		}
 		before, err := j.readState(ctx)
-		if err != nil {
+		if err = cmp.Or(err, listErr); err != nil {
+			return nil, err
+		}
+		if before.unmet, err = j.unmet(ctx, before, selected); err != nil {
 			return nil, err
 		}
 		chosen, err := j.choose(before, report)
@@ -97,7 +105,8 @@ func byName(a, b schema.ID) int { return strings.Compare(a.String(), b.String())
 
 // choose returns the followed sources of each sink table that is asked for, and tells the report of the others.
 func (j *Job) choose(s *state, report *Report) (map[schema.ID][]schema.ID, error) {
-	report.NotFollowed, report.known = nil, slices.Concat(slices.SortedFunc(maps.Keys(s.tracked), byName), s.unfollowed)
+	report.NotFollowed, report.unmet = nil, s.unmet
+	report.known = slices.Concat(slices.SortedFunc(maps.Keys(s.tracked), byName), s.unfollowed, s.unmet)
 	wanted := func(id schema.ID) bool { return j.Tables == nil || j.Tables.Match(id) }
 	chosen := map[schema.ID][]schema.ID{}
 	var names []string

@@ -1,6 +1,7 @@
 package mysql
 
 import (
+	"context"
 	"reflect"
 
 	"github.com/jetcdc/jetcdc/ingest"
@@ -43,6 +44,18 @@ func (s *Source) Tracked(at ingest.Checkpoint) (map[schema.ID]*Tracked, error) {
 		}
 	}
 	return tracked, nil
+}
+
+// Selected asks the server for the tables that the selector takes.
+func (s *Source) Selected(ctx context.Context) ([]schema.ID, error) {
+	own := *s
+	r, err := own.newReader(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	defer r.close()
+	err = r.listExisting()
+	return r.unfollowed(), err
 }
 
 // Unchanged reports whether a later checkpoint, which may lack the table, has neither copied nor redefined it.

@@ -23,6 +23,7 @@ type storedTarget struct {
 	Schema  event.SchemaRef `msgpack:"schema"`
 	Sources []schema.ID     `msgpack:"sources"`
 	Copying []schema.ID     `msgpack:"copying,omitempty"`
+	Pruned  []schema.ID     `msgpack:"pruned,omitempty"`
 }
 
 func (s *stage) remember(ctx context.Context) error {
@@ -33,7 +34,7 @@ func (s *stage) remember(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		stored.Targets = append(stored.Targets, storedTarget{Schema: ref, Sources: t.sources, Copying: t.copying})
+		stored.Targets = append(stored.Targets, storedTarget{Schema: ref, Sources: t.sources, Copying: t.copying, Pruned: t.pruned})
 	}
 	data, err := event.Marshal(memoryVersion, &stored)
 	s.writer.Remember(data)
@@ -58,7 +59,7 @@ func (s *stage) recall(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.targets.byID[table.ID] = &target{table: table, sources: t.Sources, copying: t.Copying}
+		s.targets.byID[table.ID] = &target{table: table, sources: t.Sources, copying: t.Copying, pruned: t.Pruned}
 	}
 	return nil
 }

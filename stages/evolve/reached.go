@@ -11,6 +11,8 @@ import (
 type Target struct {
 	Table   *schema.Table
 	Sources []schema.ID
+	// Pruned are those of them whose rows the table has given up.
+	Pruned []schema.ID
 }
 
 // Targets returns the sink tables as of the last batch that has passed the stage, and how many edits it knew of then.
@@ -21,7 +23,7 @@ func Targets(ctx context.Context, run *stream.Run) (tables map[schema.ID]Target,
 	}
 	tables = map[schema.ID]Target{}
 	for id, t := range s.targets.byID {
-		tables[id] = Target{Table: t.table, Sources: t.sources}
+		tables[id] = Target{Table: t.table, Sources: t.sources, Pruned: t.pruned}
 	}
 	return tables, s.edits.Count, nil
 }

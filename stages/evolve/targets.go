@@ -16,6 +16,8 @@ type target struct {
 	sources []schema.ID
 	// copying are the sources of a merge whose copies must end before the table may be swept.
 	copying []schema.ID
+	// pruned are the sources of a merge that are gone, and whose rows a prune has given up.
+	pruned []schema.ID
 	// fresh says that the batch at hand has created the table, so it has no rows.
 	fresh bool
 }
@@ -162,6 +164,10 @@ func (ts *targets) handleCopy(t *target, source schema.ID, change schema.Change)
 		if !slices.Contains(ts.begun[id], source) {
 			ts.begun[id] = append(ts.begun[id], source)
 		}
+		if change.Prune {
+			t.pruned = slices.Clone(t.sources)
+		}
+		t.pruned, ts.changed = slices.DeleteFunc(t.pruned, func(other schema.ID) bool { return slices.Contains(ts.begun[id], other) }), true
 		if len(ts.begun[id]) < len(t.sources) && !change.Prune {
 			return
 		}
