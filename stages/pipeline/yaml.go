@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"sort"
 	"strconv"
 	"strings"
 
@@ -33,14 +34,31 @@ func lineOf(pattern *regexp.Regexp, text []byte) int {
 	return 0
 }
 
-func (f *File) parse(text []byte) (*yaml.Node, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
-	var documents []*yaml.Node
+// decode returns the documents that are not blank, and io.EOF unless the text has a fault.
+func decode(text []byte) (documents []*yaml.Node, err error) {
 	for decoder := yaml.NewDecoder(bytes.NewReader(text)); err == nil; {
 		var document yaml.Node
 		if err = decoder.Decode(&document); err == nil && len(document.Content) > 0 && !isBlank(document.Content[0]) {
 			documents = append(documents, document.Content[0])
 		}
+	}
+	return documents, err
+}
+
+// lineOfFault returns the first line with which the text has the fault. The parser names the start of the block.
+func lineOfFault(fault error, text []byte) int {
+	lines := bytes.SplitAfter(text, []byte("\n"))
+	return sort.Search(len(lines), func(count int) bool {
+		_, err := decode(bytes.Join(lines[:count], nil))
+		return err.Error() == fault.Error()
+	})
+}
+
+func (f *File) parse(text []byte) (*yaml.Node, error) {
+	var documents []*yaml.Node
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), text)
+	if err == nil {
+		documents, err = decode(text)
 	}
 	switch line := lineOf(oddSpace, text); {
 	case line > 0:
@@ -61,6 +79,9 @@ func (f *File) explainSyntax(err error, text []byte) error {
 		return f.errorf(0, "not valid YAML: %w", err)
 	}
 	line, _ := strconv.Atoi(fault[1])
+	if strings.HasPrefix(fault[2], "did not find expected") {
+		line = lineOfFault(err, text)
+	}
 	cause, starred, tabbed := fault[2], lineOf(starredValue, text), lineOf(tabIndent, text)
 	switch {
 	case starred > 0 && (line == starred || strings.Contains(cause, "anchor")):
