@@ -87,7 +87,7 @@ func (t *Trial) reviewDirty(s *source, ahead bool) {
 	if ahead && t.Policy.Tolerance.Refusal(&s.dirty[last], int64(last)) != nil {
 		level = finding.Failure
 	}
-	t.Findings.Add(level, fmt.Errorf("%s (%d of %d sampled rows)", strings.TrimSuffix(s.dirty[0].Cause, ", and run jetcdc reset"), len(s.dirty), s.sampled))
+	t.Findings.Add(level, fmt.Errorf("%s (%d of %d sampled rows)", strings.TrimSuffix(s.dirty[0].Cause, ", and run again"), len(s.dirty), s.sampled))
 }
 
 func (t *Trial) warnOfNoKey(what string) {
