@@ -12,8 +12,11 @@ import (
 	"github.com/jetcdc/jetcdc/deploy/check"
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/ingest/mysql"
+	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/finding"
 	"github.com/jetcdc/jetcdc/schema/option"
+	"github.com/jetcdc/jetcdc/stages/capture"
 	"github.com/jetcdc/jetcdc/stages/pipeline"
 	"github.com/jetcdc/jetcdc/stages/stream"
 )
@@ -67,6 +70,9 @@ func Check(ctx context.Context, path string, broker *Broker, options CheckOption
 	if inspector, can := source.(ingest.Inspector); c.mayOpen(p.file.Source, sourceIsSound) && can {
 		coverage = inspector.Inspect(ctx, inspection)
 		c.place(p.file.Source, inspection.Found)
+	}
+	if _, looks := source.(*mysql.Source); inspection.Resumes && !looks {
+		c.trial.Findings.Add(finding.Unchecked, fmt.Errorf("pipeline %q has run; whether the source still has its position", c.name))
 	}
 	wanted := c.trial.Land(coverage)
 	var forecasts []egress.Forecast
@@ -152,10 +158,10 @@ func (c *checker) place(block *pipeline.Block, found finding.List) {
 	}
 }
 
-// checkEdit leaves rules with mistakes alone, and a run that has delivered nothing, which Start drops.
+// checkEdit leaves rules with mistakes alone.
 func (c *checker) checkEdit(ctx context.Context, run *stream.Run) error {
-	if delivered, err := run.Last(ctx, stream.Evolved); err != nil || delivered == 0 || !c.rulesAreSound {
-		return err
+	if !c.rulesAreSound {
+		return nil
 	}
 	e, err := c.readEdit(run, c.edits)
 	if err != nil || !e.changesRules() {
@@ -166,6 +172,12 @@ func (c *checker) checkEdit(ctx context.Context, run *stream.Run) error {
 
 // readState tells the connectors which of what they will meet is this pipeline's own.
 func (c *checker) readState(ctx context.Context, broker *Broker, session *egress.Session, inspection *ingest.Inspection) {
+	if broker.URL == "" {
+		if err := finding.CheckWritable(broker.DataDir); err != nil {
+			c.trial.Findings.Add(finding.Failure, fmt.Errorf("--data-dir: %w", err))
+			return
+		}
+	}
 	// A folder that no run has locked would be filled by a visit.
 	if _, unused := os.Stat(filepath.Join(broker.DataDir, "lock")); errors.Is(unused, fs.ErrNotExist) && broker.URL == "" {
 		return
@@ -183,11 +195,36 @@ func (c *checker) readState(ctx context.Context, broker *Broker, session *egress
 		captured, err := run.Last(ctx, stream.Captured)
 		session.Run, session.Superseded = run.ID, run.Superseded
 		inspection.Resumes, inspection.Running = captured > 0, slices.Contains(running, StageNames[Capture])
-		return errors.Join(runningErr, err, store.CheckIdentity(ctx, run, c.identity), c.checkEdit(ctx, run))
+		identityErr := store.CheckIdentity(ctx, run, c.identity)
+		delivered, deliveredErr := run.Last(ctx, stream.Evolved)
+		// Start drops a run that has delivered nothing.
+		if err = errors.Join(runningErr, err, deliveredErr); err != nil || delivered == 0 {
+			return errors.Join(err, identityErr)
+		}
+		if identityErr == nil {
+			err = readProgress(ctx, run, session, inspection)
+		}
+		return errors.Join(err, identityErr, c.checkEdit(ctx, run))
 	})
 	if err != nil {
 		c.trial.Findings.Add(finding.Failure, fmt.Errorf("pipeline %q: %w", c.name, err))
-	} else if inspection.Resumes {
-		c.trial.Findings.Add(finding.Unchecked, fmt.Errorf("pipeline %q has run; whether the source still has its position", c.name))
 	}
+}
+
+// readProgress tells the source where it would resume, and the sink what it must have.
+func readProgress(ctx context.Context, run *stream.Run, session *egress.Session, inspection *ingest.Inspection) error {
+	cursors, err := run.Cursors(ctx, true)
+	if err != nil {
+		return err
+	}
+	session.Holds = map[schema.ID]uint64{}
+	for _, cursor := range cursors {
+		for _, state := range cursor.Tables {
+			if state.Holds > 0 {
+				session.Holds[state.Table] = state.Holds
+			}
+		}
+	}
+	inspection.From, _, err = capture.Reached(ctx, run)
+	return err
 }

@@ -9,7 +9,7 @@ import (
 
 // Inspector is a Sink that can be checked. It creates and changes nothing.
 type Inspector interface {
-	// Inspect returns a Forecast for each table, even if it finds problems. Of the session it needs the pipeline and its runs.
+	// Inspect returns a Forecast for each table, even if it finds problems. Of the session it needs the pipeline, its runs and Holds.
 	Inspect(ctx context.Context, session Session, wanted []*schema.Table, found *finding.List) []Forecast
 }
 

@@ -38,7 +38,9 @@ type Inspection struct {
 
 	// Resumes says that the pipeline has a checkpoint, and Running that it is reading the source now.
 	Resumes, Running bool
-	Tolerance        Tolerance
+	// From is that checkpoint. It has no Cursor if the next run would start afresh.
+	From      Checkpoint
+	Tolerance Tolerance
 	// These answer as Output's methods do.
 	Landing func(table *schema.Table, all []schema.ID) Landing
 	Needs   func(table schema.ID) Needs

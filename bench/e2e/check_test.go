@@ -122,6 +122,33 @@ func TestCheckReadsTheStateOnANATSServer(t *testing.T) {
 	tr.check(1, "error|its state belongs to the sink|jetcdc reset")
 }
 
+func TestCheckForeseesHowARunResumes(t *testing.T) {
+	t.Parallel()
+	tr := newTrialWithServer(t, withGTIDs()...)
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	tr.catchUp()
+	tr.purgeBinlog() // GTIDs show that nothing is lost
+	tr.sql("CREATE TABLE late LIKE t")
+	tr.check(0, "warning|db.late matches, but the pipeline does not follow it").expectPrinted("reaches back to the pipeline's position")
+	tr.pipeline(settings{source: []string{"scan.newly-added-table.enabled: true", "treat-tinyint1-as-boolean.enabled: false"}})
+	tr.check(1, "error|treat-tinyint1-as-boolean.enabled|has changed since")
+
+	tr.pipeline(settings{source: []string{"scan.newly-added-table.enabled: true"}})
+	warehouse := filepath.Join(tr.folder, "warehouse")
+	tr.must(os.CopyFS(warehouse+".old", os.DirFS(warehouse)))
+	tr.sql("INSERT INTO t VALUES (2)")
+	tr.catchUp()
+	tr.must(os.RemoveAll(warehouse))
+	tr.check(1, "error|the catalog that the pipeline has written to is gone")
+	tr.must(os.Rename(warehouse+".old", warehouse))
+	tr.sql("INSERT INTO t VALUES (3)")
+	tr.purgeBinlog()
+	tr.check(1, "error|db.t|replaced by an older copy", "error|db.late|no longer in the catalog", "error|purged before it was read")
+
+	tr.flags = []string{"--data-dir", "pipeline.yaml/state"}
+	tr.check(1, "error|--data-dir|not a directory", "error|another run wrote")
+}
+
 func TestCheckFindsTheClassicMistakes(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)

@@ -16,12 +16,18 @@ import (
 	"github.com/jetcdc/jetcdc/schema/finding"
 )
 
-const willBeCreated = "will be created"
+const (
+	willBeCreated = "will be created"
+	refused       = "refused"
+)
 
 // Inspect implements egress.Inspector.
 func (s *Sink) Inspect(ctx context.Context, session egress.Session, wanted []*schema.Table, found *finding.List) []egress.Forecast {
 	var w *writer
 	catalog, openFault := s.plan.Visit(ctx)
+	if errors.Is(openFault, lake.ErrNoCatalog) && len(session.Holds) > 0 {
+		openFault = errors.New("the catalog that the pipeline has written to is gone; bring it back, or run jetcdc reset to copy all tables again")
+	}
 	if errors.Is(openFault, lake.ErrNoCatalog) {
 		found.Addf(finding.Passed, "", "the catalog will be created")
 	} else if !found.Add(finding.Failure, openFault) {
@@ -32,6 +38,19 @@ func (s *Sink) Inspect(ctx context.Context, session egress.Session, wanted []*sc
 	}
 	s.plan.InspectStorage(ctx, found)
 
+	// A run asks for every table that it has written, whether or not that still has a source.
+	lost := map[schema.ID]bool{}
+	for _, id := range slices.SortedFunc(maps.Keys(session.Holds), schema.CompareIDs) {
+		if w == nil {
+			break
+		}
+		if err := w.checkHold(ctx, id); err != nil {
+			lost[id] = true
+			found.Addf(finding.Failure, "", "table %s: %w", id, err)
+		}
+		delete(w.tables, id)
+	}
+
 	forecasts := make([]egress.Forecast, len(wanted))
 	for i, table := range wanted {
 		forecast := &forecasts[i]
@@ -40,13 +59,15 @@ func (s *Sink) Inspect(ctx context.Context, session egress.Session, wanted []*sc
 		if err == nil {
 			_, _, _, err = s.tables.design(table)
 		}
-		if err == nil && w != nil {
+		if lost[table.ID] {
+			forecast.State = refused
+		} else if err == nil && w != nil {
 			err = w.foresee(ctx, table, forecast, found)
 		} else if errors.Is(openFault, lake.ErrNoCatalog) {
 			forecast.State = willBeCreated
 		}
 		if err != nil {
-			forecast.State = "refused"
+			forecast.State = refused
 			found.Addf(finding.Failure, "", "table %s: %w", table.ID, err)
 		}
 	}

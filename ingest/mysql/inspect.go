@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
 
@@ -22,6 +23,8 @@ type inspector struct {
 	found      *finding.List
 	// account is the user as a GRANT names it.
 	account string
+	// readsBinlog says that the user may, and that the server's settings are right.
+	readsBinlog bool
 	// keyEnds holds the first and the last key of merged tables.
 	keyEnds map[schema.ID][][]string
 }
@@ -48,7 +51,46 @@ func (s *Source) Inspect(ctx context.Context, inspection *ingest.Inspection) ing
 	if in.found.Add(finding.Failure, in.inspectTables()) {
 		return ingest.NoTables
 	}
+	if inspection.From.Cursor != nil {
+		in.found.Add(finding.Failure, in.inspectCheckpoint(ctx))
+	}
 	return ingest.AllTables
+}
+
+// inspectCheckpoint takes the first steps of a run that resumes.
+func (in *inspector) inspectCheckpoint(ctx context.Context) error {
+	source := *in.Source
+	source.heartbeat = min(source.heartbeat, time.Second) // it also bounds the wait for a replica
+	past := &reader{Source: &source, conn: in.conn, server: in.server, gtids: newGTIDSet()}
+	if err := past.decodeCheckpoint(in.inspection.From); err != nil {
+		return err
+	}
+	in.warnOfUnfollowed(&past.memory)
+	if !in.readsBinlog {
+		return nil
+	}
+	err := past.findPlace(ctx, in.inspection.From)
+	if err == nil {
+		in.found.Addf(finding.Passed, "", "the binlog reaches back to the pipeline's position, %s", past.cursor.At)
+	}
+	return err
+}
+
+// warnOfUnfollowed names the tables that match, but that neither a start nor their creation in the binlog brings in.
+func (in *inspector) warnOfUnfollowed(past *memory) {
+	edited := past.Selection != in.selection()
+	if in.copyNew || in.followNew && !edited {
+		return
+	}
+	known := map[schema.ID]bool{}
+	for _, t := range past.Tables {
+		known[t.ID] = t.isFollowedOrAwaited() || !edited
+	}
+	for _, t := range in.memory.Tables {
+		if !known[t.ID] {
+			in.found.Addf(finding.Warning, "tables", "table %s matches, but the pipeline does not follow it, and writes nothing of it until a jetcdc resync; or set scan.newly-added-table.enabled", t.ID)
+		}
+	}
 }
 
 func (in *inspector) introduce() error {
@@ -86,7 +128,8 @@ func (in *inspector) inspectBinlog(ctx context.Context) bool {
 	if in.found.Add(finding.Failure, in.withGrant(err, "REPLICATION SLAVE ON *.*", "read the binlog")) {
 		return true
 	}
-	if stream.close(); faults == nil {
+	stream.close()
+	if in.readsBinlog = faults == nil; in.readsBinlog {
 		in.found.Addf(finding.Passed, "", "the binlog has whole rows and can be read; it ends at %s", end)
 	}
 	if end.File != "" && !in.inspection.Resumes && in.startsInThePast() {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"net/url"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/go-sql-driver/mysql"
 	"github.com/lib/pq"
-	"golang.org/x/sys/unix"
 
 	"github.com/jetcdc/jetcdc/schema/finding"
 )
@@ -64,7 +62,7 @@ func (p *Plan) InspectStorage(ctx context.Context, found *finding.List) {
 	warehouse := p.properties["warehouse"]
 	folder, local := strings.CutPrefix(warehouse, "file://")
 	if path := p.localCatalog(); path != "" && p.kind == sqlKind && filepath.Dir(path) != folder {
-		if err := checkWritable(filepath.Dir(path)); err != nil {
+		if err := finding.CheckWritable(filepath.Dir(path)); err != nil {
 			found.Addf(finding.Failure, propertyPrefix+"uri", "%w", err)
 		}
 	}
@@ -74,7 +72,7 @@ func (p *Plan) InspectStorage(ctx context.Context, found *finding.List) {
 		found.Addf(finding.Unchecked, "", "the right to create tables and commit, and the storage of new tables, which the catalog chooses")
 		return
 	case local:
-		if err = checkWritable(folder); err == nil {
+		if err = finding.CheckWritable(folder); err == nil {
 			found.Addf(finding.Passed, key, "%s can be written", folder)
 		}
 	default:
@@ -87,24 +85,6 @@ func (p *Plan) InspectStorage(ctx context.Context, found *finding.List) {
 	} else if p.Remote {
 		found.Addf(finding.Unchecked, "", "the right to write to the catalog and its storage, which only doing so shows")
 	}
-}
-
-// checkWritable asks of a folder, or else of the one in which it would be created.
-func checkWritable(folder string) error {
-	info, err := os.Stat(folder)
-	switch {
-	case errors.Is(err, fs.ErrNotExist) && filepath.Dir(folder) != folder:
-		return checkWritable(filepath.Dir(folder))
-	case err != nil:
-	case !info.IsDir():
-		err = unix.ENOTDIR
-	default:
-		err = unix.Access(folder, unix.W_OK|unix.X_OK)
-	}
-	if err != nil {
-		return fmt.Errorf("cannot write in %s (%w); give this user the right, or choose another folder", folder, err)
-	}
-	return nil
 }
 
 func (p *Plan) listWarehouse(ctx context.Context) error {
