@@ -3,17 +3,22 @@ package deploy
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/option"
 	"github.com/jetcdc/jetcdc/stages/evolve"
 	"github.com/jetcdc/jetcdc/stages/route"
 	"github.com/jetcdc/jetcdc/stages/stream"
 	"github.com/jetcdc/jetcdc/stages/transform"
 )
+
+const fixedPartitions = "the partition-keys of a sink table that exists cannot change"
 
 // edit compares the rules that a run has had with those of the file, table by table.
 type edit struct {
@@ -43,6 +48,8 @@ type editedTable struct {
 	request *ingest.Resync
 
 	reshaped, needsChoice, needsPrune bool
+	// mustSweep says that a copy would not replace the rows that the sink has, so they would be there twice.
+	mustSweep bool
 	// These say why the table cannot take the edit at all, without a copy, or with one.
 	impossible, noFromNow, noResync string
 }
@@ -64,13 +71,13 @@ func (e *edit) compare(ctx context.Context) error {
 	}
 	for _, t := range tables {
 		rekeyed := t.was.Keys != t.now.Keys
-		t.reshaped = rekeyed || t.was.Columns != t.now.Columns || t.was.Filter != t.now.Filter
-		changes := t.reshaped || t.was.Partitions != t.now.Partitions ||
+		t.reshaped = rekeyed || t.was.Columns != t.now.Columns
+		changes := t.reshaped || t.was.Filter != t.now.Filter || t.was.Partitions != t.now.Partitions ||
 			slices.ContainsFunc(t.sinks, func(sink schema.ID) bool { return bereft[sink] || !slices.Contains(t.had, sink) })
 		// How a table is copied depends on its key, so that matters even before a row has landed.
 		t.needsChoice = t.report != nil && (t.landed && changes || rekeyed)
 		if t.needsChoice {
-			if err := e.judge(ctx, t, slices.ContainsFunc(t.sinks, func(sink schema.ID) bool { return sourcesOf[sink] > 1 })); err != nil {
+			if err := e.judge(ctx, t, sourcesOf); err != nil {
 				return err
 			}
 		}
@@ -98,7 +105,7 @@ func (e *edit) survey(ctx context.Context) (tables []*editedTable, err error) {
 		for _, id := range target.Sources {
 			// A source that reports no tables has them all.
 			if byID[id] = (&editedTable{id: id, landed: true}); len(status.Report.Tables) == 0 {
-				byID[id].report = &ingest.TableReport{NoResync: "its source cannot copy it again", NoPrune: "its source cannot copy it again"}
+				byID[id].report = &ingest.TableReport{Phase: ingest.Following, NoResync: "its source cannot copy it again", NoPrune: "its source cannot copy it again"}
 			}
 		}
 	}
@@ -139,49 +146,100 @@ func waitingResync(requests []ingest.Resync, taken int, table schema.ID) (found 
 }
 
 // judge finds the ways on that would leave wrong rows.
-func (e *edit) judge(ctx context.Context, t *editedTable, merged bool) error {
+func (e *edit) judge(ctx context.Context, t *editedTable, sourcesOf map[schema.ID]int) error {
 	out, err := e.newOutput(ctx, t.id)
 	if out == nil {
 		t.needsChoice = false
 		return err
 	}
-	rekeyed, keyless, keepsHistory := t.was.Keys != t.now.Keys, len(out.PrimaryKey) == 0, out.KeepsHistory
+	keyless, keepsHistory := len(out.PrimaryKey) == 0, out.KeepsHistory || t.report.KeepsHistory
+	var merged, joins, hasRows bool
 	for _, sink := range t.sinks {
+		merged, joins = merged || sourcesOf[sink] > 1, joins || !slices.Contains(t.had, sink)
 		target, exists := e.targets[sink]
-		if !exists || !slices.Contains(target.Sources, t.id) {
+		switch {
+		case !exists:
 			continue
+		case !slices.Contains(target.Sources, t.id):
+			t.judgeJoining(target.Table, out, sourcesOf[sink] > 1)
+		case t.judgeStaying(target.Table, out, sourcesOf[sink] > 1):
+		default:
+			keyless = len(target.Table.PrimaryKey) == 0 // the history of schemas lacks changes of key
 		}
-		stored := target.Table
-		if !rekeyed {
-			keyless = len(stored.PrimaryKey) == 0 // the history of schemas lacks changes of key
-		}
-		keepsHistory = keepsHistory || stored.KeepsHistory
-		recomputed := slices.ContainsFunc(stored.PrimaryKey, func(name string) bool {
-			return t.was.Expressions[strings.ToLower(name)] != t.now.Expressions[strings.ToLower(name)]
-		})
-		refound := recomputed || rekeyed && (!slices.Equal(stored.PrimaryKey, out.PrimaryKey) || stored.SoftDelete != out.SoftDelete)
-		switch t.needsPrune = t.needsPrune || refound && keepsHistory; {
-		case t.was.Partitions != t.now.Partitions:
-			t.impossible = "the partition-keys of a sink table that exists cannot change"
-		case refound && merged && !recomputed:
-			t.impossible = "the key or the converters of a merged table cannot change"
-		case refound:
-			t.noFromNow = "its key or its converters change, so its stored rows would no longer be found"
-		case keyless && !stored.IsLog() && (rekeyed || t.was.Columns != t.now.Columns):
-			t.noFromNow = "it has no key, so its stored rows would no longer be found by their new columns"
-		}
+		keepsHistory, hasRows = keepsHistory || target.Table.KeepsHistory, true
 	}
-	if !t.landed && keyless {
+	switch {
+	case !keyless:
+	case !t.landed:
 		t.noFromNow = "its rows were read for a table with a key, so some may come twice"
+	case joins && t.report.Phase != ingest.Following:
+		t.noFromNow = "it has no key and its copy has not ended, so some rows may come twice"
 	}
-	t.needsPrune = t.needsPrune || keyless && (keepsHistory || out.IsLog() || t.report.NoResync != "")
-	if t.noResync = t.report.NoPrune; keyless && merged {
+	t.mustSweep = t.mustSweep || keyless
+	t.needsPrune = t.mustSweep && keepsHistory || keyless && (out.IsLog() || t.report.NoResync != "")
+	switch t.noResync = t.report.NoPrune; {
+	case keyless && merged:
 		t.noResync = "a merge without a key cannot be copied again"
+	case t.noResync == "" && t.mustSweep && hasRows:
+		t.noResync = e.whyNoSweep()
 	}
 	if t.noResync != "" {
 		t.request = nil
 	}
 	return nil
+}
+
+// judgeStaying is for a sink table that has the table's rows. It reports whether the rule may give it another key.
+func (t *editedTable) judgeStaying(stored, out *schema.Table, merged bool) (rekeyed bool) {
+	inKey := func(holds func(name string) bool) bool { return slices.ContainsFunc(stored.PrimaryKey, holds) }
+	rekeyed = t.was.Keys != t.now.Keys || t.reshaped && inKey(func(name string) bool { return out.Index(name) < 0 })
+	otherKey := rekeyed && (!slices.Equal(stored.PrimaryKey, out.PrimaryKey) || stored.SoftDelete != out.SoftDelete)
+	recomputed := inKey(func(name string) bool {
+		return t.was.Expressions[strings.ToLower(name)] != t.now.Expressions[strings.ToLower(name)]
+	})
+	switch {
+	case t.was.Partitions != t.now.Partitions:
+		t.impossible = fixedPartitions
+	case otherKey && merged:
+		t.impossible = "the key or the converters of a merged table cannot change"
+	case otherKey || recomputed:
+		t.noFromNow, t.mustSweep = "its key or its converters change, so its stored rows would no longer be found", true
+	case len(stored.PrimaryKey) == 0 && !stored.IsLog() && t.reshaped:
+		t.noFromNow = "it has no key, so its stored rows would no longer be found by their new columns"
+	}
+	return rekeyed
+}
+
+// judgeJoining is for a sink table that has the rows of others. Only a copy that replaces them all can give it another key.
+func (t *editedTable) judgeJoining(stored, out *schema.Table, merged bool) {
+	fits := slices.Equal(stored.PrimaryKey, out.PrimaryKey) && stored.SoftDelete == out.SoftDelete
+	if merged && len(stored.PrimaryKey) > 0 && len(out.PrimaryKey) > 0 {
+		fits = !slices.ContainsFunc(stored.PrimaryKey, func(name string) bool { return out.Index(name) < 0 })
+	}
+	switch otherKey := fmt.Sprintf("the sink table %s has another key or other converters", stored.ID); {
+	case !merged && !slices.Equal(stored.PartitionKeys, out.PartitionKeys):
+		t.impossible = fixedPartitions
+	case fits:
+	case merged:
+		t.impossible = otherKey
+	default:
+		t.noFromNow, t.mustSweep = otherKey, true
+	}
+}
+
+// whyNoSweep is empty for a sink that takes a copy which is to remove rows. Wrong options are their own stage's to report.
+func (e *edit) whyNoSweep() string {
+	sink, _ := choose(e.file.Sink, sinks)
+	indelible, is := sink.(egress.Indelible)
+	if !is {
+		return ""
+	}
+	var allowed bool
+	stale := indelible.StaleOption(&allowed)
+	if _ = e.file.Sink.Pick([]option.Option{stale}); allowed {
+		return ""
+	}
+	return "after a copy the sink would still have its old rows, which only " + stale.Key + " allows"
 }
 
 // newOutput returns what the new rule makes of the table. The rule need not fit its very latest schema, for which

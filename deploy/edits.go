@@ -79,7 +79,8 @@ func (p *Pipeline) settleRules(ctx context.Context, run *stream.Run, options Edi
 		return fmt.Errorf("cannot join pipeline %q: %w", p.name, err)
 	}
 	if err := e.review(ctx); err != nil {
-		return err
+		// A process that started beside this one may have taken the edit, and its capture the resync.
+		return cmp.Or(run.CheckUnedited(ctx), err)
 	}
 	return e.save(ctx)
 }
@@ -142,10 +143,11 @@ func (e *edit) save(ctx context.Context) error {
 		}
 	}
 	renewed := map[ingest.Resync]bool{}
+	var swept []string
 	for _, t := range e.tables {
 		fromNow := e.FromNow && t.request == nil
 		if t.landed {
-			unheard[t.id] = stream.EditedTable{Table: t.id, Edit: book.Edits, Sinks: t.sinks, Reshaped: t.reshaped || unheard[t.id].Reshaped, FromNow: fromNow}
+			unheard[t.id] = stream.EditedTable{Table: t.id, Edit: book.Edits, Sinks: t.sinks, Reshaped: t.reshaped, FromNow: fromNow}.After(unheard[t.id])
 		}
 		// Capture may have taken the request under the old rules, and crashed before it said so.
 		if t.request != nil && !renewed[*t.request] {
@@ -154,7 +156,16 @@ func (e *edit) save(ctx context.Context) error {
 				return err
 			}
 		}
+		if t.request != nil && t.mustSweep {
+			swept = append(swept, schema.SelectorOf(t.id, e.known))
+		}
 		slog.Info("the edited rules apply", "table", t.id, "copied-again", t.request != nil)
+	}
+	// Only the sink knows of some history, and capture may have yet to read a truncate.
+	if swept != nil {
+		if err := e.run.RequestResync(ctx, ingest.Resync{Selector: strings.Join(swept, ","), MustSweep: true}, e.taken); err != nil {
+			return err
+		}
 	}
 	book.Edited = slices.SortedFunc(maps.Values(unheard), func(a, b stream.EditedTable) int { return schema.CompareIDs(a.Table, b.Table) })
 	return e.run.SaveRules(ctx, e.fingerprint(), book)

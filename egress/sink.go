@@ -45,6 +45,12 @@ type Divisible interface {
 	Group(table schema.ID) string
 }
 
+// Indelible is a Sink that loses a row only by a delete, so it stops at a copy that is to sweep.
+type Indelible interface {
+	// StaleOption declares the key that makes it go on. It may be called before the options are set.
+	StaleOption(allowed *bool) option.Option
+}
+
 // NameChecker is a Sink that cannot have tables of some names, whatever its options are.
 type NameChecker interface {
 	// CheckName may be called before the options are set.

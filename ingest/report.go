@@ -39,6 +39,8 @@ type TableReport struct {
 	// NoResync and NoPrune say why the table cannot be copied again, without or with a prune.
 	NoResync string `msgpack:"no-resync,omitempty"`
 	NoPrune  string `msgpack:"no-prune,omitempty"`
+	// KeepsHistory says that its sink table is known to hold rows that only a prune removes.
+	KeepsHistory bool `msgpack:"keeps-history,omitempty"`
 }
 
 // Resync is a request to copy tables again.
@@ -47,4 +49,6 @@ type Resync struct {
 	Selector string `msgpack:"selector"`
 	// Prune gives up the rows that the sink keeps and the source has lost.
 	Prune bool `msgpack:"prune,omitempty"`
+	// MustSweep says that the rows which the sink has would be wrong beside the copy's, so keeping them is a stop.
+	MustSweep bool `msgpack:"must-sweep,omitempty"`
 }

@@ -33,7 +33,7 @@ type Change struct {
 	Recopied bool
 	// Prune says that the user has given up the history that the sink table keeps.
 	Prune bool
-	// MustSweep, on the start of a copy, says that the copy makes up for deletes that were passed over.
+	// MustSweep, on the start of a copy, says that the copy makes up for deletes that were passed over, or for an edited key.
 	MustSweep bool
 }
 

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
+	"github.com/jetcdc/jetcdc/deploy/status"
 )
 
 // ruleFor is a transform rule for one table of the test's database.
@@ -198,4 +199,100 @@ func TestAnEditMendsAStoppedPipeline(t *testing.T) {
 	tr.rules(ruleFor("a", "projection: id, CAST(m AS BIGINT) + 1 AS next"))
 	tr.catchUpFromNow()
 	tr.expectQuery("a", "SELECT id, m + 1 AS next FROM ${db}.a")
+}
+
+// Under the new key, a copy would put every row beside its old self.
+func TestANewKeyTakesAPruneWhereATruncateWasWithheld(t *testing.T) {
+	tr := newEditTrial(t)
+	tr.catchUp()
+	tr.sql("TRUNCATE a", "INSERT INTO a SELECT * FROM b")
+	tr.catchUp()
+	// Capture has yet to read b's.
+	tr.sql("TRUNCATE b", "INSERT INTO b SELECT * FROM a")
+	tr.rules(ruleFor("(a|b)", "projection: -id AS id, n"))
+	tr.resync("(a|b)")
+	tr.expectRefusal(nil, "${db}.a --prune")
+	tr.resync("a", "--prune")
+	tr.expectStop(tr.database+".b", "the key was edited", "--prune")
+	tr.resync("b", "--prune")
+	tr.catchUp()
+	for _, table := range []string{"a", "b"} {
+		tr.expectQuery(table, "SELECT -id AS id, n, NULL AS t FROM ${db}.a")
+	}
+}
+
+func TestAnEditedFilterLetsNoWithheldColumnIn(t *testing.T) {
+	tr := newEditTrial(t)
+	keyless := func(filter string) {
+		tr.pipeline(settings{rest: "transform:\n" + ruleFor("a", filter, "primary-keys: ''") + "pipeline: {schema.change.behavior: IGNORE}"})
+	}
+	keyless("filter: n >= 0")
+	tr.catchUp()
+	tr.sql("ALTER TABLE a ADD withheld INT", "UPDATE a SET withheld = 1")
+	tr.catchUp()
+	keyless("filter: n >= -1")
+	tr.sql("UPDATE a SET n = n + 1 WHERE id % 3 = 0")
+	tr.catchUpFromNow()
+	tr.expectQuery("a", "SELECT id, n, t FROM ${db}.a")
+}
+
+// Each of these would be stored, and then stop the pipeline or leave the old key.
+func TestEditsThatChangeAKeyInPassing(t *testing.T) {
+	tr := newEditTrial(t)
+	tr.useNATS()
+	tr.sql("CREATE TABLE c (`Code` INT PRIMARY KEY, `Title` TEXT)", "INSERT INTO c VALUES (1, 'one')")
+	edit := func(merged, sink string, rules ...string) {
+		tr.pipeline(settings{rest: fmt.Sprintf("route:\n  - {source-table: '${db}.(%s)', sink-table: '${db}.%s'}\ntransform:\n", merged, sink) + strings.Join(rules, "")})
+	}
+	asItIs := ruleFor("c", `projection: \*`)
+	edit("a|b", "x", asItIs)
+	tr.catchUp()
+	edit("a|b", "x", ruleFor("c", "projection: Code AS id, Title"))
+	tr.expectRefusal(fromNow, "its key or its converters change")
+	edit("a|b", "x", ruleFor("(a|b)", "projection: id % 1000 AS id, __table_name__ AS shard", "primary-keys: id, shard"))
+	tr.expectRefusal(nil, "of a merged table cannot change")
+	edit("a|b|c", "x", asItIs)
+	tr.expectRefusal(fromNow, "${db}.x has another key", "new sink table")
+
+	// The second edit comes before schema-evolve has met the first one's copy.
+	const lowerCase = "converter-after-transform: FIELD_NAME_LOWER_CASE"
+	edit("a|b", "x", ruleFor("c", lowerCase))
+	tr.resync("c")
+	tr.start("run", "pipeline.yaml", "--stage", "capture").awaitCaughtUp().stop()
+	edit("a|b", "x", ruleFor("c", lowerCase, "filter: Code > 0"))
+	tr.catchUpFromNow()
+	tr.expectQuery("c", "SELECT Code AS code, Title AS title FROM ${db}.c")
+}
+
+// The new sink table would get the rest of the attempt, and then the whole of the next.
+func TestATableWithoutAKeyTakesNoNewRouteInMidCopy(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.sql("CREATE TABLE a (id INT)", "INSERT INTO a "+rig.Sequence(1000)+"SELECT n FROM numbers")
+	tr.pipeline(settings{source: []string{"scan.snapshot.max-rows-per-second: 10"}})
+	running := tr.run().awaitLog("copying under one read view")
+	tr.eventually("rows have landed", func() bool {
+		return slices.ContainsFunc(tr.status().SinkTables, func(t status.SinkTable) bool { return t.Inserts > 0 })
+	})
+	running.crash()
+	tr.pipeline(settings{rest: "route:\n  - {source-table: '${db}.a', sink-table: '${db}.moved'}"})
+	tr.expectRefusal(fromNow, "its copy has not ended")
+	tr.resync("a")
+	tr.catchUp()
+	tr.expectQuery("moved", "SELECT * FROM ${db}.a")
+}
+
+func TestATopicTakesNoNewKey(t *testing.T) {
+	tr := newEditTrial(t)
+	sink := []string{"type: kafka", "properties.bootstrap.servers: " + tr.kafka().Address()}
+	tr.pipeline(settings{sink: sink})
+	tr.catchUp()
+	rekeyed := "transform:\n" + ruleFor("a", "projection: -id AS id, n")
+	tr.pipeline(settings{sink: sink, rest: rekeyed})
+	if said := tr.expectRefusal(nil, "sink.allow-stale-records", "new sink table"); strings.Contains(said, "jetcdc resync") {
+		t.Errorf("a resync would stop the sink: %s", said)
+	}
+	tr.pipeline(settings{sink: append(sink, "sink.allow-stale-records: true"), rest: rekeyed})
+	tr.resync("a")
+	tr.catchUp().awaitLog("the topic keeps stale records")
 }

@@ -66,7 +66,7 @@ func (t *lakeTable) beginCopy(ctx context.Context, mark egress.Mark, control egr
 	case len(control.After.PrimaryKey) == 0 && !control.After.IsLog():
 		return fmt.Errorf("%w; %w", errWouldDouble, egress.ErrNeedsPrune)
 	case control.MustSweep:
-		return fmt.Errorf("deletes were passed over, and the table keeps history, so this copy would leave their rows; %w", egress.ErrNeedsPrune)
+		return fmt.Errorf("deletes were passed over or the key was edited, and the table keeps history, so this copy would leave stale rows; %w", egress.ErrNeedsPrune)
 	default:
 		t.warnOfHistory()
 		begin = commit{mark: mark}

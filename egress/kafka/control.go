@@ -9,9 +9,15 @@ import (
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/option"
 )
 
 const allowStaleKey = "sink.allow-stale-records"
+
+// StaleOption implements egress.Indelible.
+func (*Sink) StaleOption(allowed *bool) option.Option {
+	return option.Bool(allowed, allowStaleKey, "false", "Goes on where a topic would keep [records that nothing corrects](kafka-sink.md#what-a-topic-cannot-take-back).")
+}
 
 // Apply implements egress.Writer. No control event becomes a record. One that needs records taken back is a stop.
 func (w *writer) Apply(_ context.Context, _ egress.Mark, control egress.Control) (egress.Job, error) {

@@ -55,7 +55,7 @@ func (s *Sink) Options() []option.Option {
 		option.Text(&s.idPrefix, "sink.transactional-id-prefix", "jetcdc", "The transactional id is this, `-` and the pipeline's name. Lanes after the first add `-lane-N`."),
 		topicOption(&s.positionTopic, "sink.position-topic", "The compacted topic in which `exactly-once` keeps its position. `_ID-position` by default, for the transactional id."),
 		option.Duration(&s.commitInterval, "sink.commit.interval", "200ms", "How often progress is saved and a transaction committed. Records are sent without waiting for it."),
-		option.Bool(&s.allowStale, allowStaleKey, "false", "Goes on where a topic would keep [records that nothing corrects](kafka-sink.md#what-a-topic-cannot-take-back)."),
+		s.StaleOption(&s.allowStale),
 		option.Bool(&s.debezium.connect, "debezium-json.include-schema.enabled", "false", "Wraps each value as Kafka Connect's `schema` and `payload`, with Debezium's logical types."),
 		option.Bool(&s.fullTableID, "debezium-json.emit.full-table-id.enabled", "false", "`source` has the id's three parts as `db`, `schema` and `table`."),
 	}, s.debezium.options(debeziumJSON), s.canal.options(canalJSON), s.key.options(jsonKey), option.Ignored("csv.*"), s.client.Options(kafkaclient.Producer))

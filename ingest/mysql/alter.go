@@ -119,7 +119,7 @@ func (r *reader) reshape(t *table, definition *ddl.Table, origins []string, reco
 	before := t.schema
 	if r.changesSinkKey(before, definition, origins) {
 		if len(r.landing(t).Peers) > 0 {
-			return fmt.Errorf("the primary key of table %s changes, and it is merged with other tables; give them all primary-keys in a transform rule, and run jetcdc reset", t.ID)
+			return fmt.Errorf("the primary key of table %s changes, and it is merged with other tables; give them all the sink table's key as primary-keys in a transform rule, and run again", t.ID)
 		}
 		if !r.maySweep(t) {
 			return r.withRemedy(t, fmt.Errorf("the primary key of table %s changes, and its sink table keeps history that the new key may not tell apart", t.ID))

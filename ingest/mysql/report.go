@@ -28,7 +28,7 @@ func (r *reader) report() {
 		if !t.isFollowedOrAwaited() {
 			continue
 		}
-		line := ingest.TableReport{Table: t.ID, Phase: ingest.Following, ZeroDates: t.zeroDates, Warnings: t.warnings}
+		line := ingest.TableReport{Table: t.ID, Phase: ingest.Following, ZeroDates: t.zeroDates, Warnings: t.warnings, KeepsHistory: r.keepsHistory(t)}
 		line.NoResync, line.NoPrune = r.refusals(t)
 		if t.Awaited || t.Ticket >= r.cursor.Ticket {
 			line.Phase, line.Cause, line.Total = ingest.Queued, t.Cause, t.Rows

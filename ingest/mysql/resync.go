@@ -121,7 +121,7 @@ func (r *reader) eachRequested(visit func(ingest.Resync, schema.ID) error) error
 func (r *reader) forgiveRequested() error {
 	return r.eachRequested(func(request ingest.Resync, id schema.ID) error {
 		if t := r.byID[id]; t != nil {
-			t.Forgiven, t.Prune, r.remember = true, t.Prune || request.Prune, true
+			t.Forgiven, t.Prune, t.Missed, r.remember = true, t.Prune || request.Prune, t.Missed || request.MustSweep, true
 		}
 		return nil
 	})
@@ -138,13 +138,15 @@ func (r *reader) takeRequests(ctx context.Context) error {
 		return err
 	}
 	queued := r.memory.LastTicket
-	err := r.eachRequested(func(_ ingest.Resync, id schema.ID) error {
+	err := r.eachRequested(func(request ingest.Resync, id schema.ID) error {
 		t := r.track(id)
 		refusal, noPrune := r.refusals(t)
 		if t.Prune {
 			refusal = noPrune
 		}
 		switch {
+		case refusal != "" && request.MustSweep:
+			return r.withRemedy(t, fmt.Errorf("the edited rules need a copy of table %s, which would double rows in its sink table, since that has no key and holds other rows too", t.ID))
 		case refusal != "":
 			t.warn("the resync was not done: " + refusal)
 		case t.Definition == nil && r.exists(id):

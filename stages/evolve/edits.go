@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
@@ -39,7 +40,7 @@ func (s *stage) takeEdits(ctx context.Context, book *stream.Rulebook) error {
 			continue
 		}
 		if i := s.edits.find(edited.Table); i >= 0 {
-			edited.Reshaped = edited.Reshaped || s.edits.Waiting[i].Reshaped
+			edited = edited.After(s.edits.Waiting[i])
 			s.edits.Waiting = slices.Delete(s.edits.Waiting, i, i+1)
 		}
 		s.edits.Waiting = append(s.edits.Waiting, edited)
@@ -106,9 +107,21 @@ func (ts *targets) takeEdit(edited stream.EditedTable, sink schema.ID, out *sche
 	case len(t.sources) == 0:
 		t.sources = []schema.ID{edited.Table}
 	case !edited.Reshaped:
+		// A new filter asks for no column, so those that were withheld stay so.
+		ts.takeHistory(t, out)
 		return nil
 	}
 	return ts.reshape(t, out, !edited.FromNow)
+}
+
+func (ts *targets) takeHistory(t *target, out *schema.Table) {
+	if !t.isMerge() {
+		t.table = t.table.Clone()
+		t.table.KeepsHistory = out.KeepsHistory
+	}
+	if out.KeepsHistory {
+		ts.keepHistory(t)
+	}
 }
 
 // reshape fits a sink table to what a rule now puts out. The user has asked for that, so no behaviour withholds a
@@ -129,25 +142,36 @@ func (ts *targets) reshape(t *target, out *schema.Table, copied bool) error {
 	if rekeys {
 		setKey(nil)
 	}
+	if renames := respelled(t.table, out); len(renames) > 0 && !t.isMerge() {
+		send(schema.RenameColumn, t.table.WithRenames(renames))
+	}
 	for _, change := range ts.reshaping(t, out, copied) {
 		if next := applied(t.table, change); next != nil {
 			send(change.Kind, next)
 		}
 	}
 	if t.table, ts.changed = t.table.Clone(), true; !t.isMerge() {
-		t.table.SoftDelete, t.table.KeepsHistory = out.SoftDelete, out.KeepsHistory
+		t.table.SoftDelete = out.SoftDelete
 		for i, column := range t.table.Columns {
 			j := out.Index(column.Name)
 			t.table.Columns[i].Volatile = j < 0 || out.Columns[j].Volatile
 		}
 	}
-	if rekeys {
+	if ts.takeHistory(t, out); rekeys {
 		setKey(out.PrimaryKey)
 	}
-	if out.KeepsHistory {
-		ts.keepHistory(t)
-	}
 	return t.keepRowsFindable(before, schema.Change{Kind: schema.CreateTable, After: out, Recopied: copied})
+}
+
+// respelled returns the columns of which only the case changes. Most engines cannot read a table that has both names.
+func respelled(table, out *schema.Table) (renames []schema.Rename) {
+	for _, column := range table.Columns {
+		i := slices.IndexFunc(out.Columns, func(c schema.Column) bool { return strings.EqualFold(c.Name, column.Name) })
+		if i >= 0 && out.Index(column.Name) < 0 && table.Index(out.Columns[i].Name) < 0 {
+			renames = append(renames, schema.Rename{From: column.Name, To: out.Columns[i].Name})
+		}
+	}
+	return possible(table, renames)
 }
 
 func (ts *targets) reshaping(t *target, out *schema.Table, copied bool) []schema.Change {

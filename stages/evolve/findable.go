@@ -18,7 +18,7 @@ func (t *target) keepRowsFindable(before *schema.Table, change schema.Change) er
 	keyless := len(t.table.PrimaryKey) == 0
 	for _, column := range t.table.Columns {
 		if (keyless || t.table.IsKey(column.Name)) && !change.Recopied && !t.fresh && t.printsAnew(column, before, change) {
-			return fmt.Errorf("column %s finds rows in sink table %s, where it is text, and its stored values are no longer spelled as new ones will be; cast it to one type in a transform rule, and run jetcdc reset",
+			return fmt.Errorf("column %s finds rows in sink table %s, where it is text, and its stored values are no longer spelled as new ones will be; cast it to one type in a transform rule, and run again",
 				schema.Quote(column.Name), t.table.ID)
 		}
 	}
@@ -26,7 +26,7 @@ func (t *target) keepRowsFindable(before *schema.Table, change schema.Change) er
 		return nil
 	}
 	if err := t.checkKeyless(before, change); err != nil {
-		return fmt.Errorf("its sink table %s has no key, and %w, so the old rows could no longer be found; give the table primary-keys in a transform rule, and run jetcdc reset", t.table.ID, err)
+		return fmt.Errorf("its sink table %s has no key, and %w, so the old rows could no longer be found; give the table primary-keys in a transform rule, and run again", t.table.ID, err)
 	}
 	t.table = t.table.Clone()
 	for i, column := range t.table.Columns {
@@ -45,18 +45,18 @@ func (t *target) checkKey(change schema.Change) error {
 	source, table := change.After, t.table
 	for _, name := range table.PrimaryKey {
 		if source.Index(name) < 0 {
-			return fmt.Errorf("it has no column %s, which is in the key of its sink table %s; let the change reach the sink, or give the table that column in a transform rule and run jetcdc reset",
+			return fmt.Errorf("it has no column %s, which is in the key of its sink table %s; let the change reach the sink, or give the table that column in a transform rule, and run again",
 				schema.Quote(name), table.ID)
 		}
 	}
 	renamesKey := slices.ContainsFunc(change.Renamed(), func(rename schema.Rename) bool { return table.IsKey(rename.From) })
 	mustMatch := !t.isMerge() || renamesKey || len(source.PrimaryKey) == 0 || len(table.PrimaryKey) == 0
 	if mustMatch && !slices.Equal(source.PrimaryKey, table.PrimaryKey) {
-		return fmt.Errorf("it has the key (%s), but its sink table %s has (%s); give them the same primary-keys in a transform rule or drop the sink table, and run jetcdc reset",
+		return fmt.Errorf("it has the key (%s), but its sink table %s has (%s); give them the same primary-keys in a transform rule and run again, or drop the sink table and run jetcdc reset",
 			strings.Join(source.PrimaryKey, ", "), table.ID, strings.Join(table.PrimaryKey, ", "))
 	}
 	if source.IsLog() != table.IsLog() {
-		return fmt.Errorf("only some of the sources of %s are logs; give them the same converter, and run jetcdc reset", table.ID)
+		return fmt.Errorf("only some of the sources of %s are logs; give them the same converter, and run again", table.ID)
 	}
 	return nil
 }

@@ -133,7 +133,7 @@ func (ts *targets) handleLoss(t *target, change schema.Change) (err error) {
 func (ts *targets) changeKey(t *target, change schema.Change) error {
 	switch {
 	case t.isMerge():
-		return fmt.Errorf("its sink table %s has other sources too, whose key stays; give them all primary-keys in a transform rule, and run jetcdc reset", t.table.ID)
+		return fmt.Errorf("its sink table %s has other sources too, whose key stays; give them all that key as primary-keys in a transform rule, and run again", t.table.ID)
 	case ts.policy.Behaviour == Exception:
 		return errors.New("schema.change.behavior is EXCEPTION, which allows no change of key; set another behaviour, and run again")
 	}

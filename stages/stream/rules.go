@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,7 +11,10 @@ import (
 	"github.com/jetcdc/jetcdc/schema"
 )
 
-var errRulesEdited = errors.New("the rules were edited while this process was out of reach; start it again with the new pipeline file")
+var (
+	errRulesEdited = errors.New("the rules were edited while this process was out of reach; start it again with the new pipeline file")
+	errEditedFirst = fmt.Errorf("%w: another process has stored its rules first", ErrRestart)
+)
 
 // Rulebook is the transform and route rules that a run has now.
 //
@@ -34,11 +38,18 @@ type EditedTable struct {
 	FromNow  bool `msgpack:"from-now,omitempty"`
 }
 
+// After returns the edit together with an earlier one that no event has met yet, so a copy for that is still to come.
+func (t EditedTable) After(earlier EditedTable) EditedTable {
+	t.FromNow = t.FromNow && (earlier.FromNow || !earlier.Reshaped)
+	t.Reshaped = t.Reshaped || earlier.Reshaped
+	return t
+}
+
 // AwaitStopped fails if a stage still runs once those that were killed would have expired.
 func (r *Run) AwaitStopped(ctx context.Context) error {
 	for deadline := time.Now().Add(leaseLife + 2*reportInterval); ; {
 		running, err := r.Running(ctx)
-		if err != nil || len(running) == 0 {
+		if err = cmp.Or(err, r.CheckUnedited(ctx)); err != nil || len(running) == 0 {
 			return err
 		}
 		if time.Now().After(deadline) {
@@ -51,11 +62,20 @@ func (r *Run) AwaitStopped(ctx context.Context) error {
 	}
 }
 
+// CheckUnedited fails with ErrRestart if another process has stored rules since this one joined the run.
+func (r *Run) CheckUnedited(ctx context.Context) error {
+	record, _, err := runKey.load(ctx, r.store)
+	if err == nil && r.checkRules(&record) != nil {
+		return errEditedFirst
+	}
+	return err
+}
+
 // SaveRules replaces the run's Rulebook, and the hash in its Identity. It fails with ErrRestart if another edit came first.
 func (r *Run) SaveRules(ctx context.Context, hash string, book Rulebook) error {
 	_, err := runKey.edit(ctx, r.store, func(record *runRecord) (_ bool, err error) {
 		if r.checkRules(record) != nil || r.Rulebook.Digest == nil && record.Rulebook != nil {
-			return false, fmt.Errorf("%w: another process has stored its rules first", ErrRestart)
+			return false, errEditedFirst
 		}
 		record.Identity.Rules = hash
 		record.Rulebook, err = pack(book)
