@@ -35,6 +35,9 @@ type edit struct {
 	// tables are those of the known ones that the edit concerns.
 	known  []schema.ID
 	tables []*editedTable
+	// Under the new rules, sourcesOf counts the sources of each sink table, and inCopy says that one is being copied.
+	sourcesOf map[schema.ID]int
+	inCopy    map[schema.ID]bool
 }
 
 type editedTable struct {
@@ -60,13 +63,15 @@ func (e *edit) compare(ctx context.Context) error {
 		return err
 	}
 	// A merge that loses a source holds its rows until the others are copied.
-	bereft, sourcesOf := map[schema.ID]bool{}, map[schema.ID]int{}
+	bereft := map[schema.ID]bool{}
+	e.sourcesOf, e.inCopy = map[schema.ID]int{}, map[schema.ID]bool{}
 	for _, t := range tables {
 		for _, sink := range t.had {
 			bereft[sink] = bereft[sink] || t.landed && !slices.Contains(t.sinks, sink)
 		}
 		for _, sink := range t.sinks {
-			sourcesOf[sink]++
+			e.sourcesOf[sink]++
+			e.inCopy[sink] = e.inCopy[sink] || t.landed && t.report != nil && t.report.Phase != ingest.Following
 		}
 	}
 	for _, t := range tables {
@@ -77,7 +82,7 @@ func (e *edit) compare(ctx context.Context) error {
 		// How a table is copied depends on its key, so that matters even before a row has landed.
 		t.needsChoice = t.report != nil && (t.landed && changes || rekeyed)
 		if t.needsChoice {
-			if err := e.judge(ctx, t, sourcesOf); err != nil {
+			if err := e.judge(ctx, t); err != nil {
 				return err
 			}
 		}
@@ -146,34 +151,34 @@ func waitingResync(requests []ingest.Resync, taken int, table schema.ID) (found 
 }
 
 // judge finds the ways on that would leave wrong rows.
-func (e *edit) judge(ctx context.Context, t *editedTable, sourcesOf map[schema.ID]int) error {
+func (e *edit) judge(ctx context.Context, t *editedTable) error {
 	out, err := e.newOutput(ctx, t.id)
 	if out == nil {
 		t.needsChoice = false
 		return err
 	}
 	keyless, keepsHistory := len(out.PrimaryKey) == 0, out.KeepsHistory || t.report.KeepsHistory
-	var merged, joins, hasRows bool
+	var merged, hasRows bool
 	for _, sink := range t.sinks {
-		merged, joins = merged || sourcesOf[sink] > 1, joins || !slices.Contains(t.had, sink)
+		shared := e.sourcesOf[sink] > 1
+		if merged = merged || shared; e.inCopy[sink] && !slices.Contains(t.had, sink) {
+			// The end or the abort of that copy would remove the wrong rows, or none.
+			t.noFromNow = fmt.Sprintf("a source of its new sink table %s is in the middle of a copy", sink)
+		}
 		target, exists := e.targets[sink]
-		switch {
-		case !exists:
+		if !exists {
 			continue
-		case !slices.Contains(target.Sources, t.id):
-			t.judgeJoining(target.Table, out, sourcesOf[sink] > 1)
-		case t.judgeStaying(target.Table, out, sourcesOf[sink] > 1):
-		default:
+		}
+		if !slices.Contains(target.Sources, t.id) {
+			t.judgeJoining(target.Table, out, shared)
+		} else if rekeyed := t.judgeStaying(target.Table, out, shared); !rekeyed {
 			keyless = len(target.Table.PrimaryKey) == 0 // the history of schemas lacks changes of key
 		}
 		keepsHistory, hasRows = keepsHistory || target.Table.KeepsHistory, true
 	}
-	switch {
-	case !keyless:
-	case !t.landed:
+	// A source that cannot copy the table has not read it in chunks.
+	if !t.landed && keyless && t.report.NoPrune == "" {
 		t.noFromNow = "its rows were read for a table with a key, so some may come twice"
-	case joins && t.report.Phase != ingest.Following:
-		t.noFromNow = "it has no key and its copy has not ended, so some rows may come twice"
 	}
 	t.mustSweep = t.mustSweep || keyless
 	t.needsPrune = t.mustSweep && keepsHistory || keyless && (out.IsLog() || t.report.NoResync != "")

@@ -276,7 +276,7 @@ func TestATableWithoutAKeyTakesNoNewRouteInMidCopy(t *testing.T) {
 	})
 	running.crash()
 	tr.pipeline(settings{rest: "route:\n  - {source-table: '${db}.a', sink-table: '${db}.moved'}"})
-	tr.expectRefusal(fromNow, "its copy has not ended")
+	tr.expectRefusal(fromNow, "in the middle of a copy")
 	tr.resync("a")
 	tr.catchUp()
 	tr.expectQuery("moved", "SELECT * FROM ${db}.a")
