@@ -13,7 +13,6 @@ import (
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/ingest/mysql"
-	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/finding"
 	"github.com/jetcdc/jetcdc/schema/option"
 	"github.com/jetcdc/jetcdc/stages/capture"
@@ -202,29 +201,13 @@ func (c *checker) readState(ctx context.Context, broker *Broker, session *egress
 			return errors.Join(err, identityErr)
 		}
 		if identityErr == nil {
-			err = readProgress(ctx, run, session, inspection)
+			if session.Holds, err = run.Holds(ctx); err == nil {
+				inspection.From, _, err = capture.Reached(ctx, run)
+			}
 		}
 		return errors.Join(err, identityErr, c.checkEdit(ctx, run))
 	})
 	if err != nil {
 		c.trial.Findings.Add(finding.Failure, fmt.Errorf("pipeline %q: %w", c.name, err))
 	}
-}
-
-// readProgress tells the source where it would resume, and the sink what it must have.
-func readProgress(ctx context.Context, run *stream.Run, session *egress.Session, inspection *ingest.Inspection) error {
-	cursors, err := run.Cursors(ctx, true)
-	if err != nil {
-		return err
-	}
-	session.Holds = map[schema.ID]uint64{}
-	for _, cursor := range cursors {
-		for _, state := range cursor.Tables {
-			if state.Holds > 0 {
-				session.Holds[state.Table] = state.Holds
-			}
-		}
-	}
-	inspection.From, _, err = capture.Reached(ctx, run)
-	return err
 }

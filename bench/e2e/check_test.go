@@ -141,6 +141,7 @@ func TestCheckForeseesHowARunResumes(t *testing.T) {
 	tr.must(os.RemoveAll(warehouse))
 	tr.check(1, "error|the catalog that the pipeline has written to is gone")
 	tr.must(os.Rename(warehouse+".old", warehouse))
+	tr.verify(1).expectReport("late FAILED: the table is no longer in the catalog", "t FAILED: it has batch")
 	tr.sql("INSERT INTO t VALUES (3)")
 	tr.purgeBinlog()
 	tr.check(1, "error|db.t|replaced by an older copy", "error|db.late|no longer in the catalog", "error|purged before it was read")

@@ -155,7 +155,7 @@ func TestVerifyFindsWhatAnotherEngineDid(t *testing.T) {
 	for _, file := range data {
 		tr.must(os.Remove(file))
 	}
-	tr.verify(1).expectReport("heap FAILED:", "3 equal, 0 different, 1 not compared").expectLastLine("1 table could not be read")
+	tr.verify(1).expectReport("heap FAILED:", "3 equal, 0 different, 1 not compared").expectLastLine("1 table could not be read").expectPrinted("drop the table and run jetcdc reset")
 }
 
 func TestVerifyKnowsWhatDiffersByDesign(t *testing.T) {
@@ -187,7 +187,7 @@ transform:
 		"soft equal: 3 rows in the source, 5 in the sink\nmarked as deleted, and not compared: 2 rows\n",
 		"undeleted equal: 3 rows in the source, 4 in the sink\ntaken for history",
 		"truncated equal: 1 row in the source, 4 in the sink\ntaken for history, though a missed delete would look the same: 3 rows\n",
-		"not compared, since the filter makes them depend on past events: 3 rows\n", "recent equal: 2 rows in the source, 2 in the sink\n",
+		"not compared, since the filter makes them depend on past events: 3 rows\n", "recent equal: 2 rows in the source, 2 in the sink\ntaken for filtered by the clock or op_ts, though a lost row would look the same: 1 row\n",
 		"stamped equal: 3 rows in the source, 3 in the sink\nnot compared, since they are made by the clock, by chance or of the event: seen, u, op_ts\n",
 		"dirty equal: 2 rows in the source, 2 in the sink\ndirty, and so not in the sink: 1 row\n", "renamed equal: 4 rows in the source, 4 in the sink\n")
 	tr.verify(3, "--table", tr.database+".log").expectLastLine("no table was compared")
@@ -335,7 +335,7 @@ func TestVerifyOnAPipelineThatIsBehind(t *testing.T) {
 
 	tr.sql("INSERT INTO heap VALUES (4)")
 	tr.purgeBinlog()
-	tr.verify(1).expectReport("t FAILED: source table t: the server cannot send its binlog from here")
+	tr.verify(1).expectReport("t FAILED: source table t: the binlog no longer reaches back to the sink's position; let the pipeline catch up")
 }
 
 func TestVerifyBesideDDLAndCopies(t *testing.T) {

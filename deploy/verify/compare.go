@@ -50,7 +50,8 @@ func (c *comparison) run(ctx context.Context, folder string) {
 	switch {
 	case errors.As(err, &known):
 		c.result.Verdict = known.verdict
-	case errors.Is(err, mysql.ErrAltered), errors.Is(err, mysql.ErrBusy), errors.Is(err, iceberg.ErrExpired):
+	case errors.Is(err, mysql.ErrAltered), errors.Is(err, mysql.ErrBusy), errors.Is(err, iceberg.ErrExpired),
+		errors.Is(err, mysql.ErrPurged) && c.state.pace != Stopped:
 		c.result.Verdict = Unsettled
 	case errors.Is(err, mysql.ErrUntraced):
 		c.result.Verdict, c.result.Remedy = Differs, c.remedy(true)

@@ -106,6 +106,8 @@ func (j *judge) endStory() (err error) {
 	}
 	if r.presence() == transform.Unknown {
 		j.result.Undecided, g.matched = j.result.Undecided+copies, true
+	} else if r.presence() == transform.Optional && g.stored == 0 {
+		j.result.Excused += copies
 	}
 	for i := int64(0); i < min(g.stored, mostExamples) && !g.matched && len(j.layout.PrimaryKey) > 0 && err == nil; i++ {
 		g.matched, err = j.agree(r, g.first[i])

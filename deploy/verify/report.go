@@ -75,6 +75,8 @@ type Table struct {
 	// Kept are the rows that only the sink has, on purpose. Doubtful differ, but may be part of a transaction that the
 	// sink has in part. Undecided and Dirty are as in transform.Presence.
 	Kept, Doubtful, Undecided, Dirty int64
+	// Excused are the optional rows that the sink lacks.
+	Excused int64
 	// KeepsUnmarked says that nothing tells the rows that are kept from those whose delete was missed.
 	KeepsUnmarked bool
 	// Volatile and Withheld are the columns that are not compared.
@@ -229,6 +231,7 @@ func (t *Table) notes(pace Pace) (notes []string) {
 		{t.Kept > 0 && t.KeepsUnmarked, "taken for history, though a missed delete would look the same: " + amount(t.Kept, "row")},
 		{t.Doubtful > 0, "not settled, since the sink may have a part of the next transaction: " + amount(t.Doubtful, "row")},
 		{t.Undecided > 0, "not compared, since the filter makes them depend on past events: " + amount(t.Undecided, "row")},
+		{t.Excused > 0, "taken for filtered by the clock or op_ts, though a lost row would look the same: " + amount(t.Excused, "row")},
 		{t.Dirty > 0, "dirty, and so not in the sink: " + amount(t.Dirty, "row")},
 		{t.Volatile != nil, "not compared, since they are made by the clock, by chance or of the event: " + strings.Join(t.Volatile, ", ")},
 		{t.Withheld != nil, "not compared, since a schema change was kept from the sink: " + strings.Join(t.Withheld, ", ")},

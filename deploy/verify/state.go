@@ -91,7 +91,8 @@ func (j *Job) catchUp(ctx context.Context) (pace Pace, err error) {
 
 // state is what the pipeline knows of its tables.
 type state struct {
-	run string
+	run  string
+	pace Pace
 	// tracked is as of the batch captured.
 	tracked  map[schema.ID]*mysql.Tracked
 	captured uint64
@@ -100,6 +101,7 @@ type state struct {
 	// The sink has every table up to the batch committed, which ends at position.
 	committed uint64
 	position  string
+	holds     map[schema.ID]uint64
 	// awaitedSources and awaitedSinks have a change of schema or a part of a copy on its way to the sink.
 	awaitedSources, awaitedSinks map[schema.ID]bool
 	// unfollowed are the tables that capture passes over, and unmet those that it does not know of.
@@ -124,6 +126,9 @@ func (j *Job) readState(ctx context.Context) (*state, error) {
 		}
 		if s.committed == 0 {
 			return errNothingCommitted
+		}
+		if s.holds, err = run.Holds(ctx); err != nil {
+			return err
 		}
 		if err := s.readCheckpoints(ctx, run, j.Source); err != nil {
 			return err

@@ -79,6 +79,7 @@ func (j *Job) Run(ctx context.Context) (*Report, error) {
 		if err = cmp.Or(err, listErr); err != nil {
 			return nil, err
 		}
+		before.pace = report.Pace
 		if before.unmet, err = j.unmet(ctx, before, selected); err != nil {
 			return nil, err
 		}
@@ -146,7 +147,7 @@ func (j *Job) round(ctx context.Context, before *state, chosen map[schema.ID][]s
 	if len(chosen) == 0 {
 		return nil
 	}
-	sink, err := j.Sink.Audit(ctx, before.run, folder)
+	sink, err := j.Sink.Audit(ctx, before.run, before.holds, folder)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package iceberg
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/egress/iceberg/lake"
@@ -13,8 +14,8 @@ import (
 // use the key index.
 type Auditor struct{ writer *writer }
 
-// Audit opens the catalog. Another engine's equality deletes are resolved in the folder.
-func (s *Sink) Audit(ctx context.Context, run, folder string) (*Auditor, error) {
+// Audit opens the catalog. holds is as in egress.Session. Another engine's equality deletes are resolved in the folder.
+func (s *Sink) Audit(ctx context.Context, run string, holds map[schema.ID]uint64, folder string) (*Auditor, error) {
 	catalog, err := s.plan.Visit(ctx)
 	if errors.Is(err, lake.ErrNoCatalog) {
 		return nil, errors.New("the catalog does not exist; check the sink block, and for a relative path, that the working directory is the pipeline's")
@@ -22,7 +23,7 @@ func (s *Sink) Audit(ctx context.Context, run, folder string) (*Auditor, error) 
 	if err != nil {
 		return nil, err
 	}
-	session := egress.Session{Run: run, Verify: func(context.Context, egress.Mark) error { return nil }}
+	session := egress.Session{Run: run, Holds: holds, Verify: func(context.Context, egress.Mark) error { return nil }}
 	return &Auditor{&writer{session: session, catalog: catalog, closeCatalog: catalog.Close, tables: map[schema.ID]*lakeTable{}, folder: folder}}, nil
 }
 
@@ -42,7 +43,7 @@ type Version struct {
 
 // Current returns the latest version of a table. It fails where the run's writer would.
 func (a *Auditor) Current(ctx context.Context, id schema.ID) (*Version, error) {
-	t, err := a.writer.load(ctx, id)
+	t, err := a.writer.loadHeld(ctx, id)
 	if clear(a.writer.tables); err != nil {
 		return nil, err
 	}
@@ -59,14 +60,18 @@ var ErrExpired = errors.New("its snapshot expired while it was read; if that rec
 // EachRow visits the rows that are not deleted, oldest file first. A row is valid only during the call.
 func (v *Version) EachRow(ctx context.Context, visit func(row []schema.Value) error) error {
 	t := v.table
-	err := t.eachRow(ctx, visit)
-	if err == nil || t.head.snapshot == nil {
+	var refusal error
+	err := t.eachRow(ctx, func(row []schema.Value) error {
+		refusal = visit(row)
+		return refusal
+	})
+	if err == nil || refusal != nil || t.head.snapshot == nil {
 		return err
 	}
 	if now, failure := t.writer.catalog.LoadTable(ctx, identifier(t.id)); failure == nil && now.SnapshotByID(t.head.snapshot.SnapshotID) == nil {
 		return ErrExpired
 	}
-	return err
+	return fmt.Errorf("%w; no resync mends a file that is lost or damaged: restore it, or drop the table and run jetcdc reset", err)
 }
 
 func (t *lakeTable) eachRow(ctx context.Context, visit func(row []schema.Value) error) error {

@@ -44,7 +44,7 @@ func (s *Sink) Inspect(ctx context.Context, session egress.Session, wanted []*sc
 		if w == nil {
 			break
 		}
-		if err := w.checkHold(ctx, id); err != nil {
+		if _, err := w.loadHeld(ctx, id); err != nil {
 			lost[id] = true
 			found.Addf(finding.Failure, "", "table %s: %w", id, err)
 		}

@@ -108,20 +108,20 @@ func (w *writer) load(ctx context.Context, id schema.ID) (*lakeTable, error) {
 func (w *writer) checkHolds(ctx context.Context) error {
 	for id := range w.session.Holds {
 		w.session.Working()
-		if err := w.checkHold(ctx, id); err != nil {
+		if _, err := w.loadHeld(ctx, id); err != nil {
 			return fmt.Errorf("table %s: %w", id, err)
 		}
 	}
 	return nil
 }
 
-// checkHold refuses a table that has lost commits, as by being restored from a backup.
-func (w *writer) checkHold(ctx context.Context, id schema.ID) error {
+// loadHeld refuses a table that has lost commits, as by being restored from a backup.
+func (w *writer) loadHeld(ctx context.Context, id schema.ID) (*lakeTable, error) {
 	t, err := w.load(ctx, id)
 	if batch := w.session.Holds[id]; err == nil && t.mark.Batch < batch {
-		return fmt.Errorf("it has batch %d, but batch %d was committed to it, so it was replaced by an older copy; run jetcdc reset to copy it again", t.mark.Batch, batch)
+		return nil, fmt.Errorf("it has batch %d, but batch %d was committed to it, so it was replaced by an older copy; run jetcdc reset to copy it again", t.mark.Batch, batch)
 	}
-	return err
+	return t, err
 }
 
 // Table implements egress.Writer.

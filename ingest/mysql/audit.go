@@ -20,6 +20,7 @@ import (
 var (
 	ErrAltered  = errors.New("it was altered after the sink's position")
 	ErrBusy     = errors.New("it is too busy to be read")
+	ErrPurged   = errors.New("the binlog no longer reaches back to the sink's position; let the pipeline catch up, if jetcdc check says that it can, and verify then")
 	ErrUntraced = errors.New("it was changed without a trace in the binlog")
 )
 
@@ -69,6 +70,15 @@ func parsePosition(text string) (position, error) {
 // Read visits a table's rows and its changes after a position, the latter in their order. sinkKey is as in
 // ingest.Landing. A change is valid only during the call.
 func (a *Auditor) Read(ctx context.Context, tracked *Tracked, at string, sinkKey []string, visit func(*event.Change, Origin) error) error {
+	err := a.read(ctx, tracked, at, sinkKey, visit)
+	// A reader would advise a reset, though the pipeline may be past that file, or get past it by GTID.
+	if isError(err, mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG) {
+		return fmt.Errorf("%w (%w)", ErrPurged, rootCause(err))
+	}
+	return err
+}
+
+func (a *Auditor) read(ctx context.Context, tracked *Tracked, at string, sinkKey []string, visit func(*event.Change, Origin) error) error {
 	from, err := parsePosition(at)
 	if err != nil {
 		return err

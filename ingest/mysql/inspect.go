@@ -88,7 +88,7 @@ func (in *inspector) warnOfUnfollowed(past *memory) {
 	}
 	for _, t := range in.memory.Tables {
 		if !known[t.ID] {
-			in.found.Addf(finding.Warning, "tables", "table %s matches, but the pipeline does not follow it, and writes nothing of it until a jetcdc resync; or set scan.newly-added-table.enabled", t.ID)
+			in.found.Addf(finding.Warning, "tables", "table %s matches, but the pipeline does not follow it, so a run writes nothing of it; set scan.newly-added-table.enabled, or resync it once jetcdc status lists it", t.ID)
 		}
 	}
 }

@@ -115,6 +115,20 @@ func (r *Run) Committed(ctx context.Context) (Progress, error) {
 	return Slowest(cursors), nil
 }
 
+// Holds returns TableState.Holds for each table that has one.
+func (r *Run) Holds(ctx context.Context) (map[schema.ID]uint64, error) {
+	cursors, err := r.Cursors(ctx, true)
+	holds := map[schema.ID]uint64{}
+	for _, cursor := range cursors {
+		for _, state := range cursor.Tables {
+			if state.Holds > 0 {
+				holds[state.Table] = state.Holds
+			}
+		}
+	}
+	return holds, err
+}
+
 // Slowest returns the progress that all lanes have made.
 func Slowest(cursors []Cursor) Progress {
 	return slices.MinFunc(cursors, func(a, b Cursor) int { return cmp.Compare(a.Link.Number, b.Link.Number) }).Progress
