@@ -108,10 +108,7 @@ func (e *edit) survey(ctx context.Context) (tables []*editedTable, err error) {
 	byID := map[schema.ID]*editedTable{}
 	for _, target := range e.targets {
 		for _, id := range target.Sources {
-			// A source that reports no tables has them all.
-			if byID[id] = (&editedTable{id: id, landed: true}); len(status.Report.Tables) == 0 {
-				byID[id].report = &ingest.TableReport{Phase: ingest.Following, NoResync: "its source cannot copy it again", NoPrune: "its source cannot copy it again"}
-			}
+			byID[id] = &editedTable{id: id, landed: true, report: unreported(&status)}
 		}
 	}
 	for _, report := range status.Report.Tables {
@@ -134,6 +131,20 @@ func (e *edit) survey(ctx context.Context) (tables []*editedTable, err error) {
 		tables = append(tables, t)
 	}
 	return tables, nil
+}
+
+// unreported stands in for the report of a table that has none. It is nil if the source no longer has the table.
+func unreported(status *stream.CaptureStatus) *ingest.TableReport {
+	var noCopy string
+	switch {
+	case len(status.Report.Tables) == 0:
+		noCopy = "its source cannot copy it again"
+	case status.Open:
+		noCopy = "capture did not stop cleanly, so only one more run with the rules as they were can tell whether it follows the table"
+	default:
+		return nil
+	}
+	return &ingest.TableReport{Phase: ingest.Following, NoResync: noCopy, NoPrune: noCopy}
 }
 
 // waitingResync prefers one that prunes.

@@ -296,3 +296,21 @@ func TestATopicTakesNoNewKey(t *testing.T) {
 	tr.resync("a")
 	tr.catchUp().awaitLog("the topic keeps stale records")
 }
+
+// Capture reports a table up to a second after its first rows, so a table that the report lacks may be new.
+func TestAfterACrashNoTableIsTakenToBeGone(t *testing.T) {
+	tr := newEditTrial(t)
+	tr.catchUp()
+	onlyA := []string{"tables: ${db}.a"}
+	tr.pipeline(settings{source: onlyA})
+	running := tr.run().awaitCaughtUp()
+	tr.eventually("b is no longer reported", func() bool { return tr.tableStatus("b").Table == "" })
+	running.crash()
+	edited := settings{source: onlyA, rest: "transform:\n" + ruleFor("b", "filter: n > 2")}
+	tr.pipeline(edited)
+	tr.expectRefusal(nil, "${db}.b: capture did not stop cleanly")
+	tr.pipeline(settings{source: onlyA})
+	tr.catchUp()
+	tr.pipeline(edited)
+	tr.catchUp()
+}

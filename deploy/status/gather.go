@@ -108,11 +108,11 @@ func (s *Status) addStages(ctx context.Context, run *stream.Run, survey *stream.
 			return err
 		}
 		stage := Stage{Name: name, Copies: []Copy{}, LastError: failure.Message, LastErrorAt: timeOf(failure.At)}
-		for _, report := range survey.Copies {
-			if report.Stage == name {
-				stage.Copies = append(stage.Copies, CopyOf(report))
-				stage.RowsPerSecond, stage.Failing = stage.RowsPerSecond+report.Rate.Rows, stage.Failing || report.Failing
-			}
+		copies := slices.DeleteFunc(slices.Clone(survey.Copies), func(report stream.CopyReport) bool { return report.Stage != name })
+		hasActive := slices.ContainsFunc(copies, func(report stream.CopyReport) bool { return report.Active })
+		for _, report := range copies {
+			stage.Copies, stage.RowsPerSecond = append(stage.Copies, CopyOf(report)), stage.RowsPerSecond+report.Rate.Rows
+			stage.Failing = stage.Failing || report.Failing && (report.Active || !hasActive)
 		}
 		if len(stage.Copies) > 0 {
 			s.Running = append(s.Running, name)

@@ -30,7 +30,10 @@ func openDesk(ctx context.Context, run *stream.Run, sinks func(schema.ID) []sche
 	if d.requests, err = run.Resyncs(ctx); err != nil {
 		return nil, err
 	}
-	d.status, err = run.CaptureStatus(ctx)
+	if d.status, err = run.CaptureStatus(ctx); err == nil && !d.status.Open {
+		d.status.Open = true
+		err = run.SaveCaptureStatus(ctx, d.status)
+	}
 	d.clock.reached.Store(d.status.Reached)
 	for _, table := range d.status.Report.Tables {
 		d.zeroDates[table.Table] = table.ZeroDates
@@ -73,9 +76,8 @@ func (d *desk) publish(ctx context.Context) {
 }
 
 func (d *desk) close(ctx context.Context) {
-	if d.unpublished.Load() != nil || d.clock.reached.Load() != d.status.Reached {
-		d.save(ctx)
-	}
+	d.status.Open = false
+	d.save(ctx)
 }
 
 func (d *desk) save(ctx context.Context) {

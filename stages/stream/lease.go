@@ -18,6 +18,9 @@ import (
 // at once would be harmless, because every write is fenced.
 const leaseLife = 5 * time.Second
 
+// longestAttempt is about how long a connector waits for a server that is down.
+const longestAttempt = time.Minute
+
 // Every key in the bucket of leases starts with a stage. A copy's report lies under that, copyInfix and its id.
 const copyInfix = ".copy."
 
@@ -75,14 +78,18 @@ func (l *lease) hold(ctx context.Context, meter *Meter, work func(context.Contex
 }
 
 func (l *lease) acquire(ctx context.Context, meter *Meter) error {
-	for first := true; ; first = false {
+	for first, since := true, time.Now(); ; first = false {
 		if err := l.take(ctx); errors.Is(err, jetstream.ErrStreamNotFound) {
 			return fmt.Errorf("%w: the server has lost the leases", ErrRestart) // announce makes their bucket again
 		} else if !errors.Is(err, errTaken) {
 			return overNATS(err)
 		}
 		meter.active.Store(false)
-		if meter.Passed(); first && !l.quiet {
+		// Copies that fail take the lease in turn, so only a rival that keeps it shows that the stage is well.
+		if !meter.failing.Load() || time.Since(since) > longestAttempt {
+			meter.Passed()
+		}
+		if first && !l.quiet {
 			slog.Info("standing by while another copy is active", "stage", l.key)
 		}
 		if err := sleep(ctx, leaseLife/20); err != nil {

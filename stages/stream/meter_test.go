@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"context"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -26,4 +27,21 @@ func TestOnlyDurableProgressEndsAStallAfterAFailure(t *testing.T) {
 		expectAfterAMinute("another failure", m.fail, time.Minute)
 		expectAfterAMinute("finding nothing to do again", m.Idle, 0)
 	})
+}
+
+func TestStandingByBetweenFailuresEndsNoStall(t *testing.T) {
+	f := newFixture(t)
+	f.must((&lease{store: f.store, key: "route", holder: "rival"}).take(f.ctx))
+	for _, failed := range []bool{false, true} {
+		meter := new(Copy).newMeter()
+		if failed {
+			meter.fail()
+		}
+		before := meter.well.Load()
+		ctx, cancel := context.WithTimeout(f.ctx, time.Second)
+		err := (&lease{store: f.store, key: "route", holder: "self"}).acquire(ctx, meter)
+		if cancel(); err == nil || (meter.well.Load() == before) != failed {
+			t.Errorf("after a failure (%t), standing by gave %v and a stall of %s", failed, err, meter.stalled())
+		}
+	}
 }

@@ -13,6 +13,8 @@ type CaptureStatus struct {
 	Report ingest.Report `msgpack:"report"`
 	// Reached is as in CopyReport, which has a later one while capture runs.
 	Reached int64 `msgpack:"reached,omitempty"`
+	// Open says that capture runs or was killed, so the report may lack the tables that it has met last.
+	Open bool `msgpack:"open,omitempty"`
 }
 
 type packedStatus struct {
