@@ -16,6 +16,7 @@ import (
 	"github.com/jetcdc/jetcdc/schema/finding"
 	"github.com/jetcdc/jetcdc/schema/option"
 	"github.com/jetcdc/jetcdc/stages/capture"
+	"github.com/jetcdc/jetcdc/stages/evolve"
 	"github.com/jetcdc/jetcdc/stages/pipeline"
 	"github.com/jetcdc/jetcdc/stages/stream"
 )
@@ -203,6 +204,10 @@ func (c *checker) readState(ctx context.Context, broker *Broker, session *egress
 		if identityErr == nil {
 			if session.Holds, err = run.Holds(ctx); err == nil {
 				inspection.From, _, err = capture.Reached(ctx, run)
+			}
+			// Such a sink may drop a table before it is looked at.
+			if behaviour := c.policy.Behaviour; slices.Contains(running, StageNames[Sink]) && (behaviour == evolve.Evolve || behaviour == evolve.TryEvolve) {
+				session.Holds = nil
 			}
 		}
 		return errors.Join(err, identityErr, c.checkEdit(ctx, run))

@@ -27,6 +27,15 @@ func (tr *trial) verify(status int, flags ...string) *process {
 	return p.expectExit(status)
 }
 
+func (tr *trial) verifyUnsettledAtWorst() *process {
+	tr.Helper()
+	p := tr.start("verify", "pipeline.yaml")
+	if <-p.exited; p.cmd.ProcessState.ExitCode() != 0 && p.cmd.ProcessState.ExitCode() != 3 {
+		tr.Fatalf("verify has raised an alarm:\n%s", &p.stdout)
+	}
+	return p
+}
+
 // report is what verify has printed, with single spaces and without the name of the test's database.
 func (p *process) report() string {
 	var lines []string
@@ -352,11 +361,7 @@ func TestVerifyBesideDDLAndCopies(t *testing.T) {
 	})
 	for range 3 {
 		load.await(1)
-		either := tr.start("verify", "pipeline.yaml")
-		if <-either.exited; either.cmd.ProcessState.ExitCode() != 0 {
-			either.expectExit(3).expectReport("altered unsettled")
-		}
-		either.expectReport("calm equal: 1 row")
+		tr.verifyUnsettledAtWorst().expectReport("calm equal: 1 row")
 	}
 	load.stop()
 	tr.verify(0).expectReport("2 equal, 0 different, 0 not compared")
@@ -371,6 +376,24 @@ func TestVerifyBesideDDLAndCopies(t *testing.T) {
 	waiting := tr.start("verify", "pipeline.yaml", "--wait", "1h").awaitLog("waiting")
 	tr.must(waiting.cmd.Process.Signal(syscall.SIGTERM))
 	waiting.expectExit(1).expectLastLine("interrupted")
+	p.stop()
+}
+
+func TestNoAlarmWhileTheSinkDropsATable(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.pipeline(settings{source: []string{followNewTables}, rest: "pipeline: {schema.change.behavior: EVOLVE}"})
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
+	p := tr.run().awaitCaughtUp()
+	load := tr.startLoad(1, func(*rand.Rand) []string {
+		return []string{"DROP TABLE IF EXISTS x", "CREATE TABLE x LIKE t", "INSERT INTO x VALUES (1)", "DO SLEEP(0.15)"}
+	})
+	for range 4 {
+		load.await(1)
+		tr.check(0)
+		tr.verifyUnsettledAtWorst().expectReport("t equal: 1 row")
+	}
+	load.stop()
 	p.stop()
 }
 

@@ -80,6 +80,10 @@ func (c *comparison) prepare(ctx context.Context) error {
 	}
 	var err error
 	if c.version, err = c.sink.Current(ctx, id); err != nil {
+		// The sink may have dropped the table since the state was read.
+		if c.state.pace != Stopped && c.source.HasAltered(ctx, c.result.Sources) {
+			return mysql.ErrAltered
+		}
 		return err
 	}
 	c.layout = &schema.Table{ID: id, Columns: c.version.Columns, PrimaryKey: target.Table.PrimaryKey}

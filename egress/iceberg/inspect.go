@@ -59,11 +59,12 @@ func (s *Sink) Inspect(ctx context.Context, session egress.Session, wanted []*sc
 		if err == nil {
 			_, _, _, err = s.tables.design(table)
 		}
-		if lost[table.ID] {
+		switch {
+		case lost[table.ID]:
 			forecast.State = refused
-		} else if err == nil && w != nil {
+		case err == nil && w != nil:
 			err = w.foresee(ctx, table, forecast, found)
-		} else if errors.Is(openFault, lake.ErrNoCatalog) {
+		case errors.Is(openFault, lake.ErrNoCatalog):
 			forecast.State = willBeCreated
 		}
 		if err != nil {

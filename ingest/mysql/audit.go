@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -109,6 +110,16 @@ func (a *Auditor) read(ctx context.Context, tracked *Tracked, at string, sinkKey
 		return ErrAltered
 	}
 	return err
+}
+
+// HasAltered reports whether DDL is known to have named one of the tables after the Auditor's first position.
+func (a *Auditor) HasAltered(ctx context.Context, ids []schema.ID) bool {
+	r, err := a.source.newReader(ctx, nil)
+	if err != nil {
+		return false
+	}
+	defer r.close()
+	return a.survey.extend(ctx, r) == nil && slices.ContainsFunc(ids, a.survey.hasAltered)
 }
 
 // audit is the Output of an Auditor's reader.

@@ -157,7 +157,13 @@ func (in *inspector) inspectTables() error {
 	if err != nil {
 		return err
 	}
-	ids = slices.DeleteFunc(ids, func(id schema.ID) bool { return listings[id] == nil })
+	ids = slices.DeleteFunc(ids, func(id schema.ID) bool {
+		if listings[id] != nil && len(listings[id].Columns) == 0 {
+			in.explainNoColumns(id)
+			return true
+		}
+		return listings[id] == nil
+	})
 	for _, id := range ids {
 		in.track(id).RowSize = listings[id].rowSize
 	}
@@ -177,6 +183,15 @@ func (in *inspector) inspectTables() error {
 		}
 	}
 	return nil
+}
+
+// explainNoColumns tells a table that the user may not read from one that was dropped while it was listed.
+func (in *inspector) explainNoColumns(id schema.ID) {
+	if err := in.conn.exec("SELECT * FROM " + quoteID(id) + " LIMIT 0"); isDenial(err) {
+		in.found.Add(finding.Failure, in.withGrant(err, "SELECT ON "+quoteID(id), "read all of table "+id.String()))
+	} else {
+		in.found.Addf(finding.Unchecked, "", "table %s, which is changing; check again", id)
+	}
 }
 
 func (in *inspector) inspectRows(t *table) {

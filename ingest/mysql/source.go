@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -162,7 +163,10 @@ func (s *Source) Validate() error {
 		s.serverID = randomServerID()
 	}
 	const mode, offset = "scan.startup.mode", "scan.startup.specific-offset."
+	_, _, portless := net.SplitHostPort(s.host)
 	switch {
+	case portless == nil || strings.Contains(s.host, "/"):
+		return &option.Error{Key: "hostname", Err: errors.New("it takes the host alone, and no URL; give the port under port")}
 	case s.startup == atTimestamp && s.startTime.IsZero():
 		return &option.Error{Key: mode, Err: errors.New("timestamp needs scan.startup.timestamp-millis; add it")}
 	case s.startup == specificOffset && s.startGTIDs == "" && (s.startAt.File == "" || s.startAt.Offset == 0):
