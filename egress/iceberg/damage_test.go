@@ -88,3 +88,15 @@ func TestADataFileThatYieldsTooFewRowsIsNotRewritten(t *testing.T) {
 		})
 	}
 }
+
+func TestAMissingDataFileIsNamedWithItsRemedy(t *testing.T) {
+	f := newFixture(t, "id INT; v INT", `"id"`)
+	f.put(1, 0)
+	f.commit()
+	path := strings.TrimPrefix(f.lakeTable().files.sorted()[0].path, "file://")
+	f.must(os.Remove(path))
+	f.reopen()
+	if err := f.try(`"insert","after":{"id":1,"v":1}`); err == nil || !strings.Contains(err.Error(), path) || !strings.Contains(err.Error(), "restore it") {
+		t.Errorf("got %v", err)
+	}
+}

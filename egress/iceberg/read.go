@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -41,6 +42,9 @@ func (v view) readRows(ctx context.Context, path string, rows int64, fields []ic
 		}
 	}()
 	source, err := v.storage.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("a file of the table is missing (%w); restore it, or drop the table and run jetcdc reset", err)
+	}
 	if err != nil {
 		return err
 	}
