@@ -66,12 +66,15 @@ func (e *edit) compare(ctx context.Context) error {
 	bereft := map[schema.ID]bool{}
 	e.sourcesOf, e.inCopy = map[schema.ID]int{}, map[schema.ID]bool{}
 	for _, t := range tables {
+		// Capture's report may be ahead of schema-evolve, or behind it after a crash.
+		inCopy := t.landed && t.report != nil && t.report.Phase != ingest.Following
 		for _, sink := range t.had {
 			bereft[sink] = bereft[sink] || t.landed && !slices.Contains(t.sinks, sink)
+			inCopy = inCopy || slices.Contains(e.targets[sink].Unfinished, t.id)
 		}
 		for _, sink := range t.sinks {
 			e.sourcesOf[sink]++
-			e.inCopy[sink] = e.inCopy[sink] || t.landed && t.report != nil && t.report.Phase != ingest.Following
+			e.inCopy[sink] = e.inCopy[sink] || inCopy
 		}
 	}
 	for _, t := range tables {
@@ -137,10 +140,10 @@ func (e *edit) survey(ctx context.Context) (tables []*editedTable, err error) {
 func unreported(status *stream.CaptureStatus) *ingest.TableReport {
 	var noCopy string
 	switch {
-	case len(status.Report.Tables) == 0:
-		noCopy = "its source cannot copy it again"
 	case status.Open:
 		noCopy = "capture did not stop cleanly, so only one more run with the rules as they were can tell whether it follows the table"
+	case len(status.Report.Tables) == 0:
+		noCopy = "its source cannot copy it again"
 	default:
 		return nil
 	}

@@ -161,7 +161,9 @@ func TestEditorSchemaAgreesWithTheProgram(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, file := range archive.Files {
-		if err := validate(string(file.Data)); file.Name != "report" && (err != nil) != strings.HasPrefix(file.Name, "wrong") {
+		// The schema knows keys and kinds of value, and not what a text must look like.
+		refused := strings.HasPrefix(file.Name, "wrong") && file.Name != "wrong host with a port.yaml"
+		if err := validate(string(file.Data)); file.Name != "report" && (err != nil) != refused {
 			t.Errorf("%s: %v", file.Name, err)
 		}
 	}

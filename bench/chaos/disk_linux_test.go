@@ -63,8 +63,8 @@ func (s *site) fillWithTheSinkStopped() {
 
 func (s *site) expectDiskWithinBudget() (most int64) {
 	s.Helper()
-	// Four streams, each of which the server frees by blocks of up to 8 MB.
-	const limit = 4 * (budget + 8<<20)
+	// The server frees each of the four streams by blocks of 8 MB, and keeps about as much again in its replication log.
+	const limit = 4 * (budget + 16<<20)
 	for _, node := range s.cluster.Nodes {
 		if most = max(most, sizeOf(node.Store)); most > limit {
 			s.Errorf("a node holds %d MB", most>>20)
@@ -77,7 +77,7 @@ func TestAStoppedSinkFillsOnlyTheBuffer(t *testing.T) {
 	t.Parallel()
 	s := newClusterSite(t, fmt.Sprint("buffer.size: ", budget))
 	s.fillWithTheSinkStopped()
-	s.addRows(5 * budget >> 20)
+	s.addRows(8 * budget >> 20)
 	shown := s.status()
 	if s.expectDiskWithinBudget(); shown.Buffer.Bytes > shown.Buffer.Limit || shown.Buffer.Bytes < shown.Buffer.Limit*3/4 || shown.Buffer.Limit != 3*budget {
 		t.Errorf("the buffer is shown as %+v", shown.Buffer)

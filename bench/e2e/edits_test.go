@@ -269,12 +269,16 @@ func TestATableWithoutAKeyTakesNoNewRouteInMidCopy(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
 	tr.sql("CREATE TABLE a (id INT)", "INSERT INTO a "+rig.Sequence(1000)+"SELECT n FROM numbers")
+	tr.useNATS()
 	tr.pipeline(settings{source: []string{"scan.snapshot.max-rows-per-second: 10"}})
 	running := tr.run().awaitLog("copying under one read view")
 	tr.eventually("rows have landed", func() bool {
 		return slices.ContainsFunc(tr.status().SinkTables, func(t status.SinkTable) bool { return t.Inserts > 0 })
 	})
-	running.crash()
+	running.stop()
+	// Capture alone finishes the copy, so its report no longer tells.
+	tr.pipeline(settings{})
+	tr.start("run", "pipeline.yaml", "--stage", "capture").awaitCaughtUp().stop()
 	tr.pipeline(settings{rest: "route:\n  - {source-table: '${db}.a', sink-table: '${db}.moved'}"})
 	tr.expectRefusal(fromNow, "in the middle of a copy")
 	tr.resync("a")

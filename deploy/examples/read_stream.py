@@ -139,7 +139,7 @@ def table_name(table):
 
 def events(nats, pipeline, stream):
     prefix = f"jetcdc_{slug(pipeline)}"
-    prefix += "_" + record(nats.value(f"{prefix}_state", "run"), 1)["id"]
+    prefix += "_" + record(nats.value(f"{prefix}_state", "run"), 2)["id"]
 
     @functools.cache
     def columns(reference):

@@ -54,6 +54,7 @@ func (s *stage) takeEdits(ctx context.Context, book *stream.Rulebook) error {
 				s.edits.Bereft = append(s.edits.Bereft, id)
 			}
 			t.sources, t.copying = slices.DeleteFunc(t.sources, isSource), slices.DeleteFunc(t.copying, isSource)
+			t.unfinished = slices.DeleteFunc(t.unfinished, isSource)
 		}
 	}
 	s.edits.Count = book.Edits

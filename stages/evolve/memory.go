@@ -20,10 +20,11 @@ type memory struct {
 }
 
 type storedTarget struct {
-	Schema  event.SchemaRef `msgpack:"schema"`
-	Sources []schema.ID     `msgpack:"sources"`
-	Copying []schema.ID     `msgpack:"copying,omitempty"`
-	Pruned  []schema.ID     `msgpack:"pruned,omitempty"`
+	Schema     event.SchemaRef `msgpack:"schema"`
+	Sources    []schema.ID     `msgpack:"sources"`
+	Copying    []schema.ID     `msgpack:"copying,omitempty"`
+	Pruned     []schema.ID     `msgpack:"pruned,omitempty"`
+	Unfinished []schema.ID     `msgpack:"unfinished,omitempty"`
 }
 
 func (s *stage) remember(ctx context.Context) error {
@@ -34,7 +35,7 @@ func (s *stage) remember(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		stored.Targets = append(stored.Targets, storedTarget{Schema: ref, Sources: t.sources, Copying: t.copying, Pruned: t.pruned})
+		stored.Targets = append(stored.Targets, storedTarget{Schema: ref, Sources: t.sources, Copying: t.copying, Pruned: t.pruned, Unfinished: t.unfinished})
 	}
 	data, err := event.Marshal(memoryVersion, &stored)
 	s.writer.Remember(data)
@@ -59,7 +60,7 @@ func (s *stage) recall(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.targets.byID[table.ID] = &target{table: table, sources: t.Sources, copying: t.Copying, pruned: t.Pruned}
+		s.targets.byID[table.ID] = &target{table: table, sources: t.Sources, copying: t.Copying, pruned: t.Pruned, unfinished: t.Unfinished}
 	}
 	return nil
 }

@@ -13,6 +13,8 @@ type Target struct {
 	Sources []schema.ID
 	// Pruned are those of them whose rows the table has given up.
 	Pruned []schema.ID
+	// Unfinished are those whose copy has begun and may yet remove rows.
+	Unfinished []schema.ID
 }
 
 // Targets returns the sink tables as of the last batch that has passed the stage, and how many edits it knew of then.
@@ -23,7 +25,7 @@ func Targets(ctx context.Context, run *stream.Run) (tables map[schema.ID]Target,
 	}
 	tables = map[schema.ID]Target{}
 	for id, t := range s.targets.byID {
-		tables[id] = Target{Table: t.table, Sources: t.sources, Pruned: t.pruned}
+		tables[id] = Target{Table: t.table, Sources: t.sources, Pruned: t.pruned, Unfinished: t.unfinished}
 	}
 	return tables, s.edits.Count, nil
 }

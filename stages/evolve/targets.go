@@ -18,6 +18,8 @@ type target struct {
 	copying []schema.ID
 	// pruned are the sources of a merge that are gone, and whose rows a prune has given up.
 	pruned []schema.ID
+	// unfinished are the sources whose copy has begun and may yet remove rows, by its end or its abort.
+	unfinished []schema.ID
 	// fresh says that the batch at hand has created the table, so it has no rows.
 	fresh bool
 }
@@ -155,6 +157,12 @@ func (ts *targets) changeKey(t *target, change schema.Change) error {
 // the rows of sources that are gone, so it needs only those that it names.
 func (ts *targets) handleCopy(t *target, source schema.ID, change schema.Change) {
 	kind, sweep := change.Kind, !t.isMerge()
+	switch i := slices.Index(t.unfinished, source); {
+	case i < 0 && (kind == event.CopyAttempt || kind == event.CopyBegin && !t.fresh):
+		t.unfinished, ts.changed = append(t.unfinished, source), true
+	case i >= 0 && kind == event.CopyEnd:
+		t.unfinished, ts.changed = slices.Delete(t.unfinished, i, i+1), true
+	}
 	switch id := t.table.ID; {
 	case !t.isMerge():
 	case kind == event.CopyBegin:

@@ -4,28 +4,24 @@ import (
 	"context"
 	"errors"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 )
 
-func barrierKey(run string) string { return "barrier." + run }
+func (r *Run) barrierKey() key[uint64] { return keyOf[uint64]("catch-up." + r.ID) }
 
 // RequestBarrier asks capture to mark the point where it has read all that the source holds now.
 func (r *Run) RequestBarrier(ctx context.Context) error {
-	_, err := r.store.state.Put(ctx, barrierKey(r.ID), []byte{formatVersion})
-	return overNATS(err)
+	_, err := r.barrierKey().edit(ctx, r.store, func(number *uint64) (bool, error) {
+		// By the clock, an answer that is still in the streams counts for no later request, even if this record was lost.
+		*number = max(*number+1, uint64(time.Now().UnixMicro()))
+		return true, nil
+	})
+	return err
 }
 
 // Barrier returns the number of the latest request, or 0. Later requests have higher numbers.
 func (r *Run) Barrier(ctx context.Context) (uint64, error) {
-	entry, err := r.store.state.Get(ctx, barrierKey(r.ID))
-	if errors.Is(err, jetstream.ErrKeyNotFound) {
-		return 0, nil
-	}
-	if err != nil {
-		return 0, overNATS(err)
-	}
-	return entry.Revision(), nil
+	number, _, err := r.barrierKey().load(ctx, r.store)
+	return number, err
 }
 
 // AwaitBarrier returns once the sink has committed past the answer to the latest request. Waiting for the latest

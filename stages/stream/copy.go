@@ -56,6 +56,9 @@ type Copy struct {
 	rows, batches, bytes, restarts atomic.Int64
 	reached                        atomic.Int64
 
+	// changed brings the next report forward.
+	changed chan struct{}
+
 	mutex sync.Mutex
 	// meters have the Lane that they follow, or nil.
 	meters  map[*Meter]*Lane
@@ -85,7 +88,7 @@ func (r *Run) LocalCopies() (reports []CopyReport) {
 
 // enlist makes a copy known to the others until leave is called. That outlasts ctx, as the copy's last commit does.
 func (r *Run) enlist(ctx context.Context, stage string) (c *Copy, leave func()) {
-	c = &Copy{stage: stage, id: time.Now().UTC().Format("20060102T150405") + "-" + randomID()}
+	c = &Copy{stage: stage, id: time.Now().UTC().Format("20060102T150405") + "-" + randomID(), changed: make(chan struct{}, 1)}
 	c.host, _ = os.Hostname() // else the process id must do
 	r.local.mutex.Lock()
 	r.local.copies = append(r.local.copies, c)
@@ -95,16 +98,22 @@ func (r *Run) enlist(ctx context.Context, stage string) (c *Copy, leave func()) 
 	ctx, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	key := stage + copyInfix + c.id
 	announce := func() {
-		c.takeSample()
 		if report, err := event.Marshal(formatVersion, new(c.report())); err == nil {
 			r.store.announce(ctx, key, report)
 		}
 	}
+	c.takeSample()
 	announce()
 	var reporting sync.WaitGroup
 	reporting.Go(func() {
-		for sleep(ctx, reportInterval) == nil {
-			announce()
+		for ticks := time.Tick(reportInterval); ; announce() {
+			select {
+			case <-ticks:
+				c.takeSample()
+			case <-c.changed:
+			case <-ctx.Done():
+				return
+			}
 		}
 	})
 	return c, func() {

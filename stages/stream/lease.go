@@ -48,7 +48,7 @@ func (l *lease) hold(ctx context.Context, meter *Meter, work func(context.Contex
 	if err := l.acquire(ctx, meter); err != nil {
 		return err
 	}
-	meter.active.Store(true)
+	meter.setActive(true)
 	workCtx, interrupt := context.WithCancel(ctx)
 	defer interrupt()
 	result := make(chan error, 1)
@@ -84,7 +84,7 @@ func (l *lease) acquire(ctx context.Context, meter *Meter) error {
 		} else if !errors.Is(err, errTaken) {
 			return overNATS(err)
 		}
-		meter.active.Store(false)
+		meter.setActive(false)
 		// Copies that fail take the lease in turn, so only a rival that keeps it shows that the stage is well.
 		if !meter.failing.Load() || time.Since(since) > longestAttempt {
 			meter.Passed()

@@ -65,6 +65,15 @@ func (m *Meter) fail() {
 	m.failing.Store(true)
 }
 
+func (m *Meter) setActive(active bool) {
+	if m.active.Swap(active) != active {
+		select {
+		case m.copy.changed <- struct{}{}:
+		default:
+		}
+	}
+}
+
 func (m *Meter) touch() { m.well.Store(int64(time.Since(processStart))) }
 
 func (m *Meter) stalled() time.Duration {

@@ -26,8 +26,8 @@ func (r *Run) ServeCopy(ctx context.Context, stage string, work Work) error {
 	c, leave := r.enlist(ctx, stage)
 	defer leave()
 	run := r.metered(c)
-	run.Meter.active.Store(true)
 	defer c.watch(run.Meter, nil)()
+	run.Meter.setActive(true)
 	return run.persist(ctx, run.ifCurrent(func(ctx context.Context) error { return work(ctx, run) }))
 }
 

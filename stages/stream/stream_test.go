@@ -375,3 +375,19 @@ func TestReadingAnObjectEndsWithItsContext(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
+
+func TestABarrierHasAHigherNumberEvenIfTheStateWasLost(t *testing.T) {
+	f := newFixture(t)
+	request := func() uint64 {
+		f.must(f.run.RequestBarrier(f.ctx))
+		number, err := f.run.Barrier(f.ctx)
+		f.must(err)
+		return number
+	}
+	first, second := request(), request()
+	f.must(f.store.js.DeleteKeyValue(f.ctx, f.store.name("state")))
+	f.must(f.store.attach(f.ctx, mayCreate))
+	if third := request(); first >= second || second >= third {
+		t.Errorf("the requests have the numbers %d, %d and %d", first, second, third)
+	}
+}
