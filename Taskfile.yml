@@ -38,7 +38,7 @@ tasks:
     desc: Time a takeover and two copies of transform, and watch disk and memory behind a stopped sink
     cmds:
       - go test -timeout 30m ./bench/chaos -run '^$' -bench 'Transform|Stopped' -benchtime 1x
-      - go test -timeout 30m ./bench/chaos -run '^$' -bench Takeover -benchtime 5x
+      - go test -timeout 30m ./bench/chaos -run '^$' -bench Takeover -benchtime 3x
 
   lint:
     desc: Run go vet and golangci-lint

@@ -152,9 +152,9 @@ func BenchmarkTakeover(b *testing.B) {
 // BenchmarkTransformCopies times a costly rule on one table, from a filled ROUTED to the sink's commit. Each process has one core.
 func BenchmarkTransformCopies(b *testing.B) {
 	const rows = 300_000
-	digest := "note"
-	for range 60 {
-		digest = "SHA256(" + digest + ")"
+	masked := "note"
+	for digit := range 10 {
+		masked = fmt.Sprintf("REGEXP_REPLACE(%s, '(?<!x)%d', '_')", masked, digit)
 	}
 	for _, copies := range []int{1, 2} {
 		b.Run(fmt.Sprint(copies), func(b *testing.B) {
@@ -162,7 +162,7 @@ func BenchmarkTransformCopies(b *testing.B) {
 			s.must(s.mysql.Exec("INSERT INTO shop.accounts " + rig.Sequence(rows-20_000) + "SELECT n, 0, SHA2(n, 256) FROM numbers"))
 			s.environment = []string{"GOMAXPROCS=1"}
 			s.startCluster(s.folder)
-			s.writePipeline("transform:\n  - source-table: shop.accounts\n    projection: id, " + digest + " AS digest")
+			s.writePipeline("transform:\n  - source-table: shop.accounts\n    projection: id, " + masked + " AS masked")
 			s.start("capture", "route", "schema-evolve", "sink")
 			s.await("all rows are routed", func(shown *status.Status) bool {
 				return len(shown.Tables) > 0 && !slices.ContainsFunc(shown.Tables, func(t status.Table) bool { return t.Phase != "following" }) && stageIn(shown, "route").Backlog == 0
@@ -182,7 +182,7 @@ func BenchmarkTransformCopies(b *testing.B) {
 			for i, c := range stageIn(shown, "transform").Copies {
 				b.ReportMetric(float64(c.Batches), fmt.Sprint("batches-copy-", i+1))
 			}
-			want, err := reader.Query(s.mysql, "SELECT id, "+strings.NewReplacer("SHA256", "SHA2", ")", ", 256)").Replace(digest)+" AS digest FROM shop.accounts")
+			want, err := reader.Query(s.mysql, "SELECT id, REGEXP_REPLACE(note, '[0-9]', '_') AS masked FROM shop.accounts")
 			s.must(err)
 			if difference := rig.Difference("accounts", s.lake("accounts").Rows, want.Rows); difference != "" {
 				b.Fatal(difference)
