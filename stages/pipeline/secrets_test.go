@@ -25,7 +25,7 @@ func TestVariableFromFile(t *testing.T) {
 			t.Errorf("%q gives %q, %v; want %q", saved, got, err, want)
 		}
 	}
-	if err := os.Truncate(path, largestSecret+1); err != nil {
+	if err := os.WriteFile(path, make([]byte, largestSecret+1), 0o600); err != nil {
 		t.Fatal(err)
 	}
 	if _, err := expand(); err == nil || !strings.Contains(err.Error(), "larger than 1 MB") {
