@@ -57,6 +57,7 @@ func (s *site) expectDamageNamed(process *rig.Process, stream string) {
 func TestDamageOnTheCluster(t *testing.T) {
 	t.Parallel()
 	s := newClusterSite(t)
+	s.withoutDDL = true
 	s.start(status.StageNames...)
 	s.catchUp()
 	for _, damage := range []struct {
@@ -95,6 +96,7 @@ func TestDamageOnTheCluster(t *testing.T) {
 func TestDamageInADataFolder(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)
+	s.withoutDDL = true
 	s.writePipeline(rules)
 	s.expectExit(s.command("first", "run", "--until-caught-up"), 0)
 	stops := 0

@@ -35,6 +35,8 @@ type site struct {
 	environment []string
 	copies      []*stageCopy
 	started     int
+	// withoutDDL is for tests that reset, which keeps a column whose drop was lost.
+	withoutDDL bool
 }
 
 // stageCopy is a process that is not to exit by itself.

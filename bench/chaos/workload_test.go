@@ -120,7 +120,7 @@ func (s *site) write() (stop func() int) {
 	writing.Go(func() {
 		for ctx.Err() == nil {
 			if conn, err := s.mysql.Connect(); err == nil {
-				steps = max(steps, writeSteps(ctx, conn))
+				steps = max(steps, writeSteps(ctx, conn, !s.withoutDDL))
 				_ = conn.Close()
 			}
 			time.Sleep(50 * time.Millisecond)
@@ -137,7 +137,7 @@ func (s *site) write() (stop func() int) {
 }
 
 // writeSteps returns at the first failure, as when MySQL restarts. The counter tells the next call where to go on.
-func writeSteps(ctx context.Context, conn *client.Conn) (step int) {
+func writeSteps(ctx context.Context, conn *client.Conn, withDDL bool) (step int) {
 	run := func(statements ...string) bool {
 		return !slices.ContainsFunc(statements, func(statement string) bool {
 			_, err := conn.Execute(statement)
@@ -152,7 +152,7 @@ func writeSteps(ctx context.Context, conn *client.Conn) (step int) {
 		if !run(slices.Concat([]string{"BEGIN", "UPDATE aside.counter SET step = step + 1"}, rowsOfStep(step+1), []string{"COMMIT"})...) {
 			break
 		}
-		if step++; !run(changeAfter(step)...) {
+		if step++; withDDL && !run(changeAfter(step)...) {
 			break
 		}
 	}
