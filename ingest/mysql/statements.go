@@ -89,8 +89,8 @@ func (r *reader) handleQuery(header *replication.EventHeader, query *replication
 	if err := r.handleStatement(s); err != nil || s.Kind != ddl.CreateTable && s.Kind != ddl.AlterTable {
 		return err
 	}
-	if r.byID[r.idOf(s.Names[0])] != nil && strings.Contains(strings.ToUpper(string(query.Query)), "REFERENCES") {
-		return r.warnOfCascades()
+	if strings.Contains(strings.ToUpper(string(query.Query)), "REFERENCES") {
+		return r.warnOfCascadesTo(r.byID[r.idOf(s.Names[0])])
 	}
 	return nil
 }

@@ -45,6 +45,9 @@ func (s *Store) provide(ctx context.Context, plan blueprint, allowed access) (je
 		if err = s.withReplicas(plan.create); err == nil || hasCode(err, errCodeNameInUse) || errors.Is(err, jetstream.ErrBucketExists) {
 			stream, err = s.js.Stream(ctx, plan.name)
 		}
+		if errors.Is(err, jetstream.ErrStreamNotFound) {
+			return nil, fmt.Errorf("%w: stream %s is still being created", ErrRestart, plan.name)
+		}
 	}
 	if err == nil && allowed != asItIs {
 		stream, err = s.adjust(ctx, stream, plan)

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 // Work is a stage from its checkpoint on. The Run that it is given has its Meter.
@@ -62,22 +64,22 @@ func (r *Run) persist(ctx context.Context, work func(context.Context) error) err
 
 // Retry calls work until it succeeds, fails for good, or ctx ends. again is told of each failure that may pass.
 //
-// Damage must show twice in a row. A copy that was paused finds its input purged behind a rival, and a node that
-// was paused answers for a moment with what it had then.
+// A loss must show twice in a row. A copy that was paused finds its input purged behind a rival, a node that was
+// paused answers for a moment with what it had then, and one may not know a stream that was just created.
 func (s *Store) Retry(ctx context.Context, work func(context.Context) error, again func(error)) error {
 	const shortestDelay, longestDelay = 50 * time.Millisecond, 3 * time.Second
-	delay, lastDamage := shortestDelay, ""
+	delay, lastLoss := shortestDelay, ""
 	for {
 		started := time.Now()
 		err := work(ctx)
 		if time.Since(started) > 4*longestDelay {
-			delay, lastDamage = shortestDelay, ""
+			delay, lastLoss = shortestDelay, ""
 		}
-		switch {
-		case err != nil && ctx.Err() != nil && (errors.Is(err, ErrRestart) || errors.Is(err, ErrDamaged)):
+		switch isLoss := errors.Is(err, ErrDamaged) || errors.Is(err, jetstream.ErrStreamNotFound); {
+		case err != nil && ctx.Err() != nil && (errors.Is(err, ErrRestart) || isLoss):
 			return ctx.Err()
-		case errors.Is(err, ErrDamaged) && err.Error() != lastDamage:
-			if lastDamage = err.Error(); s.clustered {
+		case isLoss && err.Error() != lastLoss:
+			if lastLoss = err.Error(); s.clustered {
 				delay = longestDelay
 			}
 		case errors.Is(err, ErrRestart):
