@@ -71,7 +71,8 @@ func startEmbedded(ctx context.Context, folder string, patience time.Duration) (
 	}
 	embedded := &embeddedServer{folder: folder, lock: lock}
 	embedded.logger.writable, embedded.logger.cannotWrite = context.WithCancelCause(context.Background())
-	conn, err := embedded.start()
+	var conn *nats.Conn
+	asStage("nats", func() { conn, err = embedded.start() })
 	if err != nil {
 		embedded.stop()
 		return nil, embedded.blame(fmt.Errorf("cannot start the embedded NATS server in %s: %w", folder, err))

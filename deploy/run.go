@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"maps"
 	"net"
+	"runtime/pprof"
 	"slices"
 	"strings"
 	"syscall"
@@ -190,6 +191,11 @@ func withRoomAdvice(err error) error {
 	return err
 }
 
+// asStage tags work, and the goroutines that it starts, in a CPU profile.
+func asStage(name string, work func()) {
+	pprof.Do(context.Background(), pprof.Labels("stage", name), func(context.Context) { work() })
+}
+
 type outcome struct {
 	stage Stage
 	err   error
@@ -200,7 +206,7 @@ func (here *process) serve(ctx context.Context, run *stream.Run) error {
 	defer stop()
 	outcomes := make(chan outcome)
 	for stage, service := range here.services {
-		go func() { outcomes <- outcome{stage, service(ctx, run)} }()
+		go asStage(StageNames[stage], func() { outcomes <- outcome{stage, service(ctx, run)} })
 	}
 	waiting := len(here.services)
 	if here.untilCaughtUp {

@@ -68,12 +68,34 @@ func (b *bench) timeKafka() (err error) {
 source: {type: kafka, properties.bootstrap.servers: %q, topic: %s, scan.startup.mode: earliest-offset}
 transform: [{source-table: sbtest.\.*, primary-keys: id}]
 sink: {type: iceberg, catalog.properties.warehouse: warehouse}`, address, topic)
-	title := fmt.Sprintf("%d Debezium messages of %d bytes in %d partitions, for %d tables", b.rows, sent.bytes/b.rows, partitions, len(tables))
-	// By default kcat pauses for a second whenever its queue is full, which would flatter jetcdc.
-	return b.race(title, "kcat", func() *exec.Cmd {
-		return client("-C", "-e", "-o", "beginning", "-X", "fetch.queue.backoff.ms=1", "-X", "fetch.wait.max.ms=10")
-	},
-		pipeline, func(warehouse string) error { return sent.compare(b.reader, warehouse) })
+	theirs, ours := make(series, b.rounds), make(series, b.rounds)
+	for round := range b.rounds {
+		// By default kcat pauses for a second whenever its queue is full, which would flatter jetcdc.
+		if theirs[round], err = b.measureDump(client("-C", "-e", "-o", "beginning", "-X", "fetch.queue.backoff.ms=1", "-X", "fetch.wait.max.ms=10")); err != nil {
+			return err
+		}
+		s, err := b.newSite(pipeline)
+		if err != nil {
+			return err
+		}
+		if ours[round], err = s.catchUp(); err != nil {
+			return err
+		}
+		if err := sent.compare(b.reader, s.warehouse()); err != nil {
+			return err
+		}
+	}
+	fmt.Printf("%d Debezium messages of %d bytes in %d partitions, median of %d; each result equals the source\n", b.rows, sent.bytes/b.rows, partitions, b.rounds)
+	theirs.print("kcat", b.rows, theirs)
+	ours.print("jetcdc", b.rows, theirs)
+	if b.profiles == "" {
+		return nil
+	}
+	s, err := b.newSite(pipeline)
+	if err != nil {
+		return err
+	}
+	return b.profile(s, "kafka")
 }
 
 // changes are what has been produced.

@@ -1,5 +1,5 @@
 // Command speed times jetcdc beside the servers' own tools, as whole processes, and checks what it wrote. Its
-// arguments are the cases to run, snapshot and kafka; with none, it runs both.
+// arguments are the cases to run; with none, it runs all.
 package main
 
 import (
@@ -7,14 +7,8 @@ import (
 	"flag"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
-	"strconv"
-	"strings"
-	"syscall"
-	"time"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
 )
@@ -25,21 +19,32 @@ type bench struct {
 	reader       *rig.Reader
 	folder       string
 	jetcdc       string
+	profiles     string
 	rows, rounds int
 }
 
-// timing is what one process cost.
-type timing struct {
-	wall, cpu  time.Duration
-	peakMemory int64
+type benchCase struct {
+	name string
+	run  func(*bench) error
+}
+
+var cases = []benchCase{
+	{"phases", func(b *bench) error { return b.timePhases(plain) }},
+	{"variants", func(b *bench) error { return b.timePhases(plain, transformed, oneTable) }},
+	{"latency", (*bench).timeLatency},
+	{"small", (*bench).timeSmall},
+	{"kafka", (*bench).timeKafka},
 }
 
 func main() {
-	rows := flag.Int("rows", 2_000_000, "rows in the two tables together")
-	rounds := flag.Int("rounds", 3, "how often each is timed; the median is printed")
+	b := new(bench)
+	flag.IntVar(&b.rows, "rows", 2_000_000, "rows in the two tables together; half as many changes follow in bulk, and a tenth alone")
+	flag.IntVar(&b.rounds, "rounds", 3, "how often each is timed; the median is printed")
+	flag.StringVar(&b.jetcdc, "jetcdc", "", "time this `program` instead of building one")
+	flag.StringVar(&b.profiles, "profiles", "", "write a CPU profile of each phase into this `folder`, and print the time of each stage")
 	asBroker := flag.Bool("broker", false, "be the Kafka broker of another run")
 	flag.Parse()
-	run := (&bench{rows: *rows, rounds: *rounds}).run
+	run := b.run
 	if *asBroker {
 		run = serveKafka
 	}
@@ -49,90 +54,51 @@ func main() {
 	}
 }
 
-func (b *bench) run() (err error) {
-	cases, names := map[string]func() error{"snapshot": b.timeSnapshot, "kafka": b.timeKafka}, flag.Args()
-	if len(names) == 0 {
-		names = []string{"snapshot", "kafka"}
+func chosenCases(names []string) (chosen []benchCase, err error) {
+	for _, name := range names {
+		i := slices.IndexFunc(cases, func(c benchCase) bool { return c.name == name })
+		if i < 0 {
+			return nil, fmt.Errorf("%q is not one of the cases phases, variants, latency, small and kafka", name)
+		}
+		chosen = append(chosen, cases[i])
 	}
-	if i := slices.IndexFunc(names, func(name string) bool { return cases[name] == nil }); i >= 0 {
-		return fmt.Errorf("%q is not one of the cases snapshot and kafka", names[i])
+	if chosen == nil {
+		return cases[1:], nil // the variants include the phases
+	}
+	return chosen, nil
+}
+
+func (b *bench) run() error {
+	chosen, err := chosenCases(flag.Args())
+	if err != nil {
+		return err
+	}
+	if b.rounds < 1 || b.rows < 2*bulkTransaction || b.rows%(2*bulkTransaction) != 0 {
+		return fmt.Errorf("-rounds takes at least 1, and -rows a multiple of %d", 2*bulkTransaction)
 	}
 	if b.folder, err = os.MkdirTemp("", "jetcdc-speed-"); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(b.folder)) }()
-	if b.jetcdc, err = rig.Build(b.folder); err != nil {
+	return errors.Join(b.runCases(chosen), os.RemoveAll(b.folder))
+}
+
+func (b *bench) runCases(chosen []benchCase) (err error) {
+	if b.jetcdc == "" {
+		b.jetcdc, err = rig.Build(b.folder)
+	} else {
+		b.jetcdc, err = filepath.Abs(b.jetcdc)
+	}
+	if err != nil {
 		return err
 	}
 	if b.reader, err = rig.StartReader(); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.reader.Stop()) }()
-	for _, name := range names {
-		if err := cases[name](); err != nil {
-			return err
+	for _, c := range chosen {
+		if err := c.run(b); err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
 	return nil
-}
-
-// race times a baseline and a pipeline in turn, each in a new folder, and prints the medians.
-func (b *bench) race(title, name string, baseline func() *exec.Cmd, pipeline string, check func(warehouse string) error) error {
-	var theirs, ours []timing
-	for round := range b.rounds {
-		folder := filepath.Join(b.folder, strconv.Itoa(round))
-		if err := errors.Join(os.Mkdir(folder, 0o755), os.WriteFile(filepath.Join(folder, "speed.yaml"), []byte(pipeline), 0o600)); err != nil {
-			return err
-		}
-		dump, err := os.Create(filepath.Join(folder, "dump"))
-		if err != nil {
-			return err
-		}
-		cmd := baseline()
-		cmd.Stdout = dump
-		dumped, err := measure(folder, cmd)
-		if err := errors.Join(err, dump.Close(), os.Remove(dump.Name())); err != nil {
-			return err
-		}
-		copied, err := measure(folder, rig.Command(b.jetcdc, "run", "speed.yaml", "--until-caught-up"))
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(check(filepath.Join(folder, "warehouse")), os.RemoveAll(folder)); err != nil {
-			return err
-		}
-		theirs, ours = append(theirs, dumped), append(ours, copied)
-	}
-	fmt.Printf("%s, median of %d; each result equals the source\n", title, b.rounds)
-	b.print(name, theirs)
-	b.print("jetcdc", ours)
-	fmt.Printf("jetcdc takes %.2f times as long\n", median(ours).wall.Seconds()/median(theirs).wall.Seconds())
-	return nil
-}
-
-func measure(folder string, cmd *exec.Cmd) (timing, error) {
-	var log strings.Builder
-	cmd.Dir, cmd.Stderr = folder, &log
-	started := time.Now()
-	if err := cmd.Run(); err != nil {
-		return timing{}, fmt.Errorf("%s: %w\n%s", cmd.Path, err, &log)
-	}
-	cost := timing{wall: time.Since(started), cpu: cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()}
-	if usage, known := cmd.ProcessState.SysUsage().(*syscall.Rusage); known {
-		if cost.peakMemory = usage.Maxrss; runtime.GOOS != "darwin" {
-			cost.peakMemory <<= 10
-		}
-	}
-	return cost, nil
-}
-
-func median(timings []timing) timing {
-	slices.SortFunc(timings, func(a, b timing) int { return int(a.wall - b.wall) })
-	return timings[len(timings)/2]
-}
-
-func (b *bench) print(name string, timings []timing) {
-	m := median(timings)
-	fmt.Printf("  %-10s %6.2f s (%.2f to %.2f)  %8.0f rows/s  %5.1f CPU s  %4d MB\n", name, m.wall.Seconds(),
-		timings[0].wall.Seconds(), timings[len(timings)-1].wall.Seconds(), float64(b.rows)/m.wall.Seconds(), m.cpu.Seconds(), m.peakMemory>>20)
 }

@@ -14,7 +14,7 @@ import (
 func (a *app) runCommand() *cobra.Command {
 	options := deploy.RunOptions{Stdout: os.Stdout, Progress: a.console.showProgress}
 	var stages []string
-	var address string
+	var address, profile string
 	cmd := &cobra.Command{
 		Use:   "run FILE",
 		Short: "Run a pipeline, from where it stopped",
@@ -50,7 +50,7 @@ func (a *app) runCommand() *cobra.Command {
 			}
 			options.ResyncLine = resyncLine(args[0], cmd.InheritedFlags())
 			go deploy.LimitMemory(cmd.Context())
-			return pipeline.Run(cmd.Context(), &a.broker, options)
+			return withCPUProfile(profile, func() error { return pipeline.Run(cmd.Context(), &a.broker, options) })
 		},
 	}
 	cmd.Flags().BoolVar(&options.UntilCaughtUp, "until-caught-up", false, "exit once all that the source holds now is committed in the sink")
@@ -59,5 +59,6 @@ func (a *app) runCommand() *cobra.Command {
 	cmd.Flags().IntVar(&a.broker.Replicas, "replicas", 0, "keep each stream on this `number` of NATS nodes (default: 3 on a cluster)")
 	cmd.Flags().StringVar(&address, "http", "", "serve a status page, /metrics, /healthz and /readyz at this `address`; a port alone is on loopback")
 	cmd.Flags().DurationVar(&options.StuckAfter, "stuck-after", 5*time.Minute, "fail the probes when a stage has had work and made no progress for this `time`")
+	cmd.Flags().StringVar(&profile, "cpu-profile", "", "write a pprof profile of the run to this `file`, with each sample's stage as a tag")
 	return cmd
 }
