@@ -173,7 +173,7 @@ func (p *Pipeline) withStore(ctx context.Context, broker *Broker, attach func(co
 	if err != nil {
 		return err
 	}
-	store.Replicas = broker.Replicas
+	store.Replicas, store.Alone = broker.Replicas, attached.embedded != nil
 	if err = work(store); attached.embedded != nil {
 		return attached.embedded.blame(err)
 	}

@@ -20,14 +20,6 @@ const pollInterval = 100 * time.Millisecond
 // idleInterval is how often a lane with nothing to commit sees to upkeep.
 const idleInterval = time.Second
 
-// In a transaction beyond largeTransaction bytes, a lane that has caught up falls back by fallBack. The NATS server
-// keeps a block of a stream in memory for ten seconds if it is read while it is written and not purged, and nothing
-// can be purged before the commit.
-const (
-	largeTransaction = 64 << 20
-	fallBack         = 2 * time.Second
-)
-
 // lane writes its share of EVOLVED to a sink.
 //
 //   - The cursor is saved after the commit, so a crash between the two repeats batches, which tables pass over.
@@ -52,10 +44,6 @@ type lane struct {
 	// Since uncommittedSince, which is zero after a commit, uncommittedBytes have been read.
 	uncommittedSince time.Time
 	uncommittedBytes int64
-	// transactionBytes have been read since the last boundary.
-	transactionBytes int64
-	// lagged says that the lane has been behind the stream's head since it last paused.
-	lagged bool
 
 	behind   map[schema.ID]bool
 	working  map[schema.ID]bool
@@ -75,7 +63,7 @@ type jobResult struct {
 func newLane(stage *Stage, share *stream.Lane, cursor stream.Cursor, reader *stream.Reader) *lane {
 	stage.written[share.Number].Store(cursor.Link.Number)
 	return &lane{
-		stage: stage, share: share, reader: reader, saved: cursor.Link, complete: cursor, atBoundary: true, lagged: true,
+		stage: stage, share: share, reader: reader, saved: cursor.Link, complete: cursor, atBoundary: true,
 		rows: newRowWriter(share.Registry, stage.TolerateMisfits), tables: newTables(cursor.Tables),
 		behind: map[schema.ID]bool{}, working: map[schema.ID]bool{}, finished: make(chan jobResult),
 	}
@@ -103,7 +91,6 @@ func (l *lane) serve(ctx context.Context) error {
 			if err := l.write(work, jobCtx, message); err != nil {
 				return err
 			}
-			l.fallBackIfLarge(ctx)
 		}
 		if err == nil && ctx.Err() == nil {
 			err = l.collectJobs()
@@ -125,21 +112,6 @@ func (l *lane) serve(ctx context.Context) error {
 		if l.mustReread && l.uncommittedSince.IsZero() {
 			l.reread(ctx)
 		}
-	}
-}
-
-func (l *lane) fallBackIfLarge(ctx context.Context) {
-	if l.atBoundary {
-		l.transactionBytes, l.lagged = 0, true
-	}
-	// Batches that were fetched before a pause still seem to be at the head after it.
-	atHead := l.reader.AtHead()
-	if l.lagged = l.lagged || !atHead; l.transactionBytes > largeTransaction && atHead && l.lagged {
-		select {
-		case <-time.After(fallBack):
-		case <-ctx.Done():
-		}
-		l.lagged = false
 	}
 }
 
@@ -181,7 +153,6 @@ func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error
 	// The rows of other lanes fill the stream too.
 	for _, run := range batch.Runs {
 		l.uncommittedBytes += int64(len(run.Changes))
-		l.transactionBytes += int64(len(run.Changes))
 	}
 	if err := l.share.Select(ctx, message); err != nil {
 		return err

@@ -74,6 +74,8 @@ type sample struct {
 type locals struct {
 	mutex  sync.Mutex
 	copies []*Copy
+	// transformed is the last batch that transformAlone has done.
+	transformed atomic.Uint64
 }
 
 // LocalCopies reports on the stages that run in this process, without asking the server.

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -26,17 +27,24 @@ type feed struct {
 	// idle, if not nil, is called whenever the stream is found to hold no next message.
 	idle func()
 
+	// inbox is nil unless the log has a handover. Every message after the sequence stored comes to it.
+	inbox  *inbox
+	stored uint64
+	// silence fires when nothing has come to the inbox for fetchWait, however short each wait is.
+	silence *time.Ticker
+
 	consumer jetstream.Consumer
 	fetched  <-chan jetstream.Msg
 	// received says that the fetch under way has delivered something.
 	received bool
-	// waiting is how many messages followed the last one when it was delivered.
-	waiting uint64
 }
 
 // read returns the next message, or nil when timeout fires.
 func (f *feed) read(ctx context.Context, timeout <-chan time.Time) (*envelope, error) {
 	for {
+		if e, inStream, err := f.readInbox(ctx, timeout); !inStream {
+			return e, err
+		}
 		if err := f.fetch(ctx); err != nil {
 			return nil, overNATS(err)
 		}
@@ -59,18 +67,52 @@ func (f *feed) read(ctx context.Context, timeout <-chan time.Time) (*envelope, e
 				return nil, err
 			}
 			if f.received = true; e.sequence == f.next {
-				if metadata, err := message.Metadata(); err == nil {
-					f.waiting = metadata.NumPending
-				}
 				f.next++
 				return e, nil
 			}
-			f.close(ctx)
+			f.dropConsumer(ctx)
 			if err := f.recover(ctx); err != nil {
 				return nil, err
 			}
 		}
 	}
+}
+
+// readInbox is read, unless the next message is only in the stream.
+func (f *feed) readInbox(ctx context.Context, timeout <-chan time.Time) (e *envelope, inStream bool, err error) {
+	if f.log.handover == nil {
+		return nil, true, nil
+	}
+	if f.inbox == nil {
+		f.inbox, f.silence = f.log.handover.subscribe(), time.NewTicker(fetchWait)
+		err = f.recover(ctx)
+	}
+	for cmp.Or(err, ctx.Err()) == nil {
+		e, later := f.inbox.take(f.next)
+		if e == nil && (later || f.next <= f.stored) {
+			return nil, true, nil
+		}
+		if f.dropConsumer(ctx); e != nil {
+			f.next++
+			f.silence.Reset(fetchWait)
+			return e, false, nil
+		}
+		select {
+		case <-f.inbox.filled:
+		case <-f.silence.C:
+			err = f.recover(ctx)
+		case <-timeout:
+			return nil, false, nil
+		case <-ctx.Done():
+		}
+	}
+	return nil, false, cmp.Or(err, ctx.Err())
+}
+
+// seek makes another message the next.
+func (f *feed) seek(ctx context.Context, sequence uint64) {
+	f.dropConsumer(ctx)
+	f.stored, f.next = max(f.stored, f.next-1), sequence
 }
 
 func (f *feed) fetch(ctx context.Context) (err error) {
@@ -96,10 +138,11 @@ func (f *feed) fetch(ctx context.Context) (err error) {
 // recover finds out why the next message has not come, and prepares to read it or to pass it.
 func (f *feed) recover(ctx context.Context) error {
 	state, err := f.log.state(ctx)
-	switch {
-	case err != nil:
+	if err != nil {
 		return overNATS(err)
-	case state.LastSeq+1 == f.next && f.alive(ctx):
+	}
+	switch f.stored = state.LastSeq; {
+	case state.LastSeq+1 == f.next && (f.inbox != nil || f.alive(ctx)):
 		if f.idle != nil {
 			f.idle()
 		}
@@ -107,7 +150,7 @@ func (f *feed) recover(ctx context.Context) error {
 	case state.LastSeq+1 < f.next && !f.passGaps:
 		return damaged(f.log.title, "ends at batch %d, but batch %d was read from it", state.LastSeq, f.next-1)
 	}
-	f.close(ctx)
+	f.dropConsumer(ctx)
 	for f.next = min(f.next, state.LastSeq+1); f.next <= state.LastSeq; f.next = max(f.next+1, state.FirstSeq) {
 		if _, err := f.log.get(ctx, f.next); !f.passGaps || !errors.Is(err, ErrDamaged) {
 			return err
@@ -125,8 +168,14 @@ func (f *feed) alive(ctx context.Context) bool {
 	return err == nil
 }
 
-// close drops the consumer. The next read makes a new one.
 func (f *feed) close(ctx context.Context) {
+	if f.dropConsumer(ctx); f.inbox != nil {
+		f.inbox.close()
+	}
+}
+
+// dropConsumer leaves it to a later read to make a new one.
+func (f *feed) dropConsumer(ctx context.Context) {
 	if f.consumer != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 		defer cancel()

@@ -12,6 +12,8 @@ import (
 // maxHistory caps what a stream keeps for taps once its reader is done with it.
 const maxHistory = 16 << 20
 
+const purgeInterval = 2 * time.Second
+
 // janitor purges a log behind its reader. It purges only from the front, since the server frees disk no other
 // way, and never the last message, which is the writer's checkpoint.
 type janitor struct {
@@ -27,6 +29,7 @@ type janitor struct {
 
 	// The objects up to notedSequence belong to no batch after notedNumber.
 	notedSequence, notedNumber uint64
+	purged                     time.Time
 }
 
 func (r *Run) startJanitor(ctx context.Context, name Name, slowest func(context.Context) (uint64, error)) *janitor {
@@ -46,6 +49,7 @@ func (r *Run) startJanitor(ctx context.Context, name Name, slowest func(context.
 			case <-ctx.Done():
 			}
 		}
+		j.sweepLast(ctx)
 	}()
 	return j
 }
@@ -61,6 +65,15 @@ func (j *janitor) release(passed, needed uint64) {
 	}
 }
 
+// sweepLast leaves little on disk, and so little for the server to check at its next start.
+func (j *janitor) sweepLast(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if j.purged = (time.Time{}); j.run.store.Alone {
+		_ = j.sweep(ctx) // else the next run does
+	}
+}
+
 func (j *janitor) sweep(ctx context.Context) error {
 	held, err := j.log.usage(ctx)
 	if err != nil {
@@ -68,7 +81,8 @@ func (j *janitor) sweep(ctx context.Context) error {
 	}
 	budget := j.run.Budget()
 	history := min(budget/8, maxHistory)
-	if held.bytes() <= 2*history {
+	// A purge makes the server write the rest of a block anew, so it is done seldom while there is room.
+	if held.bytes() <= 2*history || held.bytes() <= budget/4 && time.Since(j.purged) < purgeInterval {
 		j.crowded.Store(false)
 		return nil
 	}
@@ -88,7 +102,7 @@ func (j *janitor) sweep(ctx context.Context) error {
 		if err := j.log.stream.Purge(ctx, jetstream.WithPurgeSequence(below)); err != nil {
 			return err
 		}
-		crowded = false
+		crowded, j.purged = false, time.Now()
 	}
 	j.crowded.Store(crowded)
 	return j.sweepObjects(ctx, held)

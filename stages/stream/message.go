@@ -139,6 +139,19 @@ func (l *log) delivered(message jetstream.Msg) (*envelope, error) {
 	return l.parse(metadata.Sequence.Stream, message.Headers(), message.Data())
 }
 
+// store publishes a message, and hands it over once it is durable.
+func (l *log) store(ctx context.Context, e *envelope, options ...jetstream.PublishOpt) error {
+	message := e.message(l.subject)
+	stored, err := l.js.PublishMsg(ctx, message, options...)
+	if err != nil || l.handover == nil {
+		return err
+	}
+	if e, err = l.parse(stored.Sequence, message.Header, message.Data); err == nil {
+		l.handover.pass(e)
+	}
+	return err
+}
+
 // get fails with ErrDamaged if the message is not there.
 func (l *log) get(ctx context.Context, sequence uint64) (*envelope, error) {
 	stored, err := l.stream.GetMsg(ctx, sequence)

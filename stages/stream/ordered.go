@@ -5,8 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"time"
-
-	"github.com/nats-io/nats.go/jetstream"
 )
 
 // sorter reads TRANSFORMED in order of batch number, and takes the first of each number.
@@ -110,25 +108,15 @@ func (r *Run) Ordered(ctx context.Context, writer *Writer, change func(*Message)
 
 // requestAgain has transform repeat the wanted batch if it was acknowledged but is nowhere in TRANSFORMED.
 func (r *Run) requestAgain(ctx context.Context, in *sorter) error {
-	routed := r.logs[Routed]
-	consumer, err := routed.stream.Consumer(ctx, sharedConsumer)
-	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		return nil
-	}
-	if err != nil {
-		return overNATS(err)
-	}
-	info := consumer.CachedInfo()
-	if info.AckFloor.Stream < in.want && (info.Delivered.Stream < in.want || info.NumAckPending > 0) {
-		return nil
+	if done, err := r.hasTransformed(ctx, in.want); !done {
+		return err
 	}
 	if state, err := in.feed.log.state(ctx); err != nil || state.LastSeq >= in.feed.next {
 		return overNATS(err)
 	}
-	if _, err := routed.get(ctx, in.want); err != nil {
+	if _, err := r.logs[Routed].get(ctx, in.want); err != nil {
 		return err
 	}
 	slog.Warn("a transformed batch was lost; transforming it again", "batch", in.want)
-	_, err = routed.stream.ResetConsumerToSequence(ctx, sharedConsumer, in.want)
-	return overNATS(err)
+	return r.transformAgain(ctx, in.want)
 }

@@ -48,8 +48,8 @@ func (r *Reader) Release(number uint64) {
 
 // Rewind goes back to read again what follows a batch that was released.
 func (r *Reader) Rewind(ctx context.Context, after Link) {
-	r.feed.close(ctx)
-	r.feed.next, r.last = after.Number+1, after
+	r.feed.seek(ctx, after.Number+1)
+	r.last = after
 }
 
 // Verify checks that the stream holds the given batch, which must not have been released.
@@ -59,12 +59,6 @@ func (r *Reader) Verify(ctx context.Context, number uint64, id string) error {
 		return damaged(r.feed.log.title, "holds another batch %d than the sink was given", number)
 	}
 	return err
-}
-
-// AtHead reports whether the last batch was so new when it was read that it may lie in the server's last block.
-func (r *Reader) AtHead() bool {
-	const fullBatchesInABlock = 16
-	return r.feed.waiting < fullBatchesInABlock+fetchSize
 }
 
 // Crowded reports whether the stream is so full that its writer may be waiting for this Reader's next Release.

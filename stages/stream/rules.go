@@ -86,7 +86,7 @@ func (r *Run) SaveRules(ctx context.Context, hash string, book Rulebook) error {
 	}
 	if book.Edits > r.Rulebook.Edits {
 		if passed, err := r.Last(ctx, Evolved); err == nil {
-			_, _ = r.logs[Routed].stream.ResetConsumerToSequence(ctx, sharedConsumer, passed+1) // else schema-evolve asks for that
+			_ = r.transformAgain(ctx, passed+1) // else schema-evolve asks for that
 		}
 	}
 	r.RulesHash, r.Rulebook = hash, book

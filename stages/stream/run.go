@@ -59,6 +59,8 @@ type log struct {
 	objects      jetstream.ObjectStore
 	objectStream jetstream.Stream
 	js           jetstream.JetStream
+	// handover is nil unless the Store is Alone.
+	handover *handover
 }
 
 func (s *Store) openRun(ctx context.Context, record runRecord, budget int64, allowed access) (*Run, error) {
@@ -97,6 +99,9 @@ func lostIfMissing(stream string, err error) error {
 func (r *Run) openLog(ctx context.Context, name Name, allowed access) (l *log, err error) {
 	s := r.store
 	l = &log{name: name, title: s.name(r.ID, string(name)), js: s.js, subject: strings.Join([]string{"jetcdc", s.slug, r.ID, strings.ToLower(string(name))}, ".")}
+	if s.Alone {
+		l.handover = new(handover)
+	}
 	// TRANSFORMED has no limit: the one batch that its reader lacks must always fit. ROUTED bounds it, as
 	// the Ledger does DIRTY.
 	limit := r.budget

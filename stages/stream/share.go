@@ -19,6 +19,9 @@ const (
 // ends or something fails. A batch is acknowledged after it is published, so TRANSFORMED may hold it out of
 // order or twice; Ordered puts that right.
 func (r *Run) Share(ctx context.Context, change func(*Message) error) error {
+	if r.store.Alone {
+		return r.transformAlone(ctx, change)
+	}
 	in := r.logs[Routed]
 	consumer, err := in.stream.CreateOrUpdateConsumer(ctx, jetstream.ConsumerConfig{
 		Durable: sharedConsumer, AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxDeliver: -1,
@@ -63,7 +66,11 @@ func (r *Run) handle(ctx context.Context, delivery jetstream.Msg, change func(*M
 			_ = delivery.InProgress() // else another copy repeats the work
 		}
 	}()
-	if err := r.transform(ctx, delivery, change); err != nil {
+	e, err := r.logs[Routed].delivered(delivery)
+	if err == nil {
+		err = r.transform(ctx, e, change)
+	}
+	if err != nil {
 		_ = delivery.Nak() // else it comes again after ackWait
 		return err
 	}
@@ -71,12 +78,8 @@ func (r *Run) handle(ctx context.Context, delivery jetstream.Msg, change func(*M
 	return overNATS(delivery.Ack())
 }
 
-func (r *Run) transform(ctx context.Context, delivery jetstream.Msg, change func(*Message) error) error {
+func (r *Run) transform(ctx context.Context, e *envelope, change func(*Message) error) error {
 	in, out := r.logs[Routed], r.logs[Transformed]
-	e, err := in.delivered(delivery)
-	if err != nil {
-		return err
-	}
 	if e.Edits > r.Rulebook.Edits {
 		return errRulesEdited
 	}
@@ -102,6 +105,31 @@ func (r *Run) transform(ctx context.Context, delivery jetstream.Msg, change func
 	if err := out.spill(ctx, &result); err != nil {
 		return err
 	}
-	_, err = out.js.PublishMsg(ctx, result.message(out.subject))
+	return overNATS(out.store(ctx, &result))
+}
+
+// hasTransformed reports whether transform takes a batch for done.
+func (r *Run) hasTransformed(ctx context.Context, number uint64) (bool, error) {
+	if r.store.Alone {
+		return r.local.transformed.Load() >= number, nil
+	}
+	consumer, err := r.logs[Routed].stream.Consumer(ctx, sharedConsumer)
+	if errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return false, nil
+	}
+	if err != nil {
+		return false, overNATS(err)
+	}
+	info := consumer.CachedInfo()
+	return info.AckFloor.Stream >= number || info.Delivered.Stream >= number && info.NumAckPending == 0, nil
+}
+
+// transformAgain makes transform go back to a batch.
+func (r *Run) transformAgain(ctx context.Context, number uint64) error {
+	if r.store.Alone {
+		r.local.transformed.Store(number - 1)
+		return nil
+	}
+	_, err := r.logs[Routed].stream.ResetConsumerToSequence(ctx, sharedConsumer, number)
 	return overNATS(err)
 }

@@ -35,6 +35,8 @@ var ErrNeverRan = errors.New("the pipeline has not run yet")
 type Store struct {
 	// Replicas is how many nodes keep each stream. With 0, that is three on a cluster.
 	Replicas int
+	// Alone says that no other process can run a stage, as on an embedded server.
+	Alone bool
 
 	js        jetstream.JetStream
 	clustered bool

@@ -26,7 +26,16 @@ type fixture struct {
 	run   *Run
 }
 
-func newFixture(t *testing.T) *fixture {
+func newFixture(t *testing.T) *fixture { return newFixtureOf(t, false, MinBudget) }
+
+// bothWays runs a test as on a server that other processes share, and as on an embedded one.
+func bothWays(t *testing.T, test func(*fixture)) {
+	t.Parallel()
+	t.Run("shared", func(t *testing.T) { test(newFixtureOf(t, false, MinBudget)) })
+	t.Run("alone", func(t *testing.T) { test(newFixtureOf(t, true, MinBudget)) })
+}
+
+func newFixtureOf(t *testing.T, alone bool, budget int64) *fixture {
 	t.Parallel()
 	ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 	t.Cleanup(cancel)
@@ -39,7 +48,8 @@ func newFixture(t *testing.T) *fixture {
 	t.Cleanup(f.conn.Close)
 	f.store, err = Open(f.conn, "a pipeline.*>")
 	f.must(err)
-	f.run, err = f.store.Start(ctx, Identity{Source: "file", Rules: "none"}, MinBudget)
+	f.store.Alone = alone
+	f.run, err = f.store.Start(ctx, Identity{Source: "file", Rules: "none"}, budget)
 	f.must(err)
 	return f
 }
@@ -131,7 +141,10 @@ func (f *fixture) await(condition func() bool) {
 }
 
 func TestBatchesPassOnceAndInOrderWhileStagesRestart(t *testing.T) {
-	f := newFixture(t)
+	bothWays(t, passWhileStagesRestart)
+}
+
+func passWhileStagesRestart(f *fixture) {
 	random := rand.New(rand.NewPCG(5, 5))
 	sizes := make([]int, 150)
 	for i := range sizes {
@@ -147,7 +160,10 @@ func TestBatchesPassOnceAndInOrderWhileStagesRestart(t *testing.T) {
 		}
 		return err
 	})
-	stages := []func(context.Context) error{f.route, f.transform, f.transform, f.transform, f.order}
+	stages := []func(context.Context) error{f.route, f.transform, f.order}
+	if !f.store.Alone {
+		stages = append(stages, f.transform, f.transform)
+	}
 	start := func(i int) func() {
 		return f.background(func(ctx context.Context) error {
 			return f.run.ServeCopy(ctx, "stage", func(ctx context.Context, _ *Run) error { return stages[i](ctx) })
@@ -241,22 +257,24 @@ func TestDamageIsNoticed(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			f := newFixture(t)
-			writer := f.writer(Captured)
-			var links []Link
-			for range 3 {
-				f.publish(writer, 10)
-				links = append(links, writer.Last())
-			}
-			if message, err := f.reader(Captured, damage(f, links)).Next(f.ctx, nil); !errors.Is(err, ErrDamaged) {
-				t.Errorf("read %v with the error %v", message, err)
-			}
+			bothWays(t, func(f *fixture) {
+				writer := f.writer(Captured)
+				var links []Link
+				for range 3 {
+					f.publish(writer, 10)
+					links = append(links, writer.Last())
+				}
+				if message, err := f.reader(Captured, damage(f, links)).Next(f.ctx, nil); !errors.Is(err, ErrDamaged) {
+					f.Errorf("read %v with the error %v", message, err)
+				}
+			})
 		})
 	}
 }
 
-func TestALostTransformedBatchIsDoneAgain(t *testing.T) {
-	f := newFixture(t)
+func TestALostTransformedBatchIsDoneAgain(t *testing.T) { bothWays(t, transformAgain) }
+
+func transformAgain(f *fixture) {
 	f.publish(f.writer(Routed), 1, 2, 3)
 	f.background(f.transform)
 	f.await(func() bool {

@@ -50,7 +50,7 @@ func (r *Run) Survey(ctx context.Context) (survey Survey, err error) {
 func (r *Run) transformed(ctx context.Context) (uint64, error) {
 	consumer, err := r.logs[Routed].stream.Consumer(ctx, sharedConsumer)
 	if errors.Is(err, jetstream.ErrConsumerNotFound) {
-		return 0, nil
+		return r.lastTransformed(ctx)
 	}
 	if err != nil {
 		return 0, err

@@ -117,8 +117,7 @@ const fullStreamPause = 20 * time.Millisecond
 
 func (w *Writer) send(ctx context.Context, next *envelope) error {
 	for pause := fullStreamPause; ; pause = min(2*pause, time.Second) {
-		_, err := w.log.js.PublishMsg(ctx, next.message(w.log.subject),
-			jetstream.WithExpectLastSequence(w.last.Number), jetstream.WithRetryAttempts(0))
+		err := w.log.store(ctx, next, jetstream.WithExpectLastSequence(w.last.Number), jetstream.WithRetryAttempts(0))
 		var refusal *jetstream.APIError
 		switch {
 		case isFenced(err):

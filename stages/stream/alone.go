@@ -1,0 +1,61 @@
+package stream
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// transformAlone is Share where no other copy can run, so that batches are handed over and nothing is acknowledged.
+// local.transformed stands in for the consumer: schema-evolve sets it back to have a batch done again.
+func (r *Run) transformAlone(ctx context.Context, change func(*Message) error) error {
+	routed := r.logs[Routed]
+	if err := routed.stream.DeleteConsumer(ctx, sharedConsumer); err != nil && !errors.Is(err, jetstream.ErrConsumerNotFound) {
+		return overNATS(err)
+	}
+	done, err := r.lastTransformed(ctx)
+	if err != nil {
+		return err
+	}
+	position := &r.local.transformed
+	position.Store(done)
+	in := feed{log: routed, next: done + 1, passGaps: true, idle: r.Meter.Passed}
+	defer in.close(ctx)
+	for {
+		if done = position.Load(); done+1 != in.next {
+			in.seek(ctx, done+1)
+		}
+		e, err := in.read(ctx, time.After(fetchWait))
+		if e != nil {
+			if err = r.transform(ctx, e, change); err == nil {
+				r.Meter.Passed()
+			}
+		}
+		if err != nil {
+			return err
+		}
+		position.CompareAndSwap(done, in.next-1)
+	}
+}
+
+// lastTransformed returns the last batch that has been transformed under the present rules, or has passed schema-evolve.
+func (r *Run) lastTransformed(ctx context.Context) (uint64, error) {
+	passed, err := r.Last(ctx, Evolved)
+	if err != nil {
+		return 0, overNATS(err)
+	}
+	state, err := r.logs[Transformed].state(ctx)
+	if err != nil || state.Msgs == 0 {
+		return passed, overNATS(err)
+	}
+	switch last, err := r.logs[Transformed].get(ctx, state.LastSeq); {
+	case errors.Is(err, ErrDamaged), err == nil && last.Edits < r.Rulebook.Edits:
+		return passed, nil
+	case err != nil:
+		return 0, err
+	default:
+		return max(passed, last.Number), nil
+	}
+}

@@ -1,0 +1,76 @@
+package stream
+
+import (
+	"slices"
+	"sync"
+)
+
+// inboxSize is more than the server's last block and a fetch. So a reader whose inbox has overflowed reads only blocks
+// that are complete. The server keeps one that is read while it is written in memory for ten seconds.
+const inboxSize = 16 << 20
+
+// handover gives each message that the server has stored to the readers in this process, which spares them reading it
+// back. It is only a cache: what an inbox lacks is read from the stream.
+type handover struct {
+	mutex   sync.Mutex
+	inboxes []*inbox
+}
+
+// inbox has the newest messages that one reader has not taken, in the order of their sequences.
+type inbox struct {
+	from     *handover
+	messages []*envelope
+	size     int
+	filled   chan struct{}
+}
+
+func (h *handover) subscribe() *inbox {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	in := &inbox{from: h, filled: make(chan struct{}, 1)}
+	h.inboxes = append(h.inboxes, in)
+	return in
+}
+
+func (in *inbox) close() {
+	in.from.mutex.Lock()
+	defer in.from.mutex.Unlock()
+	in.from.inboxes = slices.DeleteFunc(in.from.inboxes, func(other *inbox) bool { return other == in })
+}
+
+// pass takes a message that nothing will change.
+func (h *handover) pass(e *envelope) {
+	h.mutex.Lock()
+	defer h.mutex.Unlock()
+	for _, in := range h.inboxes {
+		in.messages, in.size = append(in.messages, e), in.size+e.weight()
+		for in.size > inboxSize {
+			in.dropFirst()
+		}
+		select {
+		case in.filled <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// weight is about the memory that a message takes.
+func (e *envelope) weight() int { return 512 + cap(e.body) }
+
+func (in *inbox) dropFirst() {
+	in.size -= in.messages[0].weight()
+	in.messages[0], in.messages = nil, in.messages[1:]
+}
+
+// take returns the message at a sequence, or else reports whether a later one waits.
+func (in *inbox) take(sequence uint64) (e *envelope, later bool) {
+	in.from.mutex.Lock()
+	defer in.from.mutex.Unlock()
+	for len(in.messages) > 0 && in.messages[0].sequence <= sequence {
+		e = in.messages[0]
+		if in.dropFirst(); e.sequence == sequence {
+			return e, false
+		}
+	}
+	return nil, len(in.messages) > 0
+}
