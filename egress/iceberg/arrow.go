@@ -3,7 +3,6 @@ package iceberg
 import (
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -92,7 +91,7 @@ func appendNested(column array.Builder, items []schema.Value) error {
 	return nil
 }
 
-// valueAt is the inverse of appendValue. The value does not share the column's memory.
+// valueAt is the inverse of appendValue. Text shares the column's memory.
 func valueAt(column arrow.Array, i int) (schema.Value, error) {
 	if column.IsNull(i) {
 		return schema.Null, nil
@@ -103,9 +102,9 @@ func valueAt(column arrow.Array, i int) (schema.Value, error) {
 	case *array.Int64:
 		return schema.IntValue(column.Value(i)), nil
 	case array.StringLike:
-		return schema.TextValue(strings.Clone(column.Value(i))), nil
+		return schema.TextValue(column.Value(i)), nil
 	case interface{ ValueString(int) string }:
-		return schema.TextValue(strings.Clone(column.ValueString(i))), nil
+		return schema.TextValue(column.ValueString(i)), nil
 	case *array.Boolean:
 		return schema.BoolValue(column.Value(i)), nil
 	case *array.Float32:

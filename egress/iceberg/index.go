@@ -157,6 +157,11 @@ func (t *lakeTable) openIndex(x *index) (err error) {
 			return err
 		}
 	}
+	x.entries.Retired = func(at keyindex.Location) {
+		if file := x.liveFile(at); file != nil {
+			t.doomRow(file, at.Row)
+		}
+	}
 	t.index, x.seed, x.lastFile = x, saved.Seed, saved.LastFile
 	for _, covered := range saved.Files {
 		if file := t.files.data[covered.Path]; file != nil {
@@ -226,12 +231,27 @@ func (x *index) needs(at keyindex.Location) bool {
 // find visits the live rows with a key.
 func (x *index) find(key keyindex.Key, visit func(file *dataFile, row uint32) keyindex.Verdict) error {
 	return x.entries.Find(key, func(at keyindex.Location) keyindex.Verdict {
-		file := x.files[at.File]
-		if file == nil || holds(file.deleted, at.Row) || holds(file.doomed, at.Row) {
-			return keyindex.Gone
+		if file := x.liveFile(at); file != nil {
+			return visit(file, at.Row)
 		}
-		return visit(file, at.Row)
+		return keyindex.Gone
 	})
+}
+
+// liveFile returns the file of a row, or nil if the row is deleted or doomed.
+func (x *index) liveFile(at keyindex.Location) *dataFile {
+	if file := x.files[at.File]; file != nil && !holds(file.deleted, at.Row) && !holds(file.doomed, at.Row) {
+		return file
+	}
+	return nil
+}
+
+// finishDooming must come before anything looks at the doomed rows or changes which files are covered.
+func (t *lakeTable) finishDooming() error {
+	if t.index == nil {
+		return nil
+	}
+	return t.index.entries.Settle()
 }
 
 // save records the committed files whose entries are all on disk.

@@ -41,6 +41,7 @@ func (m *merge) write(ctx context.Context, v view, layout *iceberg.Schema, conve
 		return err
 	}
 	empty := true
+	v.transient = true
 	for _, input := range m.inputs {
 		err := v.eachLiveRow(ctx, input.path, input.rows, input.skipped, v.head.schema.Fields(), func(_ uint32, old []schema.Value) error {
 			row, err := convert(old)

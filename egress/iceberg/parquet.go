@@ -5,12 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
-	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 	"github.com/apache/iceberg-go"
 	icebergio "github.com/apache/iceberg-go/io"
@@ -19,8 +17,12 @@ import (
 	"github.com/jetcdc/jetcdc/schema"
 )
 
-// rowGroupSize is how many bytes of values make a row group.
-const rowGroupSize = 16 << 20
+const (
+	// rowGroupSize is how many bytes of values make a row group.
+	rowGroupSize = 16 << 20
+	// recordSize is how many go to the library at once. So few are still in the processor's cache when it encodes them.
+	recordSize = 512 << 10
+)
 
 // fileWriter writes one Parquet file. A row's position is its place in the order of appending.
 type fileWriter struct {
@@ -28,12 +30,13 @@ type fileWriter struct {
 	// description lacks only what the finished file tells.
 	description table.DataFileArgs
 	builder     *array.RecordBuilder
-	buffered    int
+	// buffered bytes are in the builder, and grouped ones in the row group that is open.
+	buffered, grouped int
 	// unbounded are the columns with a value too long for Parquet's statistics. The library would take the file's
 	// bounds from the other row groups alone, and a filtered scan would then miss rows.
 	unbounded map[string]bool
 
-	// These are nil until the first row group, so a table with few rows holds no open file.
+	// These are nil until the first record, so a table with few rows holds no open file.
 	file    icebergio.FileWriter
 	out     *countingWriter
 	parquet *pqarrow.FileWriter
@@ -62,7 +65,7 @@ func newFileWriter(storage icebergio.WriteFileIO, description table.DataFileArgs
 	if err != nil {
 		return nil, err
 	}
-	builder := array.NewRecordBuilder(memory.DefaultAllocator, layout)
+	builder := array.NewRecordBuilder(recycled, layout)
 	return &fileWriter{storage: storage, description: description, builder: builder, unbounded: map[string]bool{}}, nil
 }
 
@@ -76,17 +79,18 @@ func (w *fileWriter) append(row []schema.Value) error {
 			w.unbounded[w.builder.Schema().Field(i).Name] = true
 		}
 	}
-	if w.buffered < rowGroupSize {
+	if w.buffered < recordSize {
 		return nil
 	}
-	// The next row group will be much like this one, and need not grow by doubling.
-	sizes := make([]int, len(row))
+	// The next record will be much like this one, and need not grow by doubling.
+	rows, sizes := w.builder.Field(0).Len(), make([]int, len(row))
 	for i, column := range w.builder.Fields() {
 		if text, isText := column.(textBuilder); isText {
-			sizes[i] = min(text.DataLen(), rowGroupSize)
+			sizes[i] = min(text.DataLen(), recordSize) * 17 / 16
 		}
 	}
 	err := w.flush()
+	w.builder.Reserve(rows * 17 / 16)
 	for i, column := range w.builder.Fields() {
 		if sizes[i] > 0 {
 			column.(textBuilder).ReserveData(sizes[i])
@@ -108,44 +112,39 @@ func sizeOf(v schema.Value) int {
 	return size
 }
 
-func codecNamed(name string) (codec compress.Compression, err error) {
-	if err := codec.UnmarshalText([]byte(strings.ToUpper(name))); err != nil {
-		return codec, err
-	}
-	_, err = compress.GetCodec(codec)
-	return codec, err
-}
-
-func (w *fileWriter) open() error {
-	codec, err := codecNamed(w.description.Properties.Get(table.ParquetCompressionKey, "zstd"))
+func (w *fileWriter) open(first arrow.RecordBatch) error {
+	properties, err := encodingOf(first, w.description.Properties)
 	if err != nil {
-		return fmt.Errorf("%s: %w", table.ParquetCompressionKey, err)
+		return err
 	}
-	// Level 1 of zstd takes under half the time of its default for the same size, and covers for dictionaries.
-	properties := parquet.NewWriterProperties(parquet.WithCompression(codec), parquet.WithCompressionLevel(1),
-		parquet.WithDictionaryDefault(false), parquet.WithDictionaryFor("file_path", w.description.Content == iceberg.EntryContentPosDeletes), parquet.WithStoreDecimalAsInteger(true))
 	if w.file, err = w.storage.Create(w.description.FilePath); err != nil {
 		return err
 	}
 	w.out = &countingWriter{Writer: bufio.NewWriterSize(w.file, 64<<10)}
-	w.parquet, err = pqarrow.NewFileWriter(w.builder.Schema(), w.out, properties, pqarrow.DefaultWriterProps())
+	w.parquet, err = pqarrow.NewFileWriter(w.builder.Schema(), w.out, properties, pqarrow.NewArrowWriterProperties(pqarrow.WithAllocator(recycled)))
 	return err
 }
 
-// flush writes the buffered rows as a row group.
+// flush adds the buffered rows to a row group.
 func (w *fileWriter) flush() error {
 	if w.buffered == 0 {
 		return nil
 	}
+	record := w.builder.NewRecordBatch()
+	defer record.Release()
 	if w.parquet == nil {
-		if err := w.open(); err != nil {
+		if err := w.open(record); err != nil {
 			return err
 		}
 	}
-	group := w.builder.NewRecordBatch()
-	defer group.Release()
-	w.buffered = 0
-	return w.parquet.Write(group)
+	if w.grouped >= rowGroupSize {
+		if err := w.parquet.NewBufferedRowGroupChecked(); err != nil {
+			return err
+		}
+		w.grouped = 0
+	}
+	w.buffered, w.grouped = 0, w.grouped+w.buffered
+	return w.parquet.WriteBuffered(record)
 }
 
 // size is the bytes of the row groups so far.

@@ -60,7 +60,11 @@ func (v view) readRows(ctx context.Context, path string, rows int64, fields []ic
 	if err != nil {
 		return fmt.Errorf("cannot read %s: %w; rewrite the table's files with the engine that wrote it", path, err)
 	}
-	reader, err := pqarrow.NewFileReader(footer, pqarrow.ArrowReadProperties{BatchSize: batchRows(footer)}, memory.DefaultAllocator)
+	allocator := memory.DefaultAllocator
+	if v.transient {
+		allocator = recycled
+	}
+	reader, err := pqarrow.NewFileReader(footer, pqarrow.ArrowReadProperties{BatchSize: batchRows(footer)}, allocator)
 	if err != nil {
 		return err
 	}
@@ -110,13 +114,13 @@ func damaged(path, what string, found, listed int64) error {
 	return fmt.Errorf("%s is damaged: it yields %d %s, where %d are listed; restore it, or drop the table and run jetcdc reset", path, found, what, listed)
 }
 
-// batchRows is how many rows make a few megabytes.
+// batchRows is how many rows fit the processor's cache.
 func batchRows(footer *file.Reader) int64 {
 	size := int64(1)
 	for group := range footer.NumRowGroups() {
 		size += footer.RowGroup(group).ByteSize()
 	}
-	return min(4096, 1+(4<<20)*footer.NumRows()/size)
+	return min(4096, 1+(128<<10)*footer.NumRows()/size)
 }
 
 // selectColumns returns the leaf columns to read and, for each top-level column among them, its place in fields.

@@ -24,7 +24,7 @@ func (t *lakeTable) Write(ctx context.Context, change *event.Change) error {
 				return err
 			}
 		}
-		if err := t.doomRows(t.index.keyOf(change.Before), anyFile); err != nil {
+		if err := t.doomKey(t.index.keyOf(change.Before)); err != nil {
 			return err
 		}
 	}
@@ -72,7 +72,13 @@ func (t *lakeTable) checkIdentifies(change *event.Change) error {
 	}
 }
 
-func anyFile(*dataFile) bool { return true }
+// doomKey is doomRows among all files. With a key, it is complete only after finishDooming.
+func (t *lakeTable) doomKey(key keyindex.Key) error {
+	if len(t.layout.PrimaryKey) > 0 {
+		return t.index.entries.Retire(key)
+	}
+	return t.doomRows(key, func(*dataFile) bool { return true })
+}
 
 // doomRows deletes all rows with a key, since those from before an adoption or a change of key may repeat it. In a
 // table without a key it deletes one row, and if it can, one that no sweep is about to take.
@@ -123,7 +129,7 @@ func (t *lakeTable) insert(row []schema.Value) error {
 	if t.index != nil {
 		key := t.index.keyOf(row)
 		if len(t.layout.PrimaryKey) > 0 {
-			if err := t.doomRows(key, anyFile); err != nil {
+			if err := t.doomKey(key); err != nil {
 				return err
 			}
 		}

@@ -54,6 +54,8 @@ type view struct {
 	storage icebergio.WriteFileIO
 	// stamp is in the names of the files that this writer makes.
 	stamp string
+	// transient says that no value which is read is kept beyond its visit, so its memory may be used again.
+	transient bool
 }
 
 // lakeTable is an Iceberg table that this run writes.
@@ -164,6 +166,9 @@ func (t *lakeTable) prepareForRows(ctx context.Context, wanted *schema.Table) er
 	}
 	if t.ready {
 		return nil
+	}
+	if err := t.finishDooming(); err != nil {
+		return err
 	}
 	if err := t.settle(ctx); err != nil {
 		return err

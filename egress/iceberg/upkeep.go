@@ -15,6 +15,8 @@ const (
 	upkeepPause = 5 * time.Minute
 	// lastUpkeep is how long a stop waits for upkeep, without which a pipeline that runs only briefly would get none.
 	lastUpkeep = 5 * time.Second
+	// lastCompactors tables are compacted at once during that wait, and else one.
+	lastCompactors = 2
 )
 
 // upkeep is the state of a table's compaction, expiry and search for orphans. Files are read, written and deleted in
@@ -77,6 +79,9 @@ func (k *task) stop() {
 // Upkeep implements egress.Keeper.
 func (w *writer) Upkeep(ctx context.Context, last bool) error {
 	deadline := time.Now().Add(lastUpkeep)
+	for ; last && w.reserved > 0; w.reserved-- {
+		<-w.compactors
+	}
 	for {
 		working := false
 		for id, t := range w.tables {

@@ -41,13 +41,19 @@ type writer struct {
 	// streams counts the open files that have a Parquet writer.
 	streams                         atomic.Int32
 	finishers, compactors, cleaners chan struct{}
+	// reserved of the compactors are left to the rows, until the last upkeep.
+	reserved int
 }
 
 func newWriter(sink *Sink, session egress.Session, tables catalog.Catalog, closeCatalog func() error) *writer {
 	w := &writer{
 		settings: &sink.tables, session: session, catalog: tables, closeCatalog: closeCatalog,
 		tables: map[schema.ID]*lakeTable{}, written: map[schema.ID]*lakeTable{}, folder: cmp.Or(sink.tables.folder, session.Folder),
-		finishers: make(chan struct{}, parallelism), compactors: make(chan struct{}, 1), cleaners: make(chan struct{}, 2),
+		finishers: make(chan struct{}, parallelism), compactors: make(chan struct{}, lastCompactors), cleaners: make(chan struct{}, 2),
+	}
+	for w.reserved < lastCompactors-1 {
+		w.compactors <- struct{}{}
+		w.reserved++
 	}
 	w.indexes = keyindex.NewPool(w.indexFolder(), int64(w.shareOf(int(w.settings.indexMemory), 4<<20)))
 	w.spool = spool{folder: w.folder, memory: w.shareOf(spoolMemory, 4<<20)}
@@ -146,6 +152,11 @@ func (w *writer) EndBatch() error { return w.spool.relieve() }
 // Commit implements egress.Writer.
 func (w *writer) Commit(ctx context.Context, mark egress.Mark) error {
 	tables := slices.Collect(maps.Values(w.written))
+	for _, t := range tables {
+		if err := t.finishDooming(); err != nil {
+			return fmt.Errorf("table %s: %w", t.id, err)
+		}
+	}
 	failures := make([]error, len(tables))
 	var group errgroup.Group
 	var unavailable atomic.Pointer[error]

@@ -46,11 +46,16 @@ func compareKeys(a, b Key) int {
 
 // Index maps each key to any number of locations.
 type Index struct {
+	// Retired is told of each location of a key that was given to Retire.
+	Retired func(Location)
+
 	pool *Pool
 	name string
 	// needed tells the entries that must reach the disk, and stay there.
 	needed func(Location) bool
 	recent recent
+	// retiring are the keys that Settle has yet to look for in the runs.
+	retiring []entry
 	// runs are oldest first, and each is larger than all later ones together.
 	runs    []*run
 	lastRun int
@@ -68,6 +73,9 @@ func (x *Index) Add(key Key, at Location) error {
 
 // Find visits the locations of a key.
 func (x *Index) Find(key Key, visit func(Location) Verdict) error {
+	if err := x.Settle(); err != nil {
+		return err
+	}
 	stopped := x.recent.find(key, visit)
 	for i := len(x.runs) - 1; i >= 0 && !stopped; i-- {
 		var err error
@@ -91,12 +99,15 @@ func (x *Index) OnDisk() (count int64) {
 
 // Flush moves the entries in memory to disk.
 func (x *Index) Flush() error {
+	if err := x.Settle(); err != nil {
+		return err
+	}
 	entries := x.recent.entries
 	x.pool.recentSize -= x.recent.size()
 	x.recent = recent{}
 	entries = slices.DeleteFunc(entries, func(e entry) bool { return !x.needed(e.at) })
 	if len(entries) > 0 {
-		slices.SortFunc(entries, func(a, b entry) int { return compareKeys(a.key, b.key) })
+		sortEntries(entries)
 		if err := x.merge(entries); err != nil {
 			return x.pool.explain(err)
 		}
@@ -149,6 +160,7 @@ func (x *Index) Close() {
 		x.pool.release(r)
 	}
 	x.pool.recentSize -= x.recent.size()
-	x.recent, x.runs = recent{}, nil
+	x.pool.retiring -= len(x.retiring)
+	x.recent, x.runs, x.retiring = recent{}, nil, nil
 	delete(x.pool.indexes, x)
 }

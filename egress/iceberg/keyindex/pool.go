@@ -23,8 +23,12 @@ type Pool struct {
 
 	indexes                map[*Index]bool
 	recentSize, filterSize int64
+	retiring               int
 	opened                 []*run
-	block                  [blockEntries * entrySize]byte
+	// block is the last that was read: that of blockRun which starts with the entry blockStart.
+	block      [blockEntries * entrySize]byte
+	blockRun   *run
+	blockStart int64
 	// failure ends all use of the pool, since an index may have lost entries to it.
 	failure error
 }
@@ -118,6 +122,24 @@ func (p *Pool) newFilter(keys int64) filter {
 	}
 	p.filterSize += 8 * words
 	return make(filter, words)
+}
+
+// read returns a run's entries from one on, to the end of its block.
+func (p *Pool) read(r *run, from int64) ([]byte, error) {
+	start := from - from%blockEntries
+	data := p.block[:min(blockEntries, r.Count-start)*entrySize]
+	if p.blockRun != r || p.blockStart != start {
+		p.blockRun = nil
+		file, err := p.open(r)
+		if err != nil {
+			return nil, err
+		}
+		if _, err := file.ReadAt(data, start*entrySize); err != nil {
+			return nil, err
+		}
+		p.blockRun, p.blockStart = r, start
+	}
+	return data[(from-start)*entrySize:], nil
 }
 
 func (p *Pool) open(r *run) (_ *os.File, err error) {

@@ -78,16 +78,12 @@ func (r *run) find(pool *Pool, key Key, visit func(Location) Verdict) (stopped b
 	if !r.filter.mayHold(key) {
 		return false, nil
 	}
-	file, err := pool.open(r)
-	if err != nil {
-		return false, err
-	}
 	block, _ := slices.BinarySearch(r.fences, key.Hi)
 	at := max(int64(block-1)*blockEntries, r.resume[key])
 	gone, allGone := 0, true
 	for at < r.Count {
-		data := pool.block[:min(blockEntries, r.Count-at)*entrySize]
-		if _, err := file.ReadAt(data, at*entrySize); err != nil {
+		data, err := pool.read(r, at)
+		if err != nil {
 			return false, err
 		}
 		for ; len(data) > 0; data, at = data[entrySize:], at+1 {

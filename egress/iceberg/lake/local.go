@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	icebergio "github.com/apache/iceberg-go/io"
+	"golang.org/x/sync/errgroup"
 )
 
 // syncingFS replaces the library's local storage, which never syncs: after a power cut the catalog could point at
@@ -42,7 +43,9 @@ func (syncingFS) Create(location string) (icebergio.FileWriter, error) {
 	if err != nil {
 		return nil, err
 	}
-	return syncingFile{file}, nil
+	syncing := &syncingFile{File: file}
+	syncing.early.SetLimit(1)
+	return syncing, nil
 }
 
 // MkdirAll is os.MkdirAll, synced.
@@ -88,11 +91,26 @@ func (s syncingFS) WriteFile(location string, content []byte) error {
 	return errors.Join(err, file.Close())
 }
 
-type syncingFile struct{ *os.File }
+// syncStep is how much of a file is synced in the background while the rest is written, so that Close waits for little.
+const syncStep = 4 << 20
+
+type syncingFile struct {
+	*os.File
+	unsynced int
+	// early keeps a failure, which the system reports only once.
+	early errgroup.Group
+}
+
+func (f *syncingFile) Write(data []byte) (int, error) {
+	if f.unsynced += len(data); f.unsynced > syncStep && f.early.TryGo(f.Sync) {
+		f.unsynced = len(data)
+	}
+	return f.File.Write(data)
+}
 
 // Close syncs the file and its folder.
-func (f syncingFile) Close() error {
-	return errors.Join(f.Sync(), f.File.Close(), syncFolder(filepath.Dir(f.Name())))
+func (f *syncingFile) Close() error {
+	return errors.Join(f.early.Wait(), f.Sync(), f.File.Close(), syncFolder(filepath.Dir(f.Name())))
 }
 
 func makeFolder(path string) error {

@@ -1,0 +1,67 @@
+package iceberg
+
+import (
+	"fmt"
+	"hash/crc32"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/parquet/file"
+)
+
+// The files have many records and two row groups, and the column drift outgrows its dictionary.
+func TestLargeFilesKeepTheirValuesAndBoundsThroughARewrite(t *testing.T) {
+	const rows = 40_000
+	f := newFixture(t, "id INT; status STRING; drift STRING; token STRING; tags ARRAY<STRING>", `"id"`)
+	status := func(id int) string {
+		if id == rows/2 {
+			return "rare"
+		}
+		return fmt.Sprint("s", id%5)
+	}
+	drift := func(id int) string { return fmt.Sprintf("%0100d", max(id, 3000)) }
+	token := func(id int) string { return fmt.Sprintf("%0400d", rows-id) }
+	for id := range rows {
+		f.give(fmt.Sprintf(`"insert","after":{"id":%d,"status":%q,"drift":%q,"token":%q,"tags":["t%[1]d"]}`, id, status(id), drift(id), token(id)))
+	}
+	expect := func(isLive func(id int) bool) {
+		t.Helper()
+		var count, checksum int64
+		for id := range rows {
+			if isLive(id) {
+				count, checksum = count+1, checksum+int64(crc32.ChecksumIEEE(fmt.Appendf(nil, "%d|%s|%s|%s|['t%[1]d']", id, status(id), drift(id), token(id))))
+			}
+		}
+		f.tend()
+		got, err := pyiceberg.Digest(f.warehouse, "default.t")
+		if f.must(err); got.Count != count || got.Checksum != checksum || got.PositionDeletes > 0 {
+			t.Errorf("%d rows have the checksum %d and %d delete files, want %d rows with %d", got.Count, got.Checksum, got.PositionDeletes, count, checksum)
+		}
+		f.expectFiltered("status < 's'", rows/2)
+		f.expectFiltered(fmt.Sprintf("drift >= '%s'", drift(rows-1)), rows-1)
+		f.expectFiltered(fmt.Sprintf("token >= '%s'", token(0)), 0)
+		f.expectDictionaries(2, "status", "drift")
+	}
+	expect(func(int) bool { return true })
+	for id := 3; id < rows; id += 8 {
+		f.give(fmt.Sprintf(`"delete","before":{"id":%d}`, id))
+	}
+	expect(func(id int) bool { return id%8 != 3 })
+}
+
+func (f *fixture) expectDictionaries(groups int, columns ...string) {
+	f.Helper()
+	footer, err := file.OpenParquetFile(strings.TrimPrefix(f.lakeTable().files.sorted()[0].path, "file://"), false)
+	f.must(err)
+	defer func() { f.must(footer.Close()) }()
+	var found []string
+	for i := range footer.MetaData().Schema.NumColumns() {
+		chunk, err := footer.MetaData().RowGroup(0).ColumnChunk(i)
+		if f.must(err); chunk.HasDictionaryPage() {
+			found = append(found, chunk.PathInSchema().String())
+		}
+	}
+	if fmt.Sprint(found) != fmt.Sprint(columns) || footer.NumRowGroups() != groups {
+		f.Errorf("the file has %d row groups and dictionaries for %v, want %d and %v", footer.NumRowGroups(), found, groups, columns)
+	}
+}
