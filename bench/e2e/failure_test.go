@@ -168,9 +168,12 @@ func TestATransactionThatWasCutMustComeAgain(t *testing.T) {
 
 func TestCascadesAreNamed(t *testing.T) {
 	t.Parallel()
-	tr := newTrial(t)
+	tr := newTrialWithServer(t, "--sync-binlog=0")
 	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY)", "CREATE TABLE child (id INT PRIMARY KEY, parent INT)")
 	p := tr.run().awaitCaughtUp()
+	if !onMariaDB() {
+		tr.sql("SET GLOBAL binlog_group_commit_sync_delay = 500000") // the statement is read before it is committed
+	}
 	tr.sql("ALTER TABLE child ADD CONSTRAINT orphans FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE")
 	if tr.server.Release == rig.MySQL9 {
 		tr.sql("INSERT INTO parent VALUES (1), (2)", "INSERT INTO child VALUES (1, 1), (2, 2)", "DELETE FROM parent WHERE id = 1")

@@ -101,7 +101,7 @@ func (a *Auditor) read(ctx context.Context, tracked *Tracked, at string, sinkKey
 	if err := cmp.Or(r.define(t, tracked.table.Definition), a.survey.extend(ctx, r)); err != nil {
 		return err
 	}
-	r.cursor = cursor{At: a.survey.skip(t.ID, from), Ticket: 1}
+	r.cursor = cursor{place: place{At: a.survey.skip(t.ID, from), Ticket: 1}}
 	if err = out.read(ctx); err == nil || out.failure != nil || ctx.Err() != nil {
 		return cmp.Or(out.failure, err)
 	}

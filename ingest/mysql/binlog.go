@@ -38,6 +38,7 @@ type binlogStream struct {
 	parser    *replication.BinlogParser
 	checksums bool
 	payload   payload
+	arrival   arrival
 
 	// at is where the last event ends, and fileCreated tells its file from a later one of the same name.
 	at          position
@@ -64,7 +65,6 @@ func (s *Source) dump(ctx context.Context, from position, serverID uint32) (*bin
 	if b.parser.SetFlavor(mysql.MySQLFlavor); conn.mariaDB {
 		b.parser.SetFlavor(mysql.MariaDBFlavor)
 	}
-	b.parser.SetTimestampStringLocation(time.UTC)
 	b.parser.SetRenderJSONAsMySQLText(true)
 	b.parser.SetRowsEventDecodeFunc(func(rows *replication.RowsEvent, data []byte) error {
 		headerSize, err := rows.DecodeHeader(data)
@@ -118,13 +118,15 @@ func (b *binlogStream) next() (*replication.BinlogEvent, error) {
 		b.unpackTableMap(raw[replication.EventHeaderSize:])
 	}
 	parsed, err := b.parser.Parse(raw)
-	if fault := (*replication.EventError)(nil); errors.As(err, &fault) {
+	if fault, isFault := errors.AsType[*replication.EventError](err); isFault {
 		err = errors.New(fault.Err) // the whole error would print the event's rows
 	}
 	if err != nil {
 		return nil, unreadable(err)
 	}
 	switch body := parsed.Event.(type) {
+	case *replication.RowsEvent:
+		b.arrival.hasRows = !b.payload.isOpen
 	case *replication.RotateEvent:
 		if file := string(body.NextLogName); file != b.at.File {
 			b.at, b.fileCreated = position{File: file, Offset: body.Position}, 0
@@ -154,8 +156,9 @@ func (b *binlogStream) nextRaw() (raw []byte, err error) {
 
 // read takes an event from the server. For a compressed transaction it opens the payload, and returns nil.
 func (b *binlogStream) read() ([]byte, error) {
-	arrival := arrival{spill: &b.payload.spill}
-	if err := b.conn.ReadPacketTo(&arrival); err != nil {
+	arrival := &b.arrival
+	arrival.expect(&b.payload.spill)
+	if err := b.conn.ReadPacketTo(arrival); err != nil {
 		if arrival.failure != nil {
 			return nil, arrival.failure
 		}

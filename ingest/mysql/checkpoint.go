@@ -3,6 +3,7 @@ package mysql
 import (
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
@@ -14,18 +15,28 @@ const checkpointVersion = 2
 
 // cursor is the part of the checkpoint that moves all the time.
 type cursor struct {
+	place  `msgpack:",inline"`
+	detour `msgpack:",inline"`
+}
+
+// place is all of the cursor while the binlog is only followed. It is encoded for each transaction.
+type place struct {
 	// At is the end of the last transaction read.
 	At position `msgpack:"at"`
 	// FileCreated tells At's file from a later one of the same name. It is 0 until the file has been opened.
-	FileCreated uint32 `msgpack:"file-created,omitempty"`
+	FileCreated uint32 `msgpack:"file-created"`
 	// GTIDs are all transactions that have been read or that came before the start. It is nil if they are unknown.
-	GTIDs *string `msgpack:"gtids,omitempty"`
+	GTIDs *string `msgpack:"gtids"`
+	// Ticket is that of the copy under way or next.
+	Ticket int `msgpack:"ticket"`
+}
+
+type detour struct {
 	// RepeatsUntil is set while transactions may come that GTIDs has already.
 	RepeatsUntil *position `msgpack:"repeats-until,omitempty"`
 
-	// Ticket is that of the copy under way or next, and Copy how far that has come.
-	Ticket int       `msgpack:"ticket"`
-	Copy   copyState `msgpack:"copy"`
+	// Copy is how far the copy with the Ticket has come.
+	Copy copyState `msgpack:"copy"`
 	// Ahead is the first ticket with chunks that the binlog has not been read past, or 0.
 	Ahead int `msgpack:"ahead,omitempty"`
 	// Moved says that those chunks came from another server, and so may hold transactions that this one never got.
@@ -55,12 +66,19 @@ type memory struct {
 	Resynced int `msgpack:"resynced,omitempty"`
 }
 
+func (c *cursor) encode() ([]byte, error) {
+	if reflect.ValueOf(&c.detour).Elem().IsZero() {
+		return event.Marshal(checkpointVersion, &c.place)
+	}
+	return event.Marshal(checkpointVersion, c)
+}
+
 func (r *reader) commit() (err error) {
 	if r.cursor.GTIDs = nil; r.knowsGTIDs {
 		r.cursor.GTIDs = new(r.gtids.String())
 	}
 	checkpoint := ingest.Checkpoint{Position: r.cursor.At.String(), Time: r.readThrough}
-	if checkpoint.Cursor, err = event.Marshal(checkpointVersion, &r.cursor); err != nil {
+	if checkpoint.Cursor, err = r.cursor.encode(); err != nil {
 		return err
 	}
 	if r.remember {

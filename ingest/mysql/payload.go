@@ -56,6 +56,17 @@ type arrival struct {
 	spill    *scratchFile
 	checksum uint32
 	failure  error
+	hasRows  bool
+}
+
+// expect prepares for the next packet. Nothing keeps a part of a row event, so its room is used again.
+func (a *arrival) expect(spill *scratchFile) {
+	const largestKept = 64 << 10
+	room := a.bytes[:0]
+	if !a.hasRows || cap(room) > largestKept {
+		room = nil
+	}
+	*a = arrival{bytes: room, spill: spill}
 }
 
 func (a *arrival) Write(data []byte) (n int, err error) {

@@ -39,8 +39,11 @@ type reader struct {
 
 	binlog *binlogStream
 	held   holding
+	images rowImages
 	// values is room for the images of one change.
 	values []schema.Value
+	// uncounted are the zero dates in the images before changes.
+	uncounted int64
 	// foundXA are prepared transactions that a search has come across.
 	foundXA map[string]transaction
 	// cut says that the transaction at hand has been passed on in part before.

@@ -3,9 +3,7 @@ package mysql
 import (
 	"errors"
 	"fmt"
-	"reflect"
 	"slices"
-	"unsafe"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
@@ -24,19 +22,18 @@ func (r *reader) handleRows(b *binlogStream, header *replication.EventHeader, ro
 	case header.EventType == replication.PARTIAL_UPDATE_ROWS_EVENT:
 		return r.stopAt(t, fmt.Errorf("a session logged only a part of a JSON value of table %s; keep binlog_row_value_options empty", t.ID))
 	}
-	if err := rows.DecodeData(0, b.rows); err != nil {
-		return r.stopAt(t, fmt.Errorf("cannot read the rows of table %s: %w", t.ID, err))
+	if err := r.images.open(header.EventType, rows, b.rows); err != nil {
+		return r.stopAt(t, unreadableRows(t, err))
 	}
-	if slices.ContainsFunc(rows.SkippedColumns, func(skipped []int) bool { return len(skipped) > 0 }) {
+	if !hasAllColumns(rows) {
 		return r.stopAt(t, fmt.Errorf("a session logged only some columns of table %s; keep binlog_row_image at FULL", t.ID))
 	}
 
-	logged := rowImages{kind: rows.Type(), time: int64(header.Timestamp) * 1000, images: rows.Rows, packed: b.packed[rows.TableID]}
 	for widened := false; ; widened = true {
-		err := r.hold(t, &logged, b.tx.rowEvents-1)
-		var narrow *narrowError
+		err := r.hold(t, b, int64(header.Timestamp)*1000)
+		narrow, isNarrow := errors.AsType[*narrowError](err)
 		switch {
-		case err != nil && !errors.As(err, &narrow):
+		case err != nil && !isNarrow:
 			return r.stopAt(t, err)
 		case err == nil && !widened && len(r.held.room) < holdMemory:
 			return nil
@@ -51,86 +48,56 @@ func (r *reader) handleRows(b *binlogStream, header *replication.EventHeader, ro
 	}
 }
 
-// rowImages is what is left of a row event, in the Go types in which the library gives it.
-type rowImages struct {
-	kind   replication.EnumRowsEventType
-	time   int64
-	images [][]any
-	packed []int
+func unreadableRows(t *table, cause error) error {
+	return fmt.Errorf("cannot read the rows of table %s: %w", t.ID, cause)
 }
 
 // hold encodes rows until one fails, and leaves that one first among the rest.
-func (r *reader) hold(t *table, logged *rowImages, rowEvent int) (err error) {
-	width, start, count := len(t.decoders), len(r.held.room), 0
+func (r *reader) hold(t *table, b *binlogStream, time int64) (err error) {
+	images, width, start, count := &r.images, len(t.decoders), len(r.held.room), 0
+	kind, packed := images.event.Type(), b.packed[images.event.TableID]
 	r.values = slices.Grow(r.values[:0], 2*width)[:2*width]
-	for len(logged.images) > 0 && err == nil {
-		change, rest := event.Change{Time: logged.time}, logged.images
-		if logged.kind != replication.EnumRowsEventTypeInsert {
-			change.Before, err = t.decodeLogged(rest[0], logged.packed, r.values[:width], new(int64))
-			rest = rest[1:]
+	for len(images.rest) > 0 && err == nil {
+		change, rest := event.Change{Time: time}, images.rest
+		if kind != replication.EnumRowsEventTypeInsert {
+			change.Before, err = t.decodeLogged(images, packed, r.values[:width], &r.uncounted)
 		}
-		if logged.kind != replication.EnumRowsEventTypeDelete && err == nil {
-			change.After, err = t.decodeLogged(rest[0], logged.packed, r.values[width:], &t.zeroDates)
-			rest = rest[1:]
+		if kind != replication.EnumRowsEventTypeDelete && err == nil {
+			change.After, err = t.decodeLogged(images, packed, r.values[width:], &t.zeroDates)
 		}
 		if err != nil {
-			break
-		}
-		if logged.images = rest; change.Before != nil || change.After != nil {
+			images.rest = rest
+		} else if change.Before != nil || change.After != nil {
 			r.held.room, count = event.AppendChange(r.held.room, t.schema, &change), count+1
 		}
 	}
 	if t.warnOfZeroDates(); count > 0 {
-		r.held.rows = append(r.held.rows, heldRows{Table: t.ID, Changes: r.held.room[start:], Count: count, rowEvent: rowEvent})
+		r.held.rows = append(r.held.rows, heldRows{Table: t.ID, Changes: r.held.room[start:], Count: count, rowEvent: b.tx.rowEvents - 1})
 	}
 	return err
 }
 
-// decodeLogged fills the row and returns it, or nil if the image is of a system-versioned table's history.
-func (t *table) decodeLogged(image []any, packed []int, row []schema.Value, zeroDates *int64) ([]schema.Value, error) {
-	if t.Definition.Versioned {
-		if rowEnd, err := loggedCell(image[t.Definition.RowEnd()]); err != nil || !isCurrentVersion(rowEnd) {
-			return nil, err
-		}
+// decodeLogged fills the row from the next image and returns it, or nil if that is of a system-versioned table's history.
+func (t *table) decodeLogged(images *rowImages, packed []int, row []schema.Value, zeroDates *int64) (_ []schema.Value, err error) {
+	if err := images.next(); err != nil {
+		return nil, unreadableRows(t, err)
+	}
+	if t.Definition.Versioned && !isCurrentVersion(images.cells[t.Definition.RowEnd()]) {
+		return nil, nil
 	}
 	for i := range row {
-		if row[i] = schema.Null; image[i] == nil {
+		if row[i] = schema.Null; hasBit(images.nulls, i) {
 			continue
 		}
-		raw, err := loggedCell(image[i])
-		if err == nil && slices.Contains(packed, i) {
-			raw.bytes, err = unpack(raw.bytes)
-		}
-		if err != nil {
-			return nil, fmt.Errorf("table %s, column %s: %w", t.ID, schema.Quote(t.schema.Columns[i].Name), err)
+		raw := images.cells[i]
+		if slices.Contains(packed, i) {
+			if raw.bytes, err = unpack(raw.bytes); err != nil {
+				return nil, fmt.Errorf("table %s, column %s: %w", t.ID, schema.Quote(t.schema.Columns[i].Name), err)
+			}
 		}
 		if row[i], err = t.decode(i, raw, zeroDates); err != nil {
 			return nil, err
 		}
 	}
 	return row, nil
-}
-
-func loggedCell(value any) (raw cell, err error) {
-	raw.logged = true
-	switch value := value.(type) {
-	case string:
-		raw.bytes = unsafe.Slice(unsafe.StringData(value), len(value))
-	case []byte:
-		raw.bytes = value
-	case float32:
-		raw.float = float64(value)
-	case float64:
-		raw.float = value
-	default:
-		switch number := reflect.ValueOf(value); {
-		case number.CanInt():
-			raw.number = number.Int()
-		case number.CanUint():
-			raw.number = int64(number.Uint())
-		default:
-			err = fmt.Errorf("the binlog holds a %T, which jetcdc cannot read", value)
-		}
-	}
-	return raw, err
 }

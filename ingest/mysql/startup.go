@@ -15,7 +15,7 @@ import (
 
 // start begins where scan.startup.mode says, with every table that matches.
 func (r *reader) start(ctx context.Context) (err error) {
-	r.cursor, r.remember = cursor{Ticket: 1}, true
+	r.cursor, r.remember = cursor{place: place{Ticket: 1}}, true
 	r.memory = memory{ServerUUID: r.serverUUID, Types: r.types, Selection: r.selection()}
 	inThePast := r.startsInThePast()
 	if inThePast {

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 
 	"github.com/jetcdc/jetcdc/ingest/mysql/ddl"
@@ -99,6 +100,9 @@ func (t *table) decode(i int, raw cell, zeroDates *int64) (schema.Value, error) 
 	case errors.Is(err, errNoSuchDate), errors.Is(err, errNoTimeOfDay):
 		return value, &narrowError{i, string(raw.bytes)}
 	case errors.Is(err, errNoBoolean):
+		if t.Definition.Columns[i].Unsigned {
+			raw.number &= math.MaxUint8
+		}
 		return value, &narrowError{i, fmt.Sprint(raw.number)}
 	default:
 		return value, fmt.Errorf("table %s, column %s: %w", t.ID, schema.Quote(name), err)

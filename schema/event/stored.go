@@ -12,7 +12,9 @@ import (
 var ErrNewerFormat = errors.New("a newer release of jetcdc wrote it; run that release")
 
 // Marshal encodes a record as the array [version, record]. Everything that jetcdc stores has this shape.
-func Marshal[T any](version int, record *T) ([]byte, error) { return marshal(nil, version, record) }
+func Marshal[T any](version int, record *T) ([]byte, error) {
+	return marshal(make([]byte, 0, 128), version, record)
+}
 
 func marshal[T any](room []byte, version int, record *T) ([]byte, error) {
 	out := bytes.NewBuffer(appendInt(appendLength(room, arrayCodes, 2), int64(version)))

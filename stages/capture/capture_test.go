@@ -101,7 +101,9 @@ func TestEveryRowIsCapturedOnceAndBatchesEndOnBoundaries(t *testing.T) {
 		source.ends, isEnd[rows] = append(source.ends, rows), true
 	}
 	served := make(chan error)
-	go func() { served <- (&Stage{Source: source}).Serve(ctx, run) }()
+	go func() {
+		served <- (&Stage{Source: source, Needs: func(schema.ID) ingest.Needs { return ingest.Needs{} }}).Serve(ctx, run)
+	}()
 
 	reader := run.Reader(ctx, stream.Captured, stream.Link{})
 	defer reader.Close(ctx)

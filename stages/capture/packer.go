@@ -16,41 +16,13 @@ import (
 
 const (
 	batchSize = 512 << 10
-	// runOverhead is about what a run adds to a batch besides its rows.
-	runOverhead = 160
 	// linger is how long a transaction waits for others to share its batch.
 	linger = 2 * time.Millisecond
+	// spacing is the least time from one batch to the next that is not full. Each costs four syncs, whatever its size.
+	spacing = 15 * time.Millisecond
 	// idleInterval is how often a position goes out that has moved without any captured change.
 	idleInterval = 5 * time.Second
 )
-
-// pending is a batch on its way to the stream.
-type pending struct {
-	event.Batch
-	checkpoint checkpoint
-	memory     []byte
-	size       int
-	// time is stream.Stamps'.
-	time int64
-}
-
-func (p *pending) add(run event.Run) {
-	p.size += len(run.Changes) + len(run.Origins)
-	if last := len(p.Runs) - 1; last >= 0 && p.Runs[last].Schema == run.Schema && p.Runs[last].Source == run.Source {
-		p.Runs[last].Origins = append(p.Runs[last].Origins, run.Origins...)
-		p.Runs[last].Count += run.Count
-		p.Runs[last].Changes = append(p.Runs[last].Changes, run.Changes...)
-		return
-	}
-	p.size += runOverhead
-	p.Runs = append(p.Runs, run)
-}
-
-func (p *pending) setAside(record event.Dirty) {
-	p.Dirty, p.size = append(p.Dirty, record), p.size+runOverhead+len(record.Cause)+len(record.Key)+len(record.Value)
-}
-
-func (p *pending) empty() bool { return len(p.Runs) == 0 && len(p.Controls) == 0 && len(p.Dirty) == 0 }
 
 // packer is the ingest.Output that cuts a source's events into batches.
 //
@@ -72,6 +44,7 @@ type packer struct {
 	open       pending
 	// transaction is the name of the open one.
 	transaction string
+	groups      map[schema.ID]string
 
 	mutex sync.Mutex
 	// ready holds whole transactions. It is nil if the stream has the latest boundary.
@@ -84,7 +57,7 @@ type packer struct {
 func newPacker(ctx context.Context, stage *Stage, schemas *registry.Registry, from ingest.Checkpoint, skip int, barrier uint64, desk *desk) *packer {
 	return &packer{
 		ctx: ctx, stage: stage, schemas: schemas, barrier: barrier, desk: desk, last: from, skip: skip,
-		full: make(chan *pending), filled: make(chan struct{}, 1),
+		full: make(chan *pending), filled: make(chan struct{}, 1), groups: map[schema.ID]string{},
 	}
 }
 
@@ -199,7 +172,7 @@ func (p *packer) Commit(at ingest.Checkpoint) error {
 	ready := p.boundary()
 	ready.Controls = controls
 	for _, run := range p.open.Runs {
-		ready.add(run)
+		ready.addInGroup(run, p.groupOf(run.Table))
 	}
 	for _, record := range p.open.Dirty {
 		ready.setAside(record)
@@ -218,6 +191,15 @@ func (p *packer) Commit(at ingest.Checkpoint) error {
 		return p.sendReady()
 	}
 	return nil
+}
+
+func (p *packer) groupOf(table schema.ID) string {
+	group, known := p.groups[table]
+	if !known {
+		group = p.stage.Needs(table).Group
+		p.groups[table] = group
+	}
+	return group
 }
 
 // boundary returns ready, brought up to the latest boundary.
@@ -292,6 +274,7 @@ func (p *packer) drain(publish func(*pending) error) error {
 	idle := time.NewTicker(idleInterval)
 	defer idle.Stop()
 	var due <-chan time.Time
+	var published time.Time
 	for {
 		var next *pending
 		select {
@@ -300,7 +283,7 @@ func (p *packer) drain(publish func(*pending) error) error {
 		case next = <-p.full:
 		case <-p.filled:
 			if due == nil {
-				due = time.After(linger)
+				due = time.After(max(linger, spacing-time.Since(published)))
 			}
 		case <-idle.C:
 			due = time.After(0)
@@ -312,6 +295,7 @@ func (p *packer) drain(publish func(*pending) error) error {
 			}
 		}
 		if next != nil {
+			published = time.Now()
 			if err := publish(next); err != nil {
 				return err
 			}

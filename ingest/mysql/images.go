@@ -1,0 +1,177 @@
+package mysql
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
+)
+
+// Row images are split here and not by the library, which allocates every value and takes five times as long.
+
+var errCutShort = errors.New("a row is cut short")
+
+// rowImages is what is left of a row event that has all columns.
+type rowImages struct {
+	event *replication.RowsEvent
+	rest  []byte
+	// cells, nulls and text are those of the last image.
+	cells []cell
+	nulls []byte
+	text  []byte
+}
+
+func (l *rowImages) open(kind replication.EventType, event *replication.RowsEvent, data []byte) (err error) {
+	switch kind {
+	case replication.MARIADB_WRITE_ROWS_COMPRESSED_EVENT_V1, replication.MARIADB_UPDATE_ROWS_COMPRESSED_EVENT_V1, replication.MARIADB_DELETE_ROWS_COMPRESSED_EVENT_V1:
+		data, err = mysql.DecompressMariadbData(data)
+	default:
+	}
+	width := len(event.Table.ColumnType)
+	if l.event, l.rest, l.cells = event, data, slices.Grow(l.cells[:0], width)[:width]; event.ColumnCount != uint64(width) {
+		return errDamaged
+	}
+	return err
+}
+
+func hasBit(bitmap []byte, i int) bool { return bitmap[i/8]&(1<<(i%8)) != 0 }
+
+func hasAllColumns(event *replication.RowsEvent) bool {
+	for i := range int(event.ColumnCount) {
+		if !hasBit(event.ColumnBitmap1, i) || event.ColumnBitmap2 != nil && !hasBit(event.ColumnBitmap2, i) {
+			return false
+		}
+	}
+	return true
+}
+
+// next splits an image into cells.
+func (l *rowImages) next() (err error) {
+	table, size := l.event.Table, (len(l.cells)+7)/8
+	if len(l.rest) < size {
+		return errCutShort
+	}
+	l.nulls, l.rest, l.text = l.rest[:size], l.rest[size:], l.text[:0]
+	for i := 0; i < len(l.cells) && err == nil; i++ {
+		if l.cells[i] = (cell{logged: true}); !hasBit(l.nulls, i) {
+			err = l.read(&l.cells[i], table.ColumnType[i], table.ColumnMeta[i])
+		}
+	}
+	return err
+}
+
+// layoutOf returns a column's real type, and the size of its values or else of the length before each.
+func layoutOf(kind byte, meta uint16) (_ byte, size, lengthSize int) {
+	high, low := int(meta>>8), int(meta&0xff)
+	switch kind {
+	case mysql.MYSQL_TYPE_TINY, mysql.MYSQL_TYPE_YEAR:
+		return kind, 1, 0
+	case mysql.MYSQL_TYPE_SHORT:
+		return kind, 2, 0
+	case mysql.MYSQL_TYPE_INT24, mysql.MYSQL_TYPE_DATE, mysql.MYSQL_TYPE_TIME:
+		return kind, 3, 0
+	case mysql.MYSQL_TYPE_LONG, mysql.MYSQL_TYPE_FLOAT, mysql.MYSQL_TYPE_TIMESTAMP:
+		return kind, 4, 0
+	case mysql.MYSQL_TYPE_LONGLONG, mysql.MYSQL_TYPE_DOUBLE, mysql.MYSQL_TYPE_DATETIME:
+		return kind, 8, 0
+	case mysql.MYSQL_TYPE_TIME2:
+		return kind, 3 + (low+1)/2, 0
+	case mysql.MYSQL_TYPE_TIMESTAMP2:
+		return kind, 4 + (low+1)/2, 0
+	case mysql.MYSQL_TYPE_DATETIME2:
+		return kind, 5 + (low+1)/2, 0
+	case mysql.MYSQL_TYPE_BIT:
+		return kind, high + (low+7)/8, 0
+	case mysql.MYSQL_TYPE_NEWDECIMAL:
+		return kind, decimalSize(high-low) + decimalSize(low), 0
+	case mysql.MYSQL_TYPE_BLOB, mysql.MYSQL_TYPE_GEOMETRY, mysql.MYSQL_TYPE_VECTOR, mysql.MYSQL_TYPE_JSON:
+		return kind, 0, low
+	case mysql.MYSQL_TYPE_VARCHAR:
+		return kind, 0, 1 + min(high, 1)
+	case mysql.MYSQL_TYPE_STRING:
+		// The high byte is the real type, but for two bits that a CHAR of more than 255 bytes borrows.
+		switch real := byte(high); real {
+		case mysql.MYSQL_TYPE_ENUM, mysql.MYSQL_TYPE_SET:
+			return real, low, 0
+		case mysql.MYSQL_TYPE_STRING:
+			return kind, 0, 1
+		default:
+			return kind, 0, 2
+		}
+	default:
+		return kind, 0, 0
+	}
+}
+
+// read takes a value that is not NULL. An integer gets its sign extended, whether it has one or not.
+func (l *rowImages) read(to *cell, kind byte, meta uint16) (err error) {
+	kind, size, lengthSize := layoutOf(kind, meta)
+	if lengthSize > len(l.rest) {
+		return errCutShort
+	}
+	if size += lengthSize + int(mysql.FixedLengthInt(l.rest[:lengthSize])); size > len(l.rest) || size < lengthSize {
+		return errCutShort
+	}
+	value, start := l.rest[:size:size], len(l.text)
+	switch l.rest = l.rest[size:]; kind {
+	case mysql.MYSQL_TYPE_VARCHAR, mysql.MYSQL_TYPE_STRING, mysql.MYSQL_TYPE_BLOB, mysql.MYSQL_TYPE_GEOMETRY, mysql.MYSQL_TYPE_VECTOR:
+		to.bytes = value[lengthSize:]
+	case mysql.MYSQL_TYPE_TINY, mysql.MYSQL_TYPE_SHORT, mysql.MYSQL_TYPE_INT24, mysql.MYSQL_TYPE_LONG, mysql.MYSQL_TYPE_LONGLONG:
+		unused := 64 - 8*size
+		to.number = int64(mysql.FixedLengthInt(value)) << unused >> unused
+	case mysql.MYSQL_TYPE_ENUM, mysql.MYSQL_TYPE_SET:
+		to.number = int64(mysql.FixedLengthInt(value))
+	case mysql.MYSQL_TYPE_BIT:
+		to.number = int64(mysql.BFixedLengthInt(value))
+	case mysql.MYSQL_TYPE_YEAR:
+		if value[0] != 0 {
+			to.number = 1900 + int64(value[0])
+		}
+	case mysql.MYSQL_TYPE_FLOAT:
+		to.float = float64(math.Float32frombits(binary.LittleEndian.Uint32(value)))
+	case mysql.MYSQL_TYPE_DOUBLE:
+		to.float = math.Float64frombits(binary.LittleEndian.Uint64(value))
+	case mysql.MYSQL_TYPE_NEWDECIMAL:
+		l.text = appendLoggedDecimal(l.text, value, int(meta>>8), int(meta&0xff))
+	case mysql.MYSQL_TYPE_DATE:
+		l.text = appendLoggedDate(l.text, value)
+	case mysql.MYSQL_TYPE_DATETIME2:
+		l.text = appendLoggedDateTime(l.text, value, int(meta))
+	case mysql.MYSQL_TYPE_TIMESTAMP2:
+		l.text = appendLoggedFraction(appendLoggedInstant(l.text, binary.BigEndian.Uint32(value)), value[4:], int(meta))
+	case mysql.MYSQL_TYPE_TIMESTAMP:
+		l.text = appendLoggedInstant(l.text, binary.LittleEndian.Uint32(value))
+	default:
+		to.bytes, err = l.spellByLibrary(kind, meta, value)
+	}
+	if len(l.text) > start {
+		to.bytes = l.text[start:len(l.text):len(l.text)]
+	}
+	return err
+}
+
+// spellByLibrary has JSON, TIME and the oldest DATETIME read as a row of one column.
+func (l *rowImages) spellByLibrary(kind byte, meta uint16, value []byte) ([]byte, error) {
+	var one replication.RowsEvent
+	if kind == mysql.MYSQL_TYPE_JSON {
+		one = *l.event // it has the parser's setting for JSON
+	}
+	one.Table = &replication.TableMapEvent{ColumnCount: 1, ColumnType: []byte{kind}, ColumnMeta: []uint16{meta}}
+	one.ColumnCount, one.ColumnBitmap1, one.ColumnBitmap2 = 1, []byte{1}, []byte{0}
+	const noNulls = "\x00"
+	if err := one.DecodeData(0, append([]byte(noNulls), value...)); err != nil {
+		return nil, err
+	}
+	switch text := one.Rows[0][0].(type) {
+	case string:
+		return []byte(text), nil
+	case []byte:
+		return text, nil
+	default:
+		return nil, fmt.Errorf("the binlog holds a %T, which jetcdc cannot read", text)
+	}
+}

@@ -1,0 +1,67 @@
+package capture
+
+import (
+	"slices"
+
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+// runOverhead is about what a run adds to a batch besides its rows.
+const runOverhead = 160
+
+// pending is a batch on its way to the stream.
+type pending struct {
+	event.Batch
+	checkpoint checkpoint
+	memory     []byte
+	size       int
+	// time is stream.Stamps'.
+	time int64
+	// lastOf has the last run of each group, unless a run of no group has come since.
+	lastOf map[string]int
+}
+
+// add puts a run last. A run costs each stage more than a row does, so it joins the one before where it can.
+func (p *pending) add(run event.Run) {
+	clear(p.lastOf)
+	p.addTo(len(p.Runs)-1, run)
+}
+
+// addInGroup is add for a run that may pass those of other groups; see ingest.Needs.
+func (p *pending) addInGroup(run event.Run, group string) {
+	if group == "" {
+		p.add(run)
+		return
+	}
+	if p.lastOf == nil {
+		p.lastOf = map[string]int{}
+	}
+	last, found := p.lastOf[group]
+	if !found {
+		last = -1
+	}
+	if !p.addTo(last, run) {
+		p.lastOf[group] = len(p.Runs) - 1
+	}
+}
+
+func (p *pending) addTo(i int, run event.Run) (joined bool) {
+	p.size += len(run.Changes) + len(run.Origins)
+	if i < 0 || p.Runs[i].Schema != run.Schema || p.Runs[i].Source != run.Source {
+		p.Runs, p.size = append(p.Runs, run), p.size+runOverhead
+		return false
+	}
+	to := &p.Runs[i]
+	// append would grow a large slice by only a quarter.
+	if cap(to.Changes)-len(to.Changes) < len(run.Changes) {
+		to.Changes = slices.Grow(to.Changes, max(len(run.Changes), min(3*len(to.Changes), batchSize-len(to.Changes))))
+	}
+	to.Count, to.Changes, to.Origins = to.Count+run.Count, append(to.Changes, run.Changes...), append(to.Origins, run.Origins...)
+	return true
+}
+
+func (p *pending) setAside(record event.Dirty) {
+	p.Dirty, p.size = append(p.Dirty, record), p.size+runOverhead+len(record.Cause)+len(record.Key)+len(record.Value)
+}
+
+func (p *pending) empty() bool { return len(p.Runs) == 0 && len(p.Controls) == 0 && len(p.Dirty) == 0 }
