@@ -73,8 +73,8 @@ func (b *bench) run() error {
 	if err != nil {
 		return err
 	}
-	if b.rounds < 1 || b.rows < 2*bulkTransaction || b.rows%(2*bulkTransaction) != 0 {
-		return fmt.Errorf("-rounds takes at least 1, and -rows a multiple of %d", 2*bulkTransaction)
+	if b.rounds < 1 || b.rows < 1 || b.rows%(4*bulkTransaction) != 0 {
+		return fmt.Errorf("-rounds takes at least 1, and -rows a multiple of %d", 4*bulkTransaction)
 	}
 	if b.folder, err = os.MkdirTemp("", "jetcdc-speed-"); err != nil {
 		return err

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"os/exec"
 	"strconv"
 	"strings"
@@ -18,6 +19,8 @@ type database struct {
 	*rig.MySQL
 	// perTable rows were loaded into each table, and picked of them have been chosen for a change.
 	perTable, picked int
+	// lastID is one that every table has.
+	lastID int
 }
 
 func withDatabase(work func(*database) error) error {
@@ -84,15 +87,17 @@ func (d *database) changeInBulk(changes int) error {
 			return err
 		}
 	}
+	d.lastID = d.perTable + changes/bulkTransaction/len(tables)*inserts
 	return nil
 }
 
-// changeSingly updates a row in each transaction.
+// changeSingly updates a row in each transaction, chosen at random among all that a table has.
 func (d *database) changeSingly(changes int) error {
+	random := rand.New(rand.NewPCG(3, 9))
 	for done := 0; done < changes; {
 		statements := []string{"USE sbtest"}
 		for ; done < changes && len(statements) <= bulkTransaction; done++ {
-			statements = append(statements, fmt.Sprintf("UPDATE %s SET k = k + 1 WHERE id = %s", tables[done%len(tables)], d.pick(1)))
+			statements = append(statements, fmt.Sprintf("UPDATE %s SET k = k + 1 WHERE id >= %d ORDER BY id LIMIT 1", tables[done%len(tables)], 1+random.IntN(d.lastID)))
 		}
 		if err := d.Exec(statements...); err != nil {
 			return err

@@ -49,7 +49,7 @@ func (a *app) runCommand() *cobra.Command {
 				return err
 			}
 			options.ResyncLine = resyncLine(args[0], cmd.InheritedFlags())
-			go deploy.LimitMemory(cmd.Context())
+			deploy.TuneRuntime(cmd.Context(), &a.broker)
 			return withCPUProfile(profile, func() error { return pipeline.Run(cmd.Context(), &a.broker, options) })
 		},
 	}
