@@ -89,10 +89,14 @@ func (r *reader) handleQuery(header *replication.EventHeader, query *replication
 	if err := r.handleStatement(s); err != nil || s.Kind != ddl.CreateTable && s.Kind != ddl.AlterTable {
 		return err
 	}
-	if strings.Contains(strings.ToUpper(string(query.Query)), "REFERENCES") {
-		return r.warnOfCascadesTo(r.byID[r.idOf(s.Names[0])])
+	if !strings.Contains(strings.ToUpper(string(query.Query)), "REFERENCES") {
+		return nil
 	}
-	return nil
+	name, renamed := s.RenamedTo()
+	if !renamed {
+		name = s.Names[0]
+	}
+	return r.warnOfCascadesTo(r.byID[r.idOf(name)])
 }
 
 // handleStatement follows a statement's effect on the captured tables. DDL that concerns no such table never fails.
