@@ -3,11 +3,16 @@ package stream
 import (
 	"slices"
 	"sync"
+	"time"
 )
 
 // inboxSize is more than the server's last block and a fetch. So a reader whose inbox has overflowed reads only blocks
 // that are complete. The server keeps one that is read while it is written in memory for ten seconds.
 const inboxSize = 16 << 20
+
+// courtesy is how long a writer pauses for a reader whose inbox is filling. One that is only short of CPU then keeps up,
+// which is cheaper for both. One that is really slower falls behind, and the stream takes up the difference.
+const courtesy = 6 * time.Millisecond
 
 // handover gives each message that the server has stored to the readers in this process, which spares them reading it
 // back. It is only a cache: what an inbox lacks is read from the stream.
@@ -22,6 +27,8 @@ type inbox struct {
 	messages []*envelope
 	size     int
 	filled   chan struct{}
+	// overflowed says that the reader has yet to catch up with the messages.
+	overflowed bool
 }
 
 func (h *handover) subscribe() *inbox {
@@ -38,20 +45,23 @@ func (in *inbox) close() {
 	in.from.inboxes = slices.DeleteFunc(in.from.inboxes, func(other *inbox) bool { return other == in })
 }
 
-// pass takes a message that nothing will change.
-func (h *handover) pass(e *envelope) {
+// pass takes a message that nothing will change. It reports whether a reader is about to fall behind its inbox.
+func (h *handover) pass(e *envelope) (filling bool) {
 	h.mutex.Lock()
 	defer h.mutex.Unlock()
 	for _, in := range h.inboxes {
 		in.messages, in.size = append(in.messages, e), in.size+e.weight()
 		for in.size > inboxSize {
 			in.dropFirst()
+			in.overflowed = true
 		}
+		filling = filling || !in.overflowed && in.size > inboxSize/4
 		select {
 		case in.filled <- struct{}{}:
 		default:
 		}
 	}
+	return filling
 }
 
 // weight is about the memory that a message takes.
@@ -69,6 +79,7 @@ func (in *inbox) take(sequence uint64) (e *envelope, later bool) {
 	for len(in.messages) > 0 && in.messages[0].sequence <= sequence {
 		e = in.messages[0]
 		if in.dropFirst(); e.sequence == sequence {
+			in.overflowed = false
 			return e, false
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -146,8 +147,8 @@ func (l *log) store(ctx context.Context, e *envelope, options ...jetstream.Publi
 	if err != nil || l.handover == nil {
 		return err
 	}
-	if e, err = l.parse(stored.Sequence, message.Header, message.Data); err == nil {
-		l.handover.pass(e)
+	if e, err = l.parse(stored.Sequence, message.Header, message.Data); err == nil && l.handover.pass(e) {
+		time.Sleep(courtesy)
 	}
 	return err
 }
