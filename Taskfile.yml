@@ -52,7 +52,7 @@ tasks:
       - go run ./deploy/demo
 
   bench:
-    desc: Time a snapshot beside mysqldump, a topic beside kcat, and the transform stage
+    desc: Time a snapshot and changes beside MySQL's tools, latency, idling, a topic beside kcat, and the transform stage
     cmds:
       - go run ./bench/speed {{.CLI_ARGS}}
       - go test ./stages/transform -run '^$' -bench . -cpu 1

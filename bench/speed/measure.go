@@ -99,7 +99,8 @@ func (b *bench) profile(s site, name string) error {
 		return err
 	}
 	fmt.Printf("  with a profile, %.2f CPU s in all:\n", cost.cpu.Seconds())
-	pprof := exec.Command("go", "tool", "pprof", "-tags", "-unit", "s", path)
+	// Some of the server's goroutines replace the tag with their own, which names an account.
+	pprof := exec.Command("go", "tool", "pprof", "-tags", "-tagshow", "^(stage|account)$", "-unit", "s", path)
 	pprof.Stdout, pprof.Stderr = os.Stdout, os.Stderr
 	return pprof.Run()
 }

@@ -94,9 +94,9 @@ func layoutOf(kind byte, meta uint16) (_ byte, size, lengthSize int) {
 		return kind, 0, 1 + min(high, 1)
 	case mysql.MYSQL_TYPE_STRING:
 		// The high byte is the real type, but for two bits that a CHAR of more than 255 bytes borrows.
-		switch real := byte(high); real {
+		switch actual := byte(high); actual {
 		case mysql.MYSQL_TYPE_ENUM, mysql.MYSQL_TYPE_SET:
-			return real, low, 0
+			return actual, low, 0
 		case mysql.MYSQL_TYPE_STRING:
 			return kind, 0, 1
 		default:
