@@ -254,6 +254,17 @@ func (t *lakeTable) finishDooming() error {
 	return t.index.entries.Settle()
 }
 
+// rest frees the memory of a table that gets no rows, and spares the next start reading their keys.
+func (x *index) rest() error {
+	if x.entries.InMemory() < worthSaving {
+		return nil
+	}
+	if err := x.entries.Flush(); err != nil {
+		return err
+	}
+	return x.save()
+}
+
 // save records the committed files whose entries are all on disk.
 func (x *index) save() error {
 	if x.savedAt == x.entries.Flushes() || x.entries.OnDisk() == 0 {

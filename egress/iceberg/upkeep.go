@@ -125,6 +125,11 @@ func (t *lakeTable) tendFiles(ctx context.Context) error {
 	if resting := !u.lastRows.IsZero() && time.Since(u.lastRows) > restAfter; resting != u.resting {
 		u.resting, u.changed = resting, true
 	}
+	if u.resting && t.index != nil {
+		if err := t.index.rest(); err != nil {
+			return err
+		}
+	}
 	if !t.writer.settings.compact || u.compaction != nil || !u.changed || time.Now().Before(u.compactAfter) {
 		return nil
 	}

@@ -299,6 +299,21 @@ func TestASavedIndexSparesReadingTheFilesAndAMissingOneIsRebuilt(t *testing.T) {
 	f.expectFiltered("v = 1", 0, 1, rows-1)
 }
 
+func TestARestingTableMovesItsIndexToDisk(t *testing.T) {
+	f := newFixture(t, "id INT; v INT", `"id"`)
+	for id := range worthSaving {
+		f.put(id, 0)
+	}
+	f.commit()
+	f.lakeTable().upkeep.lastRows = time.Now().Add(-2 * restAfter)
+	if f.tend(); f.lakeTable().index.entries.InMemory() > 0 {
+		t.Error("the index is still in memory")
+	}
+	f.put(5, 1)
+	f.commit()
+	f.expectFiltered("id = 5", 5)
+}
+
 func TestATagKeepsItsFilesAfterItsSuccessorsHaveExpired(t *testing.T) {
 	f := newFixture(t, "id INT; v INT", `"id"`, briefHistory, "1")
 	for id := range 4 {

@@ -89,6 +89,9 @@ func (x *Index) Find(key Key, visit func(Location) Verdict) error {
 // Flushes counts the times that all entries have gone to disk.
 func (x *Index) Flushes() int { return x.flushes }
 
+// InMemory is the number of entries that a Flush would move.
+func (x *Index) InMemory() int { return len(x.recent.entries) }
+
 // OnDisk is the number of entries on disk.
 func (x *Index) OnDisk() (count int64) {
 	for _, r := range x.runs {
