@@ -180,8 +180,14 @@ func passWhileStagesRestart(f *fixture) {
 		stops[victim]()
 		stops[victim] = start(victim)
 	}
+	// An object is purged only once a batch has passed that came after the janitor saw it.
+	writer := f.writer(Captured)
 	for _, name := range []Name{Captured, Routed, Transformed, Evolved} {
-		f.await(func() bool { return f.held(name) <= MinBudget/2 })
+		f.await(func() bool {
+			f.publish(writer, 1)
+			f.expectBatches(reader, writer.Last().Number, 1)
+			return f.held(name) <= MinBudget/2
+		})
 	}
 }
 
