@@ -96,8 +96,9 @@ func (take auditEvents) Records(runs []Run) error {
 	return nil
 }
 
-func (auditEvents) Dirty(record event.Dirty) error { return new(Tolerance).Refusal(&record, 0) }
-func (auditEvents) Change(schema.Change) error     { return ErrAltered }
-func (auditEvents) Begin(string, time.Time)        {}
-func (auditEvents) Commit(Checkpoint) error        { return nil }
-func (auditEvents) CaughtUp() error                { return nil }
+func (auditEvents) Dirty(record event.Dirty) error      { return new(Tolerance).Refusal(&record, 0) }
+func (auditEvents) Park(_ schema.ID, cause error) error { return cause }
+func (auditEvents) Change(schema.Change) error          { return ErrAltered }
+func (auditEvents) Begin(string, time.Time)             {}
+func (auditEvents) Commit(Checkpoint) error             { return nil }
+func (auditEvents) CaughtUp() error                     { return nil }

@@ -37,6 +37,9 @@ type Events interface {
 	Records(runs []Run) error
 	// Dirty takes a record that cannot be read, and keeps it. It fails if the pipeline skips none.
 	Dirty(record event.Dirty) error
+	// Park sets a table aside at this place, until a resync of it is accepted. What the source still puts out for the
+	// table is kept from the sink. The cause names the remedy. Park returns it if the pipeline parks no table.
+	Park(table schema.ID, cause error) error
 	// Change takes a schema change, or a mark of a copy with the table as After.
 	Change(change schema.Change) error
 	Commit(checkpoint Checkpoint) error

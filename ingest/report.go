@@ -57,6 +57,8 @@ type TableReport struct {
 	NoPrune  string `msgpack:"no-prune,omitempty"`
 	// KeepsRows says that its sink table is known to hold rows that only a prune removes.
 	KeepsRows bool `msgpack:"keeps-history,omitempty"`
+	// Restorable says that a plain copy makes its sink tables exact, whatever rows they have missed.
+	Restorable bool `msgpack:"restorable,omitempty"`
 	// KeptEarlier says that it may hold some that the sink has no note of.
 	KeptEarlier bool `msgpack:"kept-earlier,omitempty"`
 	// Lost, if not empty, is why the sink table lacks a change that only a prune brings.

@@ -122,6 +122,9 @@ func (s *Sampler) Dirty(record event.Dirty) error {
 	return nil
 }
 
+// Park implements Events.
+func (*Sampler) Park(_ schema.ID, cause error) error { return cause }
+
 // Change implements Events.
 func (s *Sampler) Change(change schema.Change) error {
 	sample := s.sampleOf(change.After)

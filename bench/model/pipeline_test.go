@@ -111,14 +111,15 @@ func (p *pipeline) Needs(table schema.ID) ingest.Needs {
 	return ingest.Needs{Sinks: []schema.ID{p.sinkOf(table)}}
 }
 
-func (p *pipeline) Report(report ingest.Report) { p.report = report }
-func (p *pipeline) Resyncs() []ingest.Resync    { return p.requests }
-func (*pipeline) Zone() *time.Location          { return time.UTC }
-func (*pipeline) Progress(ingest.Progress)      {}
-func (*pipeline) Begin(string, time.Time)       {}
-func (*pipeline) CaughtUp() error               { return errCaughtUp }
-func (*pipeline) Records([]ingest.Run) error    { return errors.ErrUnsupported }
-func (*pipeline) Dirty(event.Dirty) error       { return errors.ErrUnsupported }
+func (p *pipeline) Report(report ingest.Report)       { p.report = report }
+func (p *pipeline) Resyncs() []ingest.Resync          { return p.requests }
+func (*pipeline) Zone() *time.Location                { return time.UTC }
+func (*pipeline) Progress(ingest.Progress)            {}
+func (*pipeline) Begin(string, time.Time)             {}
+func (*pipeline) CaughtUp() error                     { return errCaughtUp }
+func (*pipeline) Records([]ingest.Run) error          { return errors.ErrUnsupported }
+func (*pipeline) Park(_ schema.ID, cause error) error { return cause }
+func (*pipeline) Dirty(event.Dirty) error             { return errors.ErrUnsupported }
 
 // batchFor keeps rows and control events apart, as capture does.
 func (p *pipeline) batchFor(controls bool) *event.Batch {

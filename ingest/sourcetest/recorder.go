@@ -53,6 +53,8 @@ func (r *recorder) Resyncs() []ingest.Resync       { return r.resyncs }
 func (r *recorder) Begin(name string, _ time.Time) { r.transaction = name }
 func (r *recorder) CaughtUp() error                { return errCaughtUp }
 
+func (*recorder) Park(_ schema.ID, cause error) error { return cause }
+
 func (r *recorder) Dirty(dirty event.Dirty) error {
 	return fmt.Errorf("%s is dirty: %s", dirty.Origin, dirty.Cause)
 }

@@ -34,10 +34,11 @@ type output struct {
 	at    ingest.Checkpoint
 }
 
-func (*output) Begin(string, time.Time)    {}
-func (*output) CaughtUp() error            { return errCaughtUp }
-func (*output) Records([]ingest.Run) error { return errors.ErrUnsupported }
-func (*output) Dirty(event.Dirty) error    { return errors.ErrUnsupported }
+func (*output) Begin(string, time.Time)             {}
+func (*output) CaughtUp() error                     { return errCaughtUp }
+func (*output) Records([]ingest.Run) error          { return errors.ErrUnsupported }
+func (*output) Park(_ schema.ID, cause error) error { return cause }
+func (*output) Dirty(event.Dirty) error             { return errors.ErrUnsupported }
 
 func (o *output) Rows(table *schema.Table, changes []byte, _ int) error {
 	return event.EachChange(changes, table, func(change *event.Change) error {

@@ -70,6 +70,7 @@ func (tr *Tracker) describe(t *Table) ingest.TableReport {
 		KeepsRows: tr.keepsRows(t), KeptEarlier: t.Kept == KeptMingled, Lost: t.Lost,
 	}
 	line.NoResync, line.NoPrune = tr.refusals(t)
+	line.Restorable = !line.KeepsRows && line.NoResync == ""
 	if t.Schema != nil {
 		line.HasPeers = len(tr.Mapping(t).Peers) > 0
 		line.Keyless = len(tr.Mapping(t).Key) == 0

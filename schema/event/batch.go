@@ -37,6 +37,9 @@ type Batch struct {
 	Fault *Fault `msgpack:"fault,omitempty"`
 	// TableFaults each belong to one table, whose runs and control events the batch then lacks.
 	TableFaults []Fault `msgpack:"table-faults,omitempty"`
+	// Incomplete, on EVOLVED, are the sink tables that lack events from this batch or before, since a source of theirs
+	// is parked or has yet to make up for that. The batch's position is not theirs.
+	Incomplete []schema.ID `msgpack:"incomplete,omitempty"`
 	// Checkpoint is where capture resumes, and in DIRTY the count of skipped records. No other batch has one.
 	Checkpoint Blob `msgpack:"checkpoint,omitempty"`
 }

@@ -144,6 +144,9 @@ func (p *packer) Dirty(record event.Dirty) error {
 	return nil
 }
 
+// Park implements ingest.Events.
+func (p *packer) Park(_ schema.ID, cause error) error { return cause }
+
 // dropRepeated returns how many of the next events have left before a restart, and counts those as seen.
 func (p *packer) dropRepeated(events int) int {
 	repeated := min(max(p.skip-p.seen, 0), events)
