@@ -14,7 +14,7 @@ type Owner uint8
 const (
 	// NoRun is another engine, or nobody. A creation adopts such a table.
 	NoRun Owner = iota
-	// EndedRun is a run that a reset has ended. A creation takes such a table over.
+	// EndedRun is a run that a reset has ended. A creation adopts its tables too.
 	EndedRun
 	// ThisRun is the session's.
 	ThisRun

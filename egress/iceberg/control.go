@@ -52,7 +52,7 @@ func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Con
 
 func (t *lakeTable) decide(ctx context.Context, control egress.Control) (egress.Decision, error) {
 	if control.Kind == schema.CreateTable {
-		return t.planTakeOver(control)
+		return t.planAdoption(control)
 	}
 	if err := t.commitActualState(ctx); err != nil {
 		return egress.Decision{}, err

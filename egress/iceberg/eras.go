@@ -74,7 +74,7 @@ func (t *lakeTable) commitActualState(ctx context.Context) error {
 }
 
 // assumeActualState is commitActualState for a table that is not this run's yet, and so can take no commit before the one
-// that takes it over. That may rewrite its files, which then go by the eras of the state that is returned.
+// that adopts it. That may rewrite its files, which then go by the eras of the state that is returned.
 func (t *lakeTable) assumeActualState() egress.TableState {
 	actual, h := t.actualState(), *t.head
 	h.bounds = actual.Bounds()

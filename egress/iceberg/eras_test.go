@@ -100,7 +100,7 @@ func TestTheSinkKnowsItsFilesBehindAHash(t *testing.T) {
 	f.expect("[2,1]")
 }
 
-func TestKeptRowsOutliveACompactionAndTheRewriteOfATakeOver(t *testing.T) {
+func TestKeptRowsOutliveACompactionAndTheRewriteOfAnAdoption(t *testing.T) {
 	f := newFixture(t, "id INT; v INT", `"id"`)
 	f.putEach(1, 1)
 	f.must(f.apply(egress.Control{Change: schema.Change{Kind: event.KeepRows, Before: f.table, After: f.table, Detail: schema.Detail{Loss: schema.Truncated}}}))

@@ -116,9 +116,9 @@ func (w *writer) planTable(ctx context.Context, wanted *schema.Table, tablePlan 
 	}
 	tablePlan.State = "exists, and will be adopted"
 	if t.owner == egress.EndedRun {
-		tablePlan.State = "left from before a reset, and will be taken over"
+		tablePlan.State = "left from before a reset, and will be adopted"
 	}
-	decision, err := t.planTakeOver(egress.Control{Change: schema.Change{Kind: schema.CreateTable, After: wanted}})
+	decision, err := t.planAdoption(egress.Control{Change: schema.Change{Kind: schema.CreateTable, After: wanted}})
 	if err != nil {
 		return err
 	}

@@ -160,7 +160,7 @@ func (t *lakeTable) claim(ctx context.Context) error {
 	}
 }
 
-// isOurs reports whether this run has created the table or taken it over.
+// isOurs reports whether this run has created or adopted the table.
 func (t *lakeTable) isOurs() bool { return t.owner == egress.ThisRun }
 
 func (t *lakeTable) useSchema(s *iceberg.Schema) {

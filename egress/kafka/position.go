@@ -33,7 +33,7 @@ func (t *transactions) positionRecord(mark egress.Mark) (*kgo.Record, error) {
 	return &kgo.Record{Topic: t.identity.topic, Key: []byte(t.id), Value: value}, err
 }
 
-// resume takes over the transactional id, and finds the last batch that was committed under it.
+// resume takes the transactional id, and finds the last batch that was committed under it.
 func (t *transactions) resume(ctx context.Context, producer *producer, topics *topics) error {
 	t.producer = producer
 	if err := t.prepareTopic(ctx, topics); err != nil {

@@ -181,7 +181,7 @@ func (s Suite) testOwners(t *testing.T) {
 		m.check()
 	})
 	for _, kind := range []shape{keyed, keyless} {
-		t.Run("a reset takes it over/"+kind.name, func(t *testing.T) {
+		t.Run("the run after a reset adopts it/"+kind.name, func(t *testing.T) {
 			s.need(t, remembers)
 			m := s.start(t, kind, true)
 			m.lose("a", 2)

@@ -12,9 +12,9 @@ import (
 	"github.com/jetcdc/jetcdc/schema"
 )
 
-// planTakeOver decides how a table that exists becomes this run's: that of a run which a reset has ended, or one that
+// planAdoption decides how a table that exists becomes this run's: that of a run which a reset has ended, or one that
 // jetcdc did not write. It refuses a table that cannot become the wanted one.
-func (t *lakeTable) planTakeOver(creation egress.Control) (egress.Decision, error) {
+func (t *lakeTable) planAdoption(creation egress.Control) (egress.Decision, error) {
 	if _, err := t.contents(); err != nil {
 		return egress.Decision{}, err
 	}
@@ -29,10 +29,10 @@ func (t *lakeTable) planTakeOver(creation egress.Control) (egress.Decision, erro
 	if t.owner == egress.NoRun {
 		return decision, t.checkAdoption(wanted)
 	}
-	return decision, t.checkTakeOver(wanted)
+	return decision, t.checkInheritance(wanted)
 }
 
-func (t *lakeTable) checkTakeOver(wanted *schema.Table) error {
+func (t *lakeTable) checkInheritance(wanted *schema.Table) error {
 	if had := t.head.properties[keyKey]; had != egress.KeyText(wanted) {
 		return fmt.Errorf("the table has the key %s, but the pipeline now gives it %s; drop it, or route to another table and run jetcdc reset", had, egress.KeyText(wanted))
 	}
