@@ -40,6 +40,9 @@ type Events interface {
 	// Park sets a table aside at this place, until a resync of it is accepted. What the source still puts out for the
 	// table is kept from the sink. The cause names the remedy. Park returns it if the pipeline parks no table.
 	Park(table schema.ID, cause error) error
+	// Abandon says, before any event, that the rest of a transaction of which a part was passed on will not come. The
+	// source copies or parks every table that it may have changed.
+	Abandon()
 	// Change takes a schema change, or a mark of a copy with the table as After.
 	Change(change schema.Change) error
 	Commit(checkpoint Checkpoint) error

@@ -23,6 +23,8 @@ type Report struct {
 	Retention int64 `msgpack:"retention,omitempty"`
 	// Expired says that the source no longer has the pipeline's position.
 	Expired bool `msgpack:"expired,omitempty"`
+	// HasGap says that it has stopped because its log cannot be read on from there, for that or another cause.
+	HasGap bool `msgpack:"has-gap,omitempty"`
 	// Gone are the tables that are no longer captured, and whose rows the sink may still have.
 	Gone []GoneTable `msgpack:"gone,omitempty"`
 	// Unmatched are the entries of the source's selector that take no table.
@@ -78,6 +80,8 @@ type Resync struct {
 	MustRemoveStale bool `msgpack:"must-sweep,omitempty"`
 	// Rekey gives merged tables the source column.
 	Rekey bool `msgpack:"rekey,omitempty"`
+	// SkipsGap says that the source had reported a gap, and so is to go on from the end of its log.
+	SkipsGap bool `msgpack:"skips-gap,omitempty"`
 	// Gone are tables of Report.Gone whose rows a prune is to remove.
 	Gone []schema.ID `msgpack:"gone,omitempty"`
 }

@@ -165,3 +165,6 @@ func (r uncheckedRules) Needs(table schema.ID) Needs {
 	needs.Check = nil
 	return needs
 }
+
+// Abandon implements Events.
+func (*Sampler) Abandon() {}

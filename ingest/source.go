@@ -14,6 +14,9 @@ import (
 // ErrInterrupted marks a failure that may pass, such as a lost connection. Capture then calls Read again.
 var ErrInterrupted = errors.New("the source was interrupted")
 
+// ErrCutDiffers is in the error of a Commit whose transaction has fewer events than were passed on from it before.
+var ErrCutDiffers = errors.New("a transaction of which a part was passed on has not come out the same")
+
 // Source is a connector that changes come from.
 type Source interface {
 	// Options declares the keys of the source block. They are set before any other method is called.

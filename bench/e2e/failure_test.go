@@ -89,47 +89,6 @@ func TestWrongCalls(t *testing.T) {
 	}
 }
 
-// What the source cannot read exactly stops it there, after all that came before is in the sink. A resync gets past it.
-// The server is the test's own, since a statement on a view stops every pipeline.
-func TestStopsAtWhatItCannotRead(t *testing.T) {
-	t.Parallel()
-	server := newTrialWithServer(t).server
-	for name, obstacle := range map[string]struct {
-		statements []string
-		word       string
-	}{
-		"statement format":        {[]string{"SET binlog_format = STATEMENT", "UPDATE t SET flag = 1"}, "binlog_format"},
-		"statement on a view":     {[]string{"CREATE VIEW tv AS SELECT * FROM t", "SET binlog_format = STATEMENT", "UPDATE tv SET flag = 1"}, "binlog_format"},
-		"minimal image":           {[]string{"SET binlog_row_image = MINIMAL", "UPDATE t SET flag = 1"}, "binlog_row_image"},
-		"partial JSON":            {[]string{"SET binlog_row_value_options = PARTIAL_JSON", "UPDATE t SET doc = JSON_SET(doc, '$.n', 2)"}, "binlog_row_value_options"},
-		"unlogged DDL":            {[]string{"SET sql_log_bin = 0", "ALTER TABLE t ADD c INT FIRST", "SET sql_log_bin = 1", "UPDATE t SET flag = 1"}, "do not fit its definition"},
-		"text without characters": {[]string{"SET sql_mode = ''", "UPDATE t SET word = x'98'"}, "stand for no character"},
-	} {
-		t.Run(name, func(t *testing.T) {
-			if name == "partial JSON" {
-				onlyOnMySQL(t)
-			}
-			tr := newTrialOn(t, server)
-			tr.sql("CREATE TABLE t (id INT PRIMARY KEY, flag BOOLEAN NOT NULL, word VARCHAR(9) CHARSET cp1251, doc JSON)")
-			tr.catchUp()
-			tr.sql("INSERT INTO t VALUES (1, 0, NULL, JSON_OBJECT('n', 1, 'pad', REPEAT('x', 20)))")
-			tr.sql(obstacle.statements...)
-			for range 2 {
-				tr.expectStop(obstacle.word, tr.database+".t", "binlog.")
-				tr.expectRows("t", `[1,0,null,"{\"n\": 1, \"pad\": \"xxxxxxxxxxxxxxxxxxxx\"}"]`)
-			}
-			if name == "statement on a view" {
-				return
-			}
-			tr.sql("UPDATE t SET word = 'да'")
-			tr.expectStop("jetcdc resync FILE " + tr.database + ".t")
-			tr.resync("t")
-			tr.catchUp()
-			tr.expectMirroredInAnyOrder("t")
-		})
-	}
-}
-
 func TestAWarehouseThatHasLostCommits(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
@@ -144,23 +103,6 @@ func TestAWarehouseThatHasLostCommits(t *testing.T) {
 	tr.expectStop("no longer in the catalog", "jetcdc reset")
 	tr.must(errors.Join(os.RemoveAll(warehouse), os.Rename(backup, warehouse)))
 	tr.expectStop("older copy", "jetcdc reset")
-	tr.reset()
-	tr.catchUp()
-	tr.expectMirrored("t")
-}
-
-func TestATransactionThatWasCutMustComeAgain(t *testing.T) {
-	t.Parallel()
-	tr := newTrial(t)
-	const followNew = "scan.binlog.newly-added-table.enabled: true"
-	tr.sql("CREATE TABLE t (id INT PRIMARY KEY)")
-	tr.pipeline(settings{source: []string{followNew}})
-	tr.catchUp()
-	tr.sql("SET sql_mode = ''", "CREATE TABLE u (word VARCHAR(9) CHARSET cp1251) AS "+rig.Sequence(900)+"SELECT REPEAT('x', 9000) AS pad, IF(n < 900, x'41', x'98') AS word FROM numbers ORDER BY n",
-		"INSERT INTO t VALUES (1), (2)")
-	tr.expectStop("stand for no character")
-	tr.pipeline(settings{source: []string{followNew, "tables.exclude: ${db}.u"}})
-	tr.expectStop("only jetcdc reset")
 	tr.reset()
 	tr.catchUp()
 	tr.expectMirrored("t")
@@ -193,13 +135,13 @@ func TestAFailureIsReportedWhileAnotherProcessHasTheSink(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
 	tr.useNATS()
-	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT)")
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, v VARCHAR(9) CHARSET cp1251)")
 	sinks := []*process{tr.start("run", "pipeline.yaml", "--stage", "sink"), tr.start("run", "pipeline.yaml", "--stage", "sink")}
 	for !strings.Contains(sinks[0].stderr.String()+sinks[1].stderr.String(), "standing by") {
 		time.Sleep(10 * time.Millisecond)
 	}
 	p := tr.run().awaitCaughtUp()
-	tr.sql("INSERT INTO t VALUES (1, 1)", "SET binlog_row_image = MINIMAL", "UPDATE t SET v = 2")
-	p.expectExit(1).expectLastLine("binlog_row_image")
-	tr.expectRows("t", "[1,1]")
+	tr.sql("INSERT INTO t VALUES (1, 1)", "SET sql_mode = ''", "UPDATE t SET v = x'98'")
+	p.expectExit(1).expectLastLine("stand for no character")
+	tr.expectRows("t", `[1,"1"]`)
 }

@@ -56,7 +56,7 @@ func (tr *trial) obey(text string) {
 	if !found {
 		tr.Fatalf("%q names no resync", text)
 	}
-	shell := rig.Command("sh", "-c", "jetcdc resync pipeline.yaml "+arguments)
+	shell := rig.Command("sh", "-c", "jetcdc resync pipeline.yaml "+arguments+" "+strings.Join(tr.flags, " "))
 	shell.Dir, shell.Env = tr.folder, append(shell.Env, "PATH="+filepath.Dir(program), "JETCDC_SET=db="+tr.database)
 	if output, err := shell.CombinedOutput(); err != nil {
 		tr.Fatalf("%s: %v\n%s", text, err, output)

@@ -137,11 +137,11 @@ func TestAPurgedBinlog(t *testing.T) {
 			}
 			tr.sql("DELETE FROM t WHERE id = 1")
 			tr.purgeBinlog()
-			tr.expectStop("the binlog from binlog.0", "was purged before it was read", "jetcdc reset")
+			tr.expectStop("the binlog from binlog.0", "was purged before it was read", "jetcdc resync FILE "+tr.database+".t")
 			if expires := tr.status().PositionExpires; expires == nil || *expires != 0 {
 				t.Errorf("the status says that the position expires in %v", expires)
 			}
-			tr.reset()
+			tr.resync("t")
 			tr.catchUp()
 			tr.expectMirrored("t")
 		})
@@ -166,7 +166,7 @@ func TestAnAddressThatMovesIsNoticed(t *testing.T) {
 	p := tr.run().awaitCaughtUp()
 	relay.Target.Store(int64(shared.Port))
 	tr.sql("ALTER TABLE t ADD c INT DEFAULT (1 + 1)")
-	p.awaitLog("now leads to the server").expectExit(1).expectLastLine("jetcdc reset")
+	p.awaitLog("now leads to the server").expectExit(1).expectLastLine("jetcdc resync")
 	tr.expectRows("t", "[1,null]")
 }
 
@@ -366,6 +366,6 @@ func TestASwitchToAReplica(t *testing.T) {
 	if !onMariaDB() {
 		elsewhere := &trial{T: t, server: shared, database: tr.database, folder: tr.folder, flags: tr.flags}
 		elsewhere.pipeline(options)
-		elsewhere.expectStop("is on the MySQL server", "gtid_mode=ON", "jetcdc reset")
+		elsewhere.expectStop("is on the MySQL server", "gtid_mode=ON", "jetcdc resync")
 	}
 }

@@ -93,7 +93,7 @@ func (s *sequence) write(id schema.ID) {
 	_ = s.database.Write(layout, []event.Change{change})
 }
 
-// writeUnlogged changes a row without a trace. If the log tells that it has missed something, the pipeline stops there.
+// writeUnlogged changes a row without a trace. If the log tells that it has missed something, the table is copied or the pipeline stops.
 func (s *sequence) writeUnlogged(id schema.ID, tells bool) {
 	table, change := s.table(id), s.nextChange(id)
 	s.trace("unlogged %s %s %s -> %s, told=%t", change.Name(), id, spell(table.Schema, change.Before), spell(table.Schema, change.After), tells)
@@ -101,7 +101,7 @@ func (s *sequence) writeUnlogged(id schema.ID, tells bool) {
 	if tells {
 		entry = func(tracker *tablecopy.Tracker) error {
 			if t := tracker.Table(id); t.IsFollowed() {
-				return tracker.StopAt(t, errors.New("a statement was logged"))
+				tracker.Miss(t, errors.New("a statement was logged"))
 			}
 			return nil
 		}

@@ -54,7 +54,7 @@ func Request(ctx context.Context, p *pipeline.Spec, server *broker.Broker, table
 		if len(copied)+len(emptied) == 0 {
 			return explainNoMatch(report, tables)
 		}
-		request := ingest.Resync{Selector: tables.String(), Prune: options.Prune, Rekey: options.Rekey, Gone: emptied}
+		request := ingest.Resync{Selector: tables.String(), Prune: options.Prune, Rekey: options.Rekey, SkipsGap: report.HasGap, Gone: emptied}
 		return run.RequestResync(ctx, request, report.Resynced)
 	})
 	return copied, emptied, err

@@ -103,7 +103,7 @@ func (r *reader) widen(t *table, column int) error {
 		r.owedWidenings = map[schema.ID]string{t.ID: name} // the value may be gone when the copy starts over
 	}
 	alteration := tablecopy.Alteration{Definition: tablecopy.Definition{Origins: t.Schema.Names()}, Cause: "the column " + name + " got a wider type"}
-	if err := r.redefine(t, &wide, alteration); err != nil {
+	if err := r.redefine(t, &wide, alteration); err != nil || !t.IsFollowed() {
 		return err
 	}
 	slog.Warn("a column gets a wider type, for a value that its usual one cannot hold", "table", t.ID, "column", name, "type", t.Schema.Columns[column].Type.Nullable().String())

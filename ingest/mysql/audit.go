@@ -51,7 +51,7 @@ func (a *auditor) Read(ctx context.Context, id schema.ID, at string, sinkKey []s
 	err := a.read(ctx, id, at, sinkKey, visit)
 	switch {
 	case isError(err, mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG):
-		// A reader would advise a reset, though the pipeline may be past that file, or get past it by GTID.
+		// A reader would advise a resync, though the pipeline may be past that file, or get past it by GTID.
 		return fmt.Errorf("the binlog %w (%w)", ingest.ErrPurged, rootCause(err))
 	case isError(err, mysql.ER_TABLE_DEF_CHANGED):
 		return ingest.ErrAltered

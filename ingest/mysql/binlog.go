@@ -144,7 +144,16 @@ func (b *binlogStream) next() (*replication.BinlogEvent, error) {
 }
 
 func unreadable(cause error) error {
-	return fmt.Errorf("cannot read the binlog: %w; run jetcdc reset to copy everything again", cause)
+	return gapf("cannot read the binlog: %w", cause)
+}
+
+// bodyOf returns an event without its header and checksum.
+func (b *binlogStream) bodyOf(raw *replication.BinlogEvent) []byte {
+	body := raw.RawData[replication.EventHeaderSize:]
+	if b.checksums {
+		return body[:len(body)-replication.BinlogChecksumLength]
+	}
+	return body
 }
 
 func (b *binlogStream) nextRaw() (raw []byte, err error) {
@@ -226,6 +235,6 @@ func (b *binlogStream) explainDumpError(err error) error {
 	case !isError(err, mysql.ER_MASTER_FATAL_ERROR_READING_BINLOG):
 		return classify(err)
 	default:
-		return &purgedError{fmt.Errorf("the server cannot send its binlog from here (%w); if the file was purged, %s", rootCause(err), b.provider.afterPurge())}
+		return purgedf("the server cannot send its binlog from here (%w); if the file was purged, %s", rootCause(err), b.provider.keepLonger())
 	}
 }

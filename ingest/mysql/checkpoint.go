@@ -70,6 +70,9 @@ type storedDefinition struct {
 
 // Commit implements tablecopy.Driver.
 func (r *reader) Commit() (err error) {
+	if err := r.tracker.Settle(); err != nil {
+		return err
+	}
 	checkpoint := ingest.Checkpoint{Position: r.Position(), Time: r.readThrough}
 	if checkpoint.Cursor, err = r.encodeCursor(); err != nil {
 		return err
@@ -101,7 +104,7 @@ func (r *reader) encodeMemory(tracked *tablecopy.State) ([]byte, error) {
 	for _, t := range tracked.Tables {
 		if t.Schema != nil {
 			own := r.tables[t.ID]
-			stored.Definitions = append(stored.Definitions, storedDefinition{ID: t.ID, Definition: own.Definition, SkipAlters: own.skipAlters})
+			stored.Definitions = append(stored.Definitions, storedDefinition{ID: t.ID, Definition: r.lastDefinition(t.ID), SkipAlters: own.skipAlters})
 		}
 	}
 	return event.Marshal(checkpointVersion, &stored)
@@ -130,7 +133,7 @@ func (r *reader) restore(from ingest.Checkpoint) error {
 	}
 	r.tracker.Restore(at.Cursor, *stored.Tracked, schemas)
 	for _, known := range stored.Definitions {
-		r.tables[known.ID] = &table{Table: r.tracker.Table(known.ID), Definition: known.Definition, skipAlters: known.SkipAlters}
+		r.tables[known.ID] = &table{Table: r.tracker.Table(known.ID), Definition: known.Definition, layout: schemas[known.ID], skipAlters: known.SkipAlters}
 	}
 	return nil
 }

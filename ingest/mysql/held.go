@@ -95,9 +95,7 @@ func (r *reader) endTransaction(ctx context.Context, tx *transaction) error {
 		r.holdPrepared(tx)
 		return nil
 	case slices.ContainsFunc(tx.undone, func(s span) bool { return s.from < min(s.to, h.passed) }):
-		if err := r.mendUndone(); err != nil {
-			return err
-		}
+		r.missUndone()
 	}
 	if r.held.dropped {
 		return r.readAgain(ctx, *tx, r.held.passed)
@@ -105,21 +103,11 @@ func (r *reader) endTransaction(ctx context.Context, tx *transaction) error {
 	return r.passHeld(tx)
 }
 
-// mendUndone copies the tables again whose rows were passed on and then rolled back.
-func (r *reader) mendUndone() error {
+// missUndone takes the tables whose rows were passed on and then rolled back.
+func (r *reader) missUndone() {
 	for _, t := range r.held.passedTables {
-		cause := fmt.Errorf("a large transaction on table %s was logged and then rolled back, as happens if it also made a temporary table", t.ID)
-		if !t.IsFollowed() {
-			continue
-		}
-		if !r.tracker.CopyIsExact(t.Table) {
-			return r.tracker.WithRemedy(t.Table, cause)
-		}
-		if err := r.tracker.CopyAgain(t.Table, "logged rows were rolled back"); err != nil {
-			return err
-		}
+		r.tracker.Miss(t.Table, fmt.Errorf("a large transaction on table %s was logged and then rolled back, as happens if it also made a temporary table", t.ID))
 	}
-	return nil
 }
 
 // readAgain puts out the row events of a transaction that has ended, from the given one on.
@@ -133,6 +121,10 @@ func (r *reader) readAgain(ctx context.Context, ended transaction, first int) er
 		case *replication.RowsEvent:
 			if i := b.tx.rowEvents - 1; i >= first && !ended.isUndone(i) {
 				err = r.handleRows(b, next.Header, body)
+			}
+		default:
+			if b.tx.xid != "" { // its statements have waited too
+				err = r.handle(ctx, b, next)
 			}
 		}
 		if b.tx.ended {

@@ -52,10 +52,7 @@ func (r *reader) hidesSurplus(ctx context.Context, t *table) (bool, error) {
 	if err != nil || len(listed[t.ID.Name]) <= len(t.Definition.Columns) {
 		return true, err
 	}
-	if r.ahead == nil || r.ahead.end.before(r.cursor.At) {
-		r.ahead = newLookahead(r.cursor.At)
-	}
-	err = r.ahead.extend(ctx, r)
+	err = r.lookAhead(ctx)
 	return r.ahead.hasAlteredSince(t.ID, r.cursor.At), err
 }
 

@@ -2,7 +2,6 @@ package mysql
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sort"
@@ -118,11 +117,6 @@ func (r *reader) seekGTIDs(ctx context.Context, files []string) (gap string, err
 	return "", err
 }
 
-// purgedError says that the server no longer has the pipeline's position.
-type purgedError struct{ error }
-
-func (e *purgedError) Unwrap() error { return e.error }
-
 // findPlace moves the cursor if it is another server's, or if its file is gone.
 func (r *reader) findPlace(ctx context.Context, from ingest.Checkpoint) error {
 	files, err := r.server.files()
@@ -131,15 +125,15 @@ func (r *reader) findPlace(ctx context.Context, from ingest.Checkpoint) error {
 	}
 	was, moved := r.cursor.At, r.memory.ServerUUID != r.serverUUID
 	purged := fmt.Sprintf("the binlog from %s to the start of %s was purged before it was read", was, files[0])
-	keepLonger := r.server.provider.afterPurge()
+	keepLonger := r.server.provider.keepLonger()
 	switch usable := r.knowsGTIDs && r.server.hasGTIDs && (!from.InTransaction || from.Transaction != ""); {
 	case !moved && !was.before(startOf(files[0])):
 		return nil
 	case moved && !usable:
-		return fmt.Errorf("the pipeline's position %s is on the MySQL server %s, but %s is the server %s, and only gtid_mode=ON on both carries a position over; connect to the first, or run jetcdc reset to copy everything from this one",
+		return gapf("the pipeline's position %s is on the MySQL server %s, but %s is the server %s, and only gtid_mode=ON on both carries a position over; connect to the first if you can",
 			was, r.memory.ServerUUID, r.address(), r.serverUUID)
 	case !usable:
-		return &purgedError{fmt.Errorf("%s; %s", purged, keepLonger)}
+		return purgedf("%s; %s", purged, keepLonger)
 	}
 
 	wanted, err := parseGTIDSet(from.Transaction)
@@ -156,9 +150,9 @@ func (r *reader) findPlace(ctx context.Context, from ingest.Checkpoint) error {
 	case err != nil:
 		return err
 	case gap != "" && moved:
-		return &purgedError{fmt.Errorf("the server at %s has purged transactions that the pipeline has not read (%s); connect to one that has them, or %s", r.address(), gap, keepLonger)}
+		return purgedf("the server at %s has purged transactions that the pipeline has not read (%s); connect to one that has them if you can, or else %s", r.address(), gap, keepLonger)
 	case gap != "":
-		return &purgedError{fmt.Errorf("%s, with the transactions %s; %s", purged, gap, keepLonger)}
+		return purgedf("%s, with the transactions %s; %s", purged, gap, keepLonger)
 	}
 	slog.Info("the position is carried over by GTID", "from", was, "to", r.cursor.At, "server", r.serverUUID)
 	r.memory.ServerUUID = r.serverUUID
@@ -171,7 +165,7 @@ func (r *reader) findPlace(ctx context.Context, from ingest.Checkpoint) error {
 
 // explainLacking lets a running pipeline wait for a replica, which may yet get the transactions.
 func (r *reader) explainLacking(lacking string) error {
-	behind := fmt.Errorf("the server %s at %s lacks transactions that the pipeline has passed on (%s); run again once it has replicated them, or if they are lost or it is no replica of the server %s, run jetcdc reset",
+	behind := gapf("the server %s at %s lacks transactions that the pipeline has passed on (%s); run again once it has replicated them, unless they are lost or it is no replica of the server %s",
 		r.serverUUID, r.address(), lacking, r.memory.ServerUUID)
 	if r.binlogServer == "" {
 		return behind
@@ -192,12 +186,12 @@ func (r *reader) isRepeat(tx *transaction) (bool, error) {
 	case r.cursor.RepeatsUntil == nil:
 		return false, nil
 	case tx.gtid.number == 0:
-		return false, errors.New("a transaction has no GTID, so it is unknown whether it was read before; keep gtid_mode ON, and run jetcdc reset")
+		return false, gapf("a transaction has no GTID, so it is unknown whether it was read before; keep gtid_mode ON")
 	case r.gtids.has(tx.gtid):
 		return true, nil
 	case r.conn.mariaDB && tx.gtid.number > r.gtids.lastInDomain(tx.gtid.domain()).number+1:
 		// MariaDB's files do not list what a server got without logging it.
-		return false, fmt.Errorf("the server has not logged the transactions of domain %d between %d and %d; connect to one that has, or run jetcdc reset",
+		return false, gapf("the server has not logged the transactions of domain %d between %d and %d; connect to one that has if you can",
 			tx.gtid.domain(), r.gtids.lastInDomain(tx.gtid.domain()).number, tx.gtid.number)
 	default:
 		return false, nil

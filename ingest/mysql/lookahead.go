@@ -15,10 +15,21 @@ type lookahead struct {
 	end position
 	// changed is the start of the last transaction that names each table, and altered that of the last DDL.
 	changed, altered map[schema.ID]position
+	// removed is that of the last drop or rename, and replacedProgram that of the last one of any view, trigger or routine.
+	removed         map[schema.ID]position
+	replacedProgram position
 }
 
 func newLookahead(from position) *lookahead {
-	return &lookahead{end: from, changed: map[schema.ID]position{}, altered: map[schema.ID]position{}}
+	return &lookahead{end: from, changed: map[schema.ID]position{}, altered: map[schema.ID]position{}, removed: map[schema.ID]position{}}
+}
+
+// lookAhead brings r.ahead up to the end of the binlog.
+func (r *reader) lookAhead(ctx context.Context) error {
+	if r.ahead == nil || r.ahead.end.before(r.cursor.At) {
+		r.ahead = newLookahead(r.cursor.At)
+	}
+	return r.ahead.extend(ctx, r)
 }
 
 // extend brings the lookahead up to the end of the binlog.
@@ -56,7 +67,17 @@ func (s *lookahead) note(r *reader, query *replication.QueryEvent, at position) 
 	if parsed.Kind != mysqlddl.Other {
 		s.changed[schema.ID{}] = at
 	}
+	if parsed.Kind == mysqlddl.Other && mysqlddl.ReplacesProgram(parsed.text, parsed.Mode) {
+		s.replacedProgram = at
+	}
+	removes := parsed.Kind == mysqlddl.DropTable || parsed.Kind == mysqlddl.DropDatabase || parsed.Kind == mysqlddl.RenameTable || parsed.OrReplace
+	if parsed.Kind == mysqlddl.AlterTable {
+		_, removes = parsed.RenamedTo()
+	}
 	for _, name := range parsed.Names {
+		if removes {
+			s.removed[r.idOf(name)] = at
+		}
 		if parsed.Kind != mysqlddl.ChangeRows {
 			s.altered[r.idOf(name)] = at
 		}
@@ -76,4 +97,8 @@ func (s *lookahead) hasAltered(id schema.ID) bool { return s.hasAlteredSince(id,
 
 func (s *lookahead) hasAlteredSince(id schema.ID, after position) bool {
 	return after.before(s.altered[id]) || after.before(s.altered[schema.ID{Schema: id.Schema}])
+}
+
+func (s *lookahead) hasRemovedSince(id schema.ID, after position) bool {
+	return after.before(s.removed[id]) || after.before(s.removed[schema.ID{Schema: id.Schema}])
 }

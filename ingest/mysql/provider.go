@@ -58,8 +58,3 @@ func (p provider) keepLonger() string {
 		return "raise binlog_expire_logs_seconds"
 	}
 }
-
-// afterPurge is the way on once a file is gone.
-func (p provider) afterPurge() string {
-	return p.keepLonger() + ", and run jetcdc reset to copy everything again"
-}

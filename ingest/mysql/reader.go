@@ -43,15 +43,15 @@ type reader struct {
 	foundXA map[string]transaction
 	// cut says that the transaction at hand has been passed on in part before.
 	cut bool
-	// checkedTargets are the tables of logged statements that are known to be no views.
-	checkedTargets map[schema.ID]bool
+	// dependencies is nil until a logged statement needs it.
+	dependencies *dependencies
 	// ahead covers the binlog from the cursor on, or is nil until it is needed.
 	ahead *lookahead
 }
 
 // unconnectedReader returns a reader that can take a checkpoint.
 func (s *Source) unconnectedReader(out ingest.Output) *reader {
-	r := &reader{Source: s, out: out, gtids: newGTIDSet(), tables: map[schema.ID]*table{}, checkedTargets: map[schema.ID]bool{}}
+	r := &reader{Source: s, out: out, gtids: newGTIDSet(), tables: map[schema.ID]*table{}}
 	r.tracker = tablecopy.New(tablecopy.Config{
 		Options: &s.copying, Log: logName, Ends: s.Ends(), Round: roundLength,
 		IsSystem: func(id schema.ID) bool { return isSystemDatabase(id.Schema) },
@@ -117,10 +117,7 @@ func (s *Source) Read(ctx context.Context, from ingest.Checkpoint, out ingest.Ou
 	if err != nil {
 		return err
 	}
-	err = r.run(ctx, from)
-	if errors.As(err, new(*purgedError)) {
-		r.tracker.NoteExpired()
-	}
+	err = r.explainGap(r.run(ctx, from))
 	r.tracker.Report()
 	return err
 }
@@ -142,13 +139,18 @@ func (r *reader) run(ctx context.Context, from ingest.Checkpoint) error {
 }
 
 func (r *reader) resume(ctx context.Context, from ingest.Checkpoint) error {
+	gap := r.gapToSkip
+	r.gapToSkip = nil
+	if gap != nil && r.tracker.MaySkip(gap) {
+		return r.skipGap(ctx, gap)
+	}
 	if err := r.findPlace(ctx, from); err != nil {
 		return err
 	}
 	slog.Info("resuming", "position", r.cursor.At)
 	var finishCut func() error
 	if from.InTransaction {
-		finishCut = func() error { return r.explainFailedCut(r.replayCut(ctx, from.Transaction)) }
+		finishCut = func() error { return explainFailedCut(r.replayCut(ctx, from.Transaction)) }
 	}
 	if err := r.tracker.Resume(finishCut); err != nil {
 		return err
@@ -156,24 +158,41 @@ func (r *reader) resume(ctx context.Context, from ingest.Checkpoint) error {
 	return r.widenOwed()
 }
 
-func (r *reader) explainFailedCut(err error) error {
-	if err == nil || errors.Is(err, ingest.ErrInterrupted) || !r.tracker.SelectionIsEdited() {
-		return err
+func explainFailedCut(err error) error {
+	if errors.Is(err, ingest.ErrCutDiffers) {
+		return gapf("%w", err)
 	}
-	return fmt.Errorf("a part of this transaction was passed on before the choice of tables was edited, so only jetcdc reset gets past it: %w", err)
+	return err
 }
 
 // Position implements tablecopy.Driver.
 func (r *reader) Position() string { return r.cursor.At.String() }
 
-// stopAt takes what keeps a table's rows from being read exactly. It returns nil if a resync is to mend that.
-func (r *reader) stopAt(t *table, cause error) error {
-	if err := r.tracker.StopAt(t.Table, cause); err != nil {
-		return err
+// defersFaults reports whether the transaction at hand is an XA transaction, which may commit after a copy or never. If so
+// it is left to be read again at its commit.
+func (r *reader) defersFaults() bool {
+	if r.binlog.tx.xid == "" || r.held.certain {
+		return false
 	}
-	// An XA transaction may commit after the copy, so it is read again then.
-	if r.binlog.tx.xid != "" && !r.held.certain {
-		r.held.drop()
+	r.held.drop()
+	return true
+}
+
+// relearn takes rows that do not fit their table's definition.
+func (r *reader) relearn(t *table, cause error) error {
+	if r.defersFaults() {
+		return nil
 	}
-	return nil
+	return r.tracker.Relearn(t.Table, cause)
+}
+
+// miss takes a change that cannot be read, though the table's later ones can.
+func (r *reader) miss(t *table, cause error) {
+	switch {
+	case r.defersFaults():
+	case errors.Is(cause, tablecopy.ErrBadValue):
+		r.tracker.Park(t.Table, cause)
+	default:
+		r.tracker.Miss(t.Table, cause)
+	}
 }

@@ -1,10 +1,8 @@
 package mysql
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -19,7 +17,7 @@ func (r *reader) openBinlog(ctx context.Context) (err error) {
 		return r.tracker.Placed(err)
 	}
 	if created := r.cursor.FileCreated; created != 0 && created != r.binlog.fileCreated {
-		return fmt.Errorf("the binlog file %s is not the one that was read before, so the server's binlog was reset; run jetcdc reset", r.cursor.At.File)
+		return purgedf("the binlog file %s is not the one that was read before, so the server's binlog was reset", r.cursor.At.File)
 	}
 	r.binlogServer = r.serverUUID
 	r.cursor.At = r.binlog.at
@@ -42,7 +40,7 @@ func (r *reader) CatchUp(ctx context.Context) error {
 		return err
 	}
 	if end.before(r.cursor.At) {
-		return fmt.Errorf("the binlog ends at %s, before the pipeline's position %s, so it was reset or has lost its end; run jetcdc reset", end, r.cursor.At)
+		return purgedf("the binlog ends at %s, before the pipeline's position %s, so it was reset or has lost its end", end, r.cursor.At)
 	}
 	if err := r.replayTo(ctx, end); err != nil {
 		return err
@@ -104,12 +102,12 @@ func (r *reader) readBetween(ctx context.Context, next *replication.BinlogEvent)
 	case next.Header.EventType == replication.INCIDENT_EVENT:
 		return errIncident
 	case isRows || tx.role == statement:
-		return errors.New("the binlog has changes outside a transaction, as only servers before MySQL 5.7 write; choose a later start with scan.startup.mode, and run jetcdc reset")
+		return gapf("the binlog has changes outside a transaction, as only servers before MySQL 5.7 write")
 	}
 	return err
 }
 
-var errIncident = errors.New("the server reports that changes are missing from its binlog here; run jetcdc reset")
+var errIncident = gapf("the server reports that changes are missing from its binlog here")
 
 // replayCut puts out the transaction of which a part has been passed on. On another server, others may come before
 // it; they are read afterwards.
@@ -186,16 +184,10 @@ func (r *reader) handle(ctx context.Context, b *binlogStream, next *replication.
 		return r.handleRows(b, next.Header, body)
 	case *replication.QueryEvent:
 		if b.tx.role == statement {
-			return r.handleQuery(next.Header, body, b.tx.explicit)
+			return r.handleQuery(ctx, &b.tx, next.Header, body)
 		}
 	case *replication.ExecuteLoadQueryEvent:
-		for _, t := range r.allFollowed() {
-			if bytes.Contains(next.RawData, []byte(t.ID.Name)) {
-				if err := r.stopAtStatement(t); err != nil {
-					return err
-				}
-			}
-		}
+		return r.handleLoad(ctx, b, next)
 	case *replication.GenericEvent:
 		if next.Header.EventType == replication.INCIDENT_EVENT {
 			return errIncident

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
+	"github.com/jetcdc/jetcdc/ingest/tablecopy"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 )
@@ -23,24 +24,29 @@ func (r *reader) handleRows(b *binlogStream, header *replication.EventHeader, ro
 		t.touched = r.cursor.At
 		return nil
 	case header.EventType == replication.PARTIAL_UPDATE_ROWS_EVENT:
-		return r.stopAt(t, fmt.Errorf("a session logged only a part of a JSON value of table %s; keep binlog_row_value_options empty", t.ID))
+		r.miss(t, fmt.Errorf("a session logged only a part of a JSON value of table %s; keep binlog_row_value_options empty", t.ID))
+		return nil
 	}
 	if err := r.images.open(header.EventType, rows, b.rows); err != nil {
-		return r.stopAt(t, unreadableRows(t, err))
+		return r.relearn(t, unreadableRows(t, err))
 	}
 	if !hasFirstColumns(rows, loggedWidth(t.Definition)) {
-		return r.stopAt(t, fmt.Errorf("a session logged only some columns of table %s; keep binlog_row_image at FULL", t.ID))
+		r.miss(t, fmt.Errorf("a session logged only some columns of table %s; keep binlog_row_image at FULL", t.ID))
+		return nil
 	}
 	if err := r.passOverHidden(t, rows); err != nil {
-		return r.stopAt(t, err)
+		return r.relearn(t, err)
 	}
 
 	for widened := false; ; widened = true {
 		err := r.hold(t, b, b.tx.timeOf(header))
 		narrow, isNarrow := errors.AsType[*narrowError](err)
 		switch {
+		case errors.Is(err, tablecopy.ErrBadValue):
+			r.miss(t, err)
+			return nil
 		case err != nil && !isNarrow:
-			return r.stopAt(t, err)
+			return r.relearn(t, err)
 		case err == nil && !widened && len(r.held.room) < holdMemory:
 			return nil
 		}
@@ -48,7 +54,7 @@ func (r *reader) handleRows(b *binlogStream, header *replication.EventHeader, ro
 		if err := r.makeRoom(&b.tx); err != nil || narrow == nil || r.held.dropped {
 			return err
 		}
-		if err := r.widen(t, narrow.column); err != nil || r.tracker.AwaitsView(t.Table) {
+		if err := r.widen(t, narrow.column); err != nil || !t.IsFollowed() || r.tracker.AwaitsView(t.Table) {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@ package mysql
 import (
 	"bytes"
 	"encoding/binary"
+	"strings"
 
 	"github.com/jetcdc/jetcdc/internal/mysqlddl"
 )
@@ -13,6 +14,9 @@ type session struct {
 	clientCollation, serverCollation uint64
 	// committed says that the statement was DDL with a transaction of its own in the engine.
 	committed bool
+	// databases are all that it has used, also through views, triggers and functions. MariaDB does not tell, and MySQL
+	// does not if they are many or a foreign key may lead to others.
+	databases []string
 }
 
 // The codes of the status variables that are read, or whose size is not fixed.
@@ -43,6 +47,10 @@ func readSession(status []byte) (s session) {
 		case statusCharsets:
 			s.clientCollation = uint64(binary.LittleEndian.Uint16(value))
 			s.serverCollation = uint64(binary.LittleEndian.Uint16(value[4:]))
+		case statusDatabases:
+			if size > 1 {
+				s.databases = strings.Split(string(value[1:size-1]), "\x00")
+			}
 		case statusDDLXID:
 			s.committed = true
 		}

@@ -73,6 +73,8 @@ type Source struct {
 	provider provider
 	// owedWidenings are the columns whose widening has made a copy under a view start over.
 	owedWidenings map[schema.ID]string
+	// gapToSkip is what the last Read has ended at, if a resync is to get past it.
+	gapToSkip *tablecopy.GapError
 	// charsets are those that have been asked for.
 	charsets map[string]textDecoder
 }

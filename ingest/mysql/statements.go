@@ -1,8 +1,10 @@
 package mysql
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -15,6 +17,12 @@ import (
 // loggedStatement is a statement with what the binlog says of its session.
 type loggedStatement struct {
 	mysqlddl.Statement
+	text string
+	// database is the session's default, and databases are all that the statement has used, or nil if the binlog does not tell.
+	database  string
+	databases []string
+	// at is the start of its transaction.
+	at position
 	// legible says that its text was valid in its character set.
 	legible       bool
 	serverCharset string
@@ -29,7 +37,7 @@ func (s *loggedStatement) surelyCreates() bool { return !s.IfNotExists || s.comm
 
 func (r *reader) parse(query *replication.QueryEvent) (*loggedStatement, error) {
 	session := readSession(query.StatusVars)
-	s := &loggedStatement{legible: true, committed: session.committed, serverCharset: r.server.charsetOf[session.serverCollation]}
+	s := &loggedStatement{legible: true, database: string(query.Schema), databases: session.databases, committed: session.committed, serverCharset: r.server.charsetOf[session.serverCollation]}
 	charset := "utf8mb4"
 	if session.clientCollation != 0 {
 		charset = r.server.charsetOf[session.clientCollation]
@@ -49,7 +57,8 @@ func (r *reader) parse(query *replication.QueryEvent) (*loggedStatement, error) 
 			text = decoded
 		}
 	}
-	s.Statement = mysqlddl.Parse(text.Text(), string(query.Schema), session.mode|r.conn.dialect())
+	s.text = text.Text()
+	s.Statement = mysqlddl.Parse(s.text, s.database, session.mode|r.conn.dialect())
 	return s, nil
 }
 
@@ -67,12 +76,30 @@ func (r *reader) idOf(name mysqlddl.Name) schema.ID {
 	return schema.ID{Schema: strings.ToLower(id.Schema), Name: strings.ToLower(id.Name)}
 }
 
-func (r *reader) handleQuery(header *replication.EventHeader, query *replication.QueryEvent, withRows bool) error {
+// handleLoad takes a LOAD DATA that was logged as a statement. Its event is a query's, with more after the fixed fields.
+func (r *reader) handleLoad(ctx context.Context, b *binlogStream, load *replication.BinlogEvent) error {
+	const queryFields, loadFields = 13, 13
+	body := b.bodyOf(load)
+	var query replication.QueryEvent
+	if err := query.Decode(slices.Concat(body[:queryFields], body[queryFields+loadFields:])); err != nil {
+		return unreadable(err)
+	}
+	return r.handleQuery(ctx, &b.tx, load.Header, &query)
+}
+
+func (r *reader) handleQuery(ctx context.Context, tx *transaction, header *replication.EventHeader, query *replication.QueryEvent) error {
 	s, err := r.parse(query)
 	if err != nil {
 		return err
 	}
-	s.withRows = withRows
+	s.withRows = tx.explicit
+	s.at = tx.start
+	if s.Kind == mysqlddl.ChangeRows || s.Kind == mysqlddl.CallFunction {
+		if r.defersFaults() {
+			return nil
+		}
+		return r.missStatement(ctx, s)
+	}
 	// A session that logs statements logs those on its temporary tables too, which may hide a table of their name.
 	if header.Flags&replication.LOG_EVENT_THREAD_SPECIFIC_F != 0 && (s.Kind == mysqlddl.TruncateTable || s.Kind == mysqlddl.AlterTable) {
 		if t := r.followed(r.idOf(s.Names[0])); t != nil {
@@ -94,9 +121,6 @@ func (r *reader) handleQuery(header *replication.EventHeader, query *replication
 
 // handleStatement follows a statement's effect on the captured tables. DDL that concerns no such table never fails.
 func (r *reader) handleStatement(s *loggedStatement) (err error) {
-	if s.Kind == mysqlddl.CallFunction {
-		return errors.New("a session logged the call of a function instead of the rows that it changed; keep binlog_format at ROW, and run jetcdc reset")
-	}
 	if s.Kind == mysqlddl.RenameTable {
 		return r.rename(r.movesOf(s)...)
 	}
@@ -118,34 +142,7 @@ func (r *reader) handleStatement(s *loggedStatement) (err error) {
 		case mysqlddl.TruncateTable:
 			err = r.truncate(id)
 		default:
-			err = r.checkStatementRows(id)
 		}
 	}
 	return err
-}
-
-func (r *reader) stopAtStatement(t *table) error {
-	return r.stopAt(t, fmt.Errorf("a session changed table %s and logged the statement instead of the rows; keep binlog_format at ROW", t.ID))
-}
-
-// checkStatementRows looks at a name in DML that was logged as a statement.
-func (r *reader) checkStatementRows(id schema.ID) error {
-	const message = "a session logs statements instead of rows, so what their triggers do to captured tables is missed; keep binlog_format at ROW"
-	if t := r.followed(id); t != nil {
-		return r.stopAtStatement(t)
-	}
-	if isSystemDatabase(id.Schema) || r.checkedTargets[id] {
-		return nil
-	}
-	kinds, err := r.conn.query("SELECT TABLE_TYPE FROM information_schema.TABLES WHERE " + whereTable(id))
-	switch {
-	case len(kinds) == 0:
-		return err
-	case kinds[0][0] == "VIEW":
-		return fmt.Errorf("a session changed the view %s and logged the statement instead of the rows; keep binlog_format at ROW, and run jetcdc reset", id)
-	default:
-		r.checkedTargets[id] = true
-		r.tracker.WarnOnce(message, id)
-		return nil
-	}
 }

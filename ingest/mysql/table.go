@@ -16,6 +16,9 @@ type table struct {
 	*tablecopy.Table
 	// Definition is what the Schema is made from. While the table is followed, it is as of the binlog's position.
 	Definition *mysqlddl.Table
+	// layout is made from Definition. If the tracker has refused it, the Schema is still that of former.
+	layout *schema.Table
+	former *mysqlddl.Table
 	// skipAlters counts the ALTER TABLE statements to come that the definition already has.
 	skipAlters int
 
@@ -64,7 +67,11 @@ func (r *reader) define(definition *mysqlddl.Table, layout *schema.Table) (*tabl
 		t = &table{Table: r.tracker.Track(layout.ID)}
 		r.tables[layout.ID] = t
 	}
+	if t.layout == t.Schema {
+		t.former = t.Definition
+	}
 	t.Definition = definition
+	t.layout = layout
 	t.decoders = decoders
 	t.checkedMap = nil
 	t.sinkKey = r.tracker.MappingOf(layout).Key
@@ -87,10 +94,14 @@ func (r *reader) takeUp(definition *mysqlddl.Table, layout *schema.Table) (*tabl
 
 // lastDefinition returns what the sink knows under a name, or nil.
 func (r *reader) lastDefinition(id schema.ID) *mysqlddl.Table {
-	if t := r.tables[id]; t != nil && t.Schema != nil {
+	switch t := r.tables[id]; {
+	case t == nil || t.Schema == nil:
+		return nil
+	case t.Schema == t.layout:
 		return t.Definition
+	default:
+		return t.former
 	}
-	return nil
 }
 
 // describe gives a definition as the tracker takes it. Its columns follow those that the sink knows by name.

@@ -45,10 +45,7 @@ func (r *reader) handleTableMap(ctx context.Context, b *binlogStream, raw *repli
 		r.held.unread = append(r.held.unread, id)
 	}
 	// The start is the table's id, which any DDL changes.
-	body := raw.RawData[replication.EventHeaderSize:]
-	if b.checksums {
-		body = body[:len(body)-replication.BinlogChecksumLength]
-	}
+	body := b.bodyOf(raw)
 	if t == nil || bytes.Equal(body, t.checkedMap) {
 		return nil
 	}
@@ -60,14 +57,14 @@ func (r *reader) handleTableMap(ctx context.Context, b *binlogStream, raw *repli
 		}
 	}
 	if !fits {
-		return r.stopAt(t, misfit(t, otherWidth(tableMap, t.Definition)))
+		return r.relearn(t, misfit(t, otherWidth(tableMap, t.Definition)))
 	}
 	logged, err := r.asLogged(t.Definition, tableMap)
 	if errors.Is(err, ingest.ErrInterrupted) {
 		return err
 	}
 	if err != nil {
-		return r.stopAt(t, misfit(t, err))
+		return r.relearn(t, misfit(t, err))
 	}
 	if !slices.EqualFunc(logged, t.Definition.Columns, func(a, b mysqlddl.Column) bool { return a.Charset == b.Charset && slices.Equal(a.Labels, b.Labels) }) {
 		if err := r.correct(t, logged); err != nil {

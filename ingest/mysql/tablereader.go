@@ -126,8 +126,12 @@ func (tr *tableReader) explain(t *table, failure error) error {
 		return &tablecopy.OutdatedError{Err: failure, Mend: func() error { return nil }}
 	case errors.Is(failure, errDefinitionMoved), isError(failure, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR, mysql.ER_BAD_FIELD_ERROR, mysql.ER_KEY_DOES_NOT_EXITS):
 		return &tablecopy.OutdatedError{Err: failure}
-	case errors.As(failure, new(*mysql.MyError)) && !errors.Is(failure, ingest.ErrInterrupted):
-		return fmt.Errorf("cannot copy table %s: %w", t.ID, failure)
+	case errors.Is(failure, ingest.ErrInterrupted), errors.As(failure, new(*tablecopy.GapError)):
+		return failure
+	case errors.Is(failure, errNeverQuiet):
+		return &tablecopy.TableError{Err: failure}
+	case errors.As(failure, new(*mysql.MyError)):
+		return &tablecopy.TableError{Err: fmt.Errorf("cannot copy table %s: %w", t.ID, failure)}
 	default:
 		return failure
 	}

@@ -3,7 +3,6 @@ package mysql
 import (
 	"bytes"
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 
@@ -78,7 +77,7 @@ func (r *reader) decideXA(ctx context.Context, tx *transaction) error {
 			return r.readAgain(ctx, prepared, 0)
 		}
 		if r.cut {
-			return errors.New("the rows of an XA transaction were purged from the binlog after some had been passed on; run jetcdc reset")
+			return purgedf("the rows of an XA transaction were purged from the binlog after some had been passed on")
 		}
 		slog.Warn("an XA transaction commits whose rows are no longer in the binlog", "position", r.cursor.At)
 	}

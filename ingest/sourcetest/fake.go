@@ -114,6 +114,9 @@ func (d *fakeDriver) resume(from ingest.Checkpoint) error {
 }
 
 func (d *fakeDriver) Commit() (err error) {
+	if err := d.tracker.Settle(); err != nil {
+		return err
+	}
 	at := ingest.Checkpoint{Position: d.Position()}
 	if at.Cursor, err = event.Marshal(fakeVersion, &fakeCursor{Database: d.database.Name, Read: d.read, Copies: d.tracker.Cursor()}); err != nil {
 		return err

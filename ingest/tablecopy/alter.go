@@ -25,11 +25,19 @@ type Alteration struct {
 }
 
 // Alter puts out a table's changes of schema, and has it copied if the sink cannot repeat what has happened to the rows.
+// If no copy can mend that, the table keeps its Schema, and is parked and awaited.
 func (tr *Tracker) Alter(t *Table, a Alteration) error {
 	before, mapping := t.Schema, tr.Mapping(t)
 	t.knownEmpty = false
 	rowsMayLeave := a.mayChangeWhichRowsLand(before, mapping) || tr.changesSinkKey(before, a.Definition)
 	needsCopy := rowsMayLeave || a.leavesWrongValues(t, mapping)
+	refusal := tr.checkNewKey(t, a.Definition)
+	if refusal == nil && needsCopy {
+		refusal = tr.checkDoubling(t, a.Cause)
+	}
+	if refusal != nil {
+		return tr.parkUnread(t, refusal)
+	}
 	for _, name := range before.Names() {
 		if a.nameOf(name) != name {
 			t.retire(name)
@@ -140,11 +148,6 @@ func (tr *Tracker) Restate(t *Table, same *schema.Table) {
 // copy follows.
 func (tr *Tracker) reshape(t *Table, after Definition, copied bool) error {
 	before := t.Schema
-	if tr.changesSinkKey(before, after) {
-		if err := tr.checkNewKey(t); err != nil {
-			return err
-		}
-	}
 	t.Schema = after.Schema
 	t.keyRetyped = copied && tr.retypesKey(before, after)
 	tr.changed = true
@@ -157,13 +160,17 @@ func (tr *Tracker) reshape(t *Table, after Definition, copied bool) error {
 	return nil
 }
 
-func (tr *Tracker) checkNewKey(t *Table) error {
+// checkNewKey returns why the sink table cannot take the key of a new definition, or nil.
+func (tr *Tracker) checkNewKey(t *Table, after Definition) error {
+	if t.Schema == nil || !tr.changesSinkKey(t.Schema, after) {
+		return nil
+	}
 	if mapping := tr.Mapping(t); mapping.IsMerged() {
-		return fmt.Errorf("the primary key of table %s changes, and it is merged with other tables; give them all the sink table's key as primary-keys in a transform rule (%s), and run again",
+		return fmt.Errorf("the primary key of table %s changes, and it is merged with other tables; give them all the sink table's key as primary-keys in a transform rule (%s)",
 			t.ID, cmp.Or(strings.Join(mapping.Key, ", "), "''"))
 	}
 	if !tr.CopyIsExact(t) {
-		return tr.WithRemedy(t, fmt.Errorf("the primary key of table %s changes, and its sink table has kept rows that the new key may not tell apart", t.ID))
+		return fmt.Errorf("the primary key of table %s changes, and its sink table has kept rows that the new key may not tell apart", t.ID)
 	}
 	return nil
 }

@@ -117,15 +117,19 @@ func (tr *Tracker) Resume(finishCut func() error) error {
 	if err := tr.restartUnsoundCopies(); err != nil {
 		return err
 	}
-	if tr.SelectionIsEdited() {
-		if err := tr.takeSelection(); err != nil {
-			return err
-		}
+	if err := tr.takeSelection(); err != nil {
+		return err
+	}
+	if err := tr.parkAgain(); err != nil {
+		return err
 	}
 	return tr.driver.Commit()
 }
 
 func (tr *Tracker) takeSelection() error {
+	if !tr.SelectionIsEdited() {
+		return nil
+	}
 	tr.state.Selection = tr.config.selection()
 	tr.state.Edited = true
 	tr.changed = true

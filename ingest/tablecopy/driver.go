@@ -17,7 +17,7 @@ type Driver interface {
 	FollowLog(ctx context.Context, done func() bool) error
 	// Position is the place that the log has been read to, as people read it.
 	Position() string
-	// Commit ends a transaction of the output, with a checkpoint that holds the Tracker's Cursor and ChangedState.
+	// Commit calls Settle, and ends a transaction of the output with a checkpoint that holds the Tracker's Cursor and ChangedState.
 	Commit() error
 	// Describe reads the log up to a place where it knows these tables' schemas, and returns them. It leaves out a table
 	// that does not exist there or is no longer Awaited. The others are followed from that place on.
@@ -28,7 +28,7 @@ type Driver interface {
 	Connect(ctx context.Context) (Reader, error)
 }
 
-// Reader is a connection that reads the rows of followed tables. Any method may fail with an *OutdatedError.
+// Reader is a connection that reads the rows of followed tables. Any method may fail with an *OutdatedError or a *TableError.
 type Reader interface {
 	// LastKey returns the table's largest key, or nil if it has no row. It may fail with ErrUnordered.
 	LastKey(t *Table) (Key, error)

@@ -1,7 +1,6 @@
 package tablecopy
 
 import (
-	"fmt"
 	"slices"
 
 	"github.com/jetcdc/jetcdc/schema"
@@ -72,7 +71,7 @@ func (tr *Tracker) isKeylessMerge(t *Table) bool {
 // CopyIsExact reports whether a copy leaves the sink table equal to its source, whatever was missed before.
 func (tr *Tracker) CopyIsExact(t *Table) bool {
 	removesAllStaleRows := tr.nextCopy(t).Prune || !tr.keepsRows(t)
-	return removesAllStaleRows && !tr.isKeylessMerge(t)
+	return removesAllStaleRows && !tr.isKeylessMerge(t) && len(tr.parkedPeers(t)) == 0
 }
 
 // refusals say why a table cannot be copied again, without a prune and with one.
@@ -83,20 +82,9 @@ func (tr *Tracker) refusals(t *Table) (noResync, noPrune string) {
 		return merged, merged
 	case t.Schema != nil && len(tr.Mapping(t).Key) == 0 && tr.keepsRows(t):
 		return "its sink table has no key and has kept rows, so a copy would double its rows; --prune removes the kept ones", ""
+	case t.Parking != nil && tr.keepsRows(t) && !tr.isAppendOnly(t):
+		return "it has missed changes and its sink table has kept rows, which a copy cannot tell from the stale ones; --prune removes both", ""
 	default:
 		return "", ""
-	}
-}
-
-// WithRemedy ends an error that stops the pipeline at one table.
-func (tr *Tracker) WithRemedy(t *Table, cause error) error {
-	selector := schema.ShellWord(schema.SelectorOf(t.ID, nil))
-	switch {
-	case tr.isKeylessMerge(t):
-		return fmt.Errorf("%w; to go on, run jetcdc reset", cause)
-	case tr.keepsRows(t):
-		return fmt.Errorf("%w; to go on, remove the table's kept rows and copy it again with jetcdc resync FILE %s --prune", cause, selector)
-	default:
-		return fmt.Errorf("%w; to go on, copy the table again with jetcdc resync FILE %s", cause, selector)
 	}
 }

@@ -12,8 +12,11 @@ import (
 // Here tables begin and cease to be followed.
 
 // admit starts to follow a table. If the sink knows an earlier schema, the difference goes out as changes, and the
-// caller has the table copied.
+// caller has the table copied. If the sink cannot take its key, the table is parked and awaited instead.
 func (tr *Tracker) admit(t *Table, definition Definition) error {
+	if refusal := tr.checkNewKey(t, definition); refusal != nil {
+		return tr.parkUnread(t, refusal)
+	}
 	wasDropped := t.sinkPhase() == Dropped || t.sinkPhase() == Emptied
 	tr.enter(t, Followed)
 	tr.forgetLeft(t.ID)
@@ -56,6 +59,7 @@ func (tr *Tracker) admitListed(listings []Listing, withCopy bool) error {
 		// An append-only table takes the rows of another table of its name as they are, but none twice.
 		isSameTable := before[t.ID] == Followed || before[t.ID] == LeftOut
 		switch {
+		case !t.IsFollowed():
 		case isSameTable, before[t.ID] != Unknown && !tr.Mapping(t).AppendOnly:
 			err = tr.CopyAgain(t, cmp.Or(t.Copy.Cause, "it was not followed for a while"))
 		case withCopy:
@@ -72,7 +76,7 @@ func (tr *Tracker) admitListed(listings []Listing, withCopy bool) error {
 func (tr *Tracker) admitAwaited(ctx context.Context) error {
 	var awaited []schema.ID
 	for _, t := range tr.state.Tables {
-		if t.Phase == Awaited {
+		if tr.needsDescription(t) {
 			awaited = append(awaited, t.ID)
 		}
 	}
@@ -88,7 +92,8 @@ func (tr *Tracker) admitAwaited(ctx context.Context) error {
 	}
 	// The log has shown no drop of the others, and the user may merely have lost sight of them.
 	for _, id := range awaited {
-		if t := tr.byID[id]; t.Phase == Awaited {
+		isListed := slices.ContainsFunc(listings, func(listed Listing) bool { return listed.Schema.ID == id })
+		if t := tr.byID[id]; t.Phase == Awaited && !isListed {
 			if err := tr.leaveOut(t); err != nil {
 				return err
 			}

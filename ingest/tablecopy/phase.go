@@ -55,6 +55,7 @@ var transitions = map[Phase][]Phase{
 //
 //   - Only a followed table has a place in the queue.
 //   - What a copy was asked for ends when its table is no longer captured, so a prune never passes to another copy.
+//   - Only a captured table is parked.
 //   - A table has a Schema exactly if the sink knows one.
 func (tr *Tracker) enter(t *Table, next Phase) {
 	if !slices.Contains(transitions[t.Phase], next) {
@@ -80,6 +81,9 @@ func (tr *Tracker) enter(t *Table, next Phase) {
 	case Unknown, Removed, Moved:
 		t.Copy = Copy{}
 		t.Schema = nil
+	}
+	if !t.IsCaptured() {
+		t.Parking = nil
 	}
 	if before.leavesNoTrace() != t.sinkPhase().leavesNoTrace() {
 		tr.rules.forgetMappings()

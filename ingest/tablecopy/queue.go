@@ -67,16 +67,19 @@ func (tr *Tracker) copyAgain(t *Table, rowsMayLeave bool, cause string) error {
 	mapping, asked := tr.Mapping(t), tr.nextCopy(t)
 	addsNoCopy := asked.Owed || tr.isQueued(t)
 	tellsKeptRows := t.Kept == KeptApart && !mapping.KeepsRows && len(mapping.Peers) == 0
-	switch {
+	switch doubling := tr.checkDoubling(t, cause); {
+	case !t.IsFollowed() || t.Parking != nil:
+		return nil // the copy follows its resync
 	case mapping.AppendOnly && !asked.Prune && !asked.Owed:
 		if !addsNoCopy {
 			t.Warn("the sink table is append-only, so it lacks the changes that the source did not log: " + cause)
 			tr.noteLost(t, cause)
 		}
 		return nil
+	case doubling != nil:
+		tr.Park(t, doubling)
+		return nil
 	case addsNoCopy || tr.CopyIsExact(t):
-	case len(mapping.Key) == 0:
-		return tr.WithRemedy(t, fmt.Errorf("table %s must be copied again (%s), which would double rows in its sink table, since that has no key and holds other rows too", t.ID, cause))
 	case rowsMayLeave && cause != requested && !tellsKeptRows:
 		tr.noteLost(t, cause)
 		t.Warn("the sink table has kept rows, so it also keeps those that left the source unlogged, until jetcdc resync --prune: " + cause)
@@ -98,12 +101,21 @@ func (tr *Tracker) copyAgain(t *Table, rowsMayLeave bool, cause string) error {
 	return tr.enqueue(t, rowsMayLeave || len(mapping.Key) == 0)
 }
 
+// checkDoubling returns why a table must not get another copy, or nil.
+func (tr *Tracker) checkDoubling(t *Table, cause string) error {
+	mapping := tr.Mapping(t)
+	if len(mapping.Key) > 0 || mapping.AppendOnly || t.Copy.Owed || tr.isQueued(t) || tr.CopyIsExact(t) {
+		return nil
+	}
+	return fmt.Errorf("table %s must be copied again (%s), which would double rows in its sink table, since that has no key and holds other rows too", t.ID, cause)
+}
+
 // allPeers returns the followed peers of a table, and theirs, since a peer may share another sink table.
 func (tr *Tracker) allPeers(t *Table) []*Table {
 	found, seen := []*Table{t}, map[schema.ID]bool{t.ID: true}
 	for i := 0; i < len(found); i++ {
 		for _, id := range tr.Mapping(found[i]).Peers {
-			if peer := tr.byID[id]; peer.IsFollowed() && !seen[id] {
+			if peer := tr.byID[id]; peer.IsFollowed() && peer.Parking == nil && !seen[id] {
 				found = append(found, peer)
 				seen[id] = true
 			}
@@ -195,11 +207,20 @@ func (tr *Tracker) copyRound(ctx context.Context) (err error) {
 		tr.WarnOnce("the copy waits for a transaction that takes long to commit", t.ID)
 		return nil
 	}
-	if errors.Is(err, ErrBadValue) {
-		// The correction's own event has the value as its old one, and only a resync gets past that.
-		return tr.WithRemedy(t, err)
+	if errors.Is(err, ErrBadValue) || errors.As(err, new(*TableError)) {
+		return tr.parkFailedCopy(t, err)
 	}
 	return err
+}
+
+func (tr *Tracker) parkFailedCopy(t *Table, failure error) error {
+	if err := tr.abortAttempt(); err != nil {
+		return err
+	}
+	if err := tr.parkUnread(t, failure); err != nil {
+		return err
+	}
+	return tr.driver.Commit()
 }
 
 // mendOutdated returns nil if the copy can go on: once DDL that came first has been read, or with another schema.
@@ -217,11 +238,8 @@ func (tr *Tracker) mendOutdated(ctx context.Context, t *Table, failure *Outdated
 		return nil
 	case failure.Mend != nil:
 		err = failure.Mend()
-	case tr.CopyIsExact(t):
-		slog.Warn("a table was changed without a trace in the "+tr.config.Log, "table", t.ID, "cause", failure)
-		err = tr.skipChanges(t, "it was changed without a trace in the "+tr.config.Log)
 	default:
-		err = tr.WithRemedy(t, fmt.Errorf("cannot copy table %s (%w), and the %s does not tell why", t.ID, failure, tr.config.Log))
+		err = tr.Relearn(t, fmt.Errorf("table %s was changed without a trace in the %s (%w)", t.ID, tr.config.Log, failure))
 	}
 	if err != nil {
 		return err
@@ -286,10 +304,14 @@ func (tr *Tracker) endCopy(t *Table) error {
 	return tr.mark(event.CopyEnd, t, schema.Detail{})
 }
 
-// Placed adds the log's position to an error that stops the pipeline.
+type placedError struct{ error }
+
+func (e placedError) Unwrap() error { return e.error }
+
+// Placed adds the log's position to an error that stops the pipeline or parks a table, unless it has one.
 func (tr *Tracker) Placed(err error) error {
-	if err == nil || errors.Is(err, ingest.ErrInterrupted) || errors.Is(err, context.Canceled) {
+	if err == nil || errors.Is(err, ingest.ErrInterrupted) || errors.Is(err, context.Canceled) || errors.As(err, new(placedError)) {
 		return err
 	}
-	return fmt.Errorf("at %s: %w", tr.driver.Position(), err)
+	return placedError{fmt.Errorf("at %s: %w", tr.driver.Position(), err)}
 }

@@ -109,7 +109,7 @@ func (tr *Tracker) vacate(a *arrival, at time.Time) {
 		return
 	}
 	a.wasInSink = true
-	a.isComplete = !tr.IsCopying(t)
+	a.isComplete = !tr.IsCopying(t) && t.Parking == nil
 	a.own = t.Copy
 	a.own.Owed = t.Copy.Owed || tr.isQueued(t)
 	// In a table with a source column, the rename ends the prune. It must not pass to the kept rows of the new name.
@@ -200,7 +200,7 @@ func (tr *Tracker) arrive(a *arrival) error {
 		return tr.arriveUnknown(t, a)
 	}
 	isNewToSink := t.isNewToSink()
-	if err := tr.admit(t, a.Definition); err != nil {
+	if err := tr.admit(t, a.Definition); err != nil || !t.IsFollowed() {
 		return err
 	}
 	mapping, sharesSink := tr.Mapping(t), tr.sharesSink(a.Move)
@@ -228,7 +228,7 @@ func (tr *Tracker) arrive(a *arrival) error {
 func (tr *Tracker) arriveUnknown(t *Table, a *arrival) error {
 	keepsRows := t.Kept != KeptNone || t.Schema != nil && tr.Mapping(t).KeepsRows
 	if t.hasReachedSink() && keepsRows && !tr.nextCopy(t).Prune {
-		return tr.WithRemedy(t, fmt.Errorf("a table of unknown definition takes the name %s, whose sink table has kept rows and so would miss its deletes", t.ID))
+		return tr.parkUnread(t, fmt.Errorf("a table of unknown definition takes the name %s, whose sink table has kept rows and so would miss its deletes", t.ID))
 	}
 	t.Copy.Missed = t.Copy.Missed || t.hasReachedSink()
 	if a.wasInSink && tr.sharesSink(a.Move) && a.Definition.Schema != nil {

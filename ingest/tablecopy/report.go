@@ -14,9 +14,10 @@ const reportInterval = 500 * time.Millisecond
 type reporter struct {
 	last *ingest.Report
 	at   time.Time
-	// retention and expired are the Report's.
+	// retention is the Report's.
 	retention int64
-	expired   bool
+	// gap is what the Read has stopped at, if any.
+	gap *GapError
 	// copied counts the rows since the queue was last empty.
 	copied int64
 	// unmatched caches UnmatchedEntries.
@@ -27,9 +28,6 @@ type reporter struct {
 // NoteRetention takes the seconds for which the server keeps its log, or 0 if no end is known.
 func (tr *Tracker) NoteRetention(seconds int64) { tr.reporter.retention = seconds }
 
-// NoteExpired says that the server no longer has the pipeline's position.
-func (tr *Tracker) NoteExpired() { tr.reporter.expired = true }
-
 // ReportIfDue is Report, at most twice a second. A driver calls it between transactions.
 func (tr *Tracker) ReportIfDue() {
 	if time.Since(tr.reporter.at) > reportInterval {
@@ -39,7 +37,11 @@ func (tr *Tracker) ReportIfDue() {
 
 // Report passes on the state of the tables, if it has changed. A driver calls it when its Read ends.
 func (tr *Tracker) Report() {
-	report := ingest.Report{Resynced: tr.state.Resynced, Retention: tr.reporter.retention, Expired: tr.reporter.expired, Unmatched: tr.UnmatchedEntries()}
+	report := ingest.Report{Resynced: tr.state.Resynced, Retention: tr.reporter.retention, Unmatched: tr.UnmatchedEntries()}
+	if gap := tr.reporter.gap; gap != nil {
+		report.HasGap = true
+		report.Expired = gap.Expired
+	}
 	for _, t := range tr.state.Tables {
 		if t.isGone() {
 			report.Gone = append(report.Gone, describeGone(t))

@@ -3,7 +3,6 @@ package tablecopy
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"slices"
 
 	"github.com/jetcdc/jetcdc/ingest"
@@ -11,7 +10,7 @@ import (
 	"github.com/jetcdc/jetcdc/schema/event"
 )
 
-// A resync copies a table again. It also gets the pipeline past what stopped it at that table: the table's events
+// A resync copies a table again. It also ends the table's parking, and gets the pipeline past a fault: the table's events
 // from there to the end of the log are passed over, and the copy makes up for them.
 //
 // A request counts from the start of a Read until the log has been read to its end. Then it is taken, and all that
@@ -56,23 +55,12 @@ func (tr *Tracker) nextCopy(t *Table) Copy {
 	return t.Copy.with(asked)
 }
 
-// StopAt takes what keeps a followed table's rows from being read exactly. It returns nil if a resync is to mend that,
-// and the table is then awaited.
-func (tr *Tracker) StopAt(t *Table, cause error) error {
-	if _, named := tr.requestedCopy(t.ID); !named || !tr.CopyIsExact(t) {
-		return tr.WithRemedy(t, cause)
+// lastRequest returns the number of the last request that this Read knows of.
+func (tr *Tracker) lastRequest() int {
+	if len(tr.requests) == 0 {
+		return tr.state.Resynced
 	}
-	slog.Warn("the resync passes over what cannot be read", "position", tr.driver.Position(), "cause", cause)
-	return tr.skipChanges(t, requested)
-}
-
-// Relearn takes what leaves a followed table's schema or rows unknown. It stops only where no copy can mend that.
-func (tr *Tracker) Relearn(t *Table, cause error) error {
-	if !tr.CopyIsExact(t) {
-		return tr.WithRemedy(t, cause)
-	}
-	slog.Warn("the server will be asked for the table's definition and rows", "position", tr.driver.Position(), "cause", cause)
-	return tr.skipChanges(t, "a statement could not be followed")
+	return tr.requests[len(tr.requests)-1].Number
 }
 
 // takeRequests reads the log to its end first. A row that came from it after the copy had begun would not count as
@@ -82,6 +70,9 @@ func (tr *Tracker) takeRequests(ctx context.Context) error {
 		return nil
 	}
 	if err := tr.driver.CatchUp(ctx); err != nil {
+		return err
+	}
+	if err := tr.unpark(); err != nil {
 		return err
 	}
 	ids := tr.Unfollowed()
@@ -97,8 +88,9 @@ func (tr *Tracker) takeRequests(ctx context.Context) error {
 			continue
 		}
 		t := tr.Track(id)
+		t.Repairs = nil
 		isQueuedWithPeer := t.CopyNumber > lastBefore
-		if isQueuedWithPeer {
+		if isQueuedWithPeer || t.Parking != nil {
 			continue
 		}
 		if err := tr.resync(t, asked); err != nil {
@@ -108,7 +100,7 @@ func (tr *Tracker) takeRequests(ctx context.Context) error {
 	if err := tr.pruneGone(); err != nil {
 		return err
 	}
-	tr.state.Resynced = tr.requests[len(tr.requests)-1].Number
+	tr.state.Resynced = tr.lastRequest()
 	tr.requests = nil
 	tr.changed = true
 	return tr.driver.Commit()
@@ -121,7 +113,8 @@ func (tr *Tracker) resync(t *Table, asked Copy) error {
 	}
 	switch {
 	case refusal != "" && asked.Missed:
-		return tr.WithRemedy(t, fmt.Errorf("the edited rules need a copy of table %s, which would double rows in its sink table, since that has no key and holds other rows too", t.ID))
+		tr.Park(t, fmt.Errorf("the edited rules need a copy of table %s, which would double rows in its sink table, since that has no key and holds other rows too", t.ID))
+		return nil
 	case refusal != "":
 		t.Warn("the resync was not done: " + refusal)
 		return nil

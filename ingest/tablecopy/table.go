@@ -29,6 +29,10 @@ type Table struct {
 	WasLabelled bool `msgpack:"was-labelled,omitempty"`
 	// Lost is why the sink table lacks a change that only a prune brings.
 	Lost string `msgpack:"lost,omitempty"`
+	// Parking is nil unless the table is parked.
+	Parking *Parking `msgpack:"parking,omitempty"`
+	// Repairs are the times of its latest unasked copies, in milliseconds since 1970.
+	Repairs []int64 `msgpack:"repairs,omitempty"`
 	// Rows and RowSize are estimates, so a change of them is stored only along with another.
 	Rows    int64 `msgpack:"rows,omitempty"`
 	RowSize int64 `msgpack:"row-size,omitempty"`

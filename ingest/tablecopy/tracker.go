@@ -53,6 +53,8 @@ type Tracker struct {
 	existing map[schema.ID]bool
 	// requests are the resyncs that are yet to be taken.
 	requests []request
+	// faults are those of the transaction at hand.
+	faults []fault
 	// starting says that the pipeline's first tables are being admitted.
 	starting bool
 	// workAdded says that a table has been queued or awaited since Run last looked.
@@ -133,7 +135,7 @@ func (tr *Tracker) Run(ctx context.Context) error {
 }
 
 func (tr *Tracker) finishCopies(ctx context.Context) error {
-	needsCopy := func(t *Table) bool { return t.Phase == Awaited || tr.isQueued(t) }
+	needsCopy := func(t *Table) bool { return tr.needsDescription(t) || tr.isQueued(t) }
 	for more := true; more; more = slices.ContainsFunc(tr.state.Tables, needsCopy) {
 		if err := inTurn(ctx, tr.admitAwaited, tr.copyRound, tr.catchUp); err != nil {
 			return err

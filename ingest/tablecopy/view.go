@@ -167,9 +167,17 @@ func (tr *Tracker) abortAttempt() error {
 	if !tr.cursor.Progress.Attempting {
 		return nil
 	}
-	tr.cursor.Progress = Progress{}
-	if err := tr.mark(event.CopyAbort, tr.nextToCopy(), schema.Detail{}); err != nil {
+	if err := tr.voidAttempt(); err != nil {
 		return err
 	}
 	return tr.driver.Commit()
+}
+
+// voidAttempt is abortAttempt within a transaction.
+func (tr *Tracker) voidAttempt() error {
+	if !tr.cursor.Progress.Attempting {
+		return nil
+	}
+	tr.cursor.Progress = Progress{}
+	return tr.mark(event.CopyAbort, tr.nextToCopy(), schema.Detail{})
 }

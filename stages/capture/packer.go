@@ -147,6 +147,9 @@ func (p *packer) Dirty(record event.Dirty) error {
 // Park implements ingest.Events.
 func (p *packer) Park(_ schema.ID, cause error) error { return cause }
 
+// Abandon implements ingest.Events.
+func (p *packer) Abandon() { p.skip = 0 }
+
 // dropRepeated returns how many of the next events have left before a restart, and counts those as seen.
 func (p *packer) dropRepeated(events int) int {
 	repeated := min(max(p.skip-p.seen, 0), events)
@@ -198,7 +201,7 @@ func (p *packer) cut() error {
 // Commit implements ingest.Events.
 func (p *packer) Commit(at ingest.Checkpoint) error {
 	if p.seen < p.skip {
-		return fmt.Errorf("the transaction that ends at %s has %d events, but %d were read from it before; run jetcdc reset", at.Position, p.seen, p.skip)
+		return fmt.Errorf("%w: it ends at %s after %d events, and %d were read before", ingest.ErrCutDiffers, at.Position, p.seen, p.skip)
 	}
 	p.mutex.Lock()
 	defer p.mutex.Unlock()

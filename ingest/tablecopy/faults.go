@@ -1,0 +1,207 @@
+package tablecopy
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// A fault is what keeps one table's changes from being read exactly. It is noted where it is met, and settled at the
+// end of its transaction: by a copy where that makes the sink table exact, and else by parking the table.
+//
+// That decision depends on the clock, the requests and the server, so a transaction that is read again may get another.
+// But it puts out nothing before the transaction's last row, and so changes no part that has been passed on.
+
+const (
+	// mostRepairs is how many unasked copies a table gets within repairPeriod.
+	mostRepairs  = 2
+	repairPeriod = 24 * time.Hour
+)
+
+type fault struct {
+	table *Table
+	cause error
+	// needsResync says that no copy is made unasked.
+	needsResync bool
+	// addsCopy is false if the table was still waiting for its turn in the queue.
+	addsCopy bool
+}
+
+// Parking is why a table has been set aside. It gets no copy until a resync, and what can be read of it still goes out.
+type Parking struct {
+	Cause string `msgpack:"cause"`
+	// Resync is the number of the last request that had been made by then. Only a later one ends the parking.
+	Resync int `msgpack:"resync,omitempty"`
+}
+
+// TableError is a Reader's failure that concerns only its table, and that trying again does not mend.
+type TableError struct{ Err error }
+
+func (e *TableError) Error() string { return e.Err.Error() }
+
+func (e *TableError) Unwrap() error { return e.Err }
+
+// Miss takes a change of a captured table's rows that the log does not spell out.
+func (tr *Tracker) Miss(t *Table, cause error) { tr.noteFault(t, cause, false) }
+
+// Relearn is Miss where the table's schema is no longer known either. The table is awaited from here on.
+func (tr *Tracker) Relearn(t *Table, cause error) error {
+	tr.Miss(t, cause)
+	return tr.await(t, cause.Error())
+}
+
+// Park is Miss where a copy would fail too, or do harm, until the user has acted.
+func (tr *Tracker) Park(t *Table, cause error) { tr.noteFault(t, cause, true) }
+
+// parkUnread is Park for a table whose later rows must not go out under the schema that the sink knows.
+func (tr *Tracker) parkUnread(t *Table, cause error) error {
+	tr.Park(t, cause)
+	return tr.await(t, cause.Error())
+}
+
+// noteFault keeps one fault of each table: the first that needs a resync, or else the first.
+func (tr *Tracker) noteFault(t *Table, cause error, needsResync bool) {
+	i := slices.IndexFunc(tr.faults, func(f fault) bool { return f.table == t })
+	switch {
+	case i < 0:
+		tr.faults = append(tr.faults, fault{table: t, cause: tr.Placed(cause), needsResync: needsResync, addsCopy: t.CopyNumber <= tr.cursor.Next})
+	case needsResync && !tr.faults[i].needsResync:
+		tr.faults[i].cause = tr.Placed(cause)
+		tr.faults[i].needsResync = true
+	}
+}
+
+// Settle decides what becomes of the tables with a fault. A driver calls it at the start of each Commit.
+func (tr *Tracker) Settle() error {
+	faults := tr.faults
+	tr.faults = nil
+	for _, f := range faults {
+		if err := tr.settle(f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (tr *Tracker) settle(f fault) error {
+	t, now := f.table, time.Now()
+	_, isRequested := tr.requestedCopy(t.ID)
+	repairs := slices.DeleteFunc(slices.Clone(t.Repairs), func(at int64) bool { return now.Sub(time.UnixMilli(at)) >= repairPeriod })
+	switch {
+	case tr.isAudit():
+		return f.cause
+	case !t.IsCaptured() || !tr.Selects(t.ID):
+		return nil
+	case t.Parking != nil && !tr.endsParking(t):
+		return nil
+	case !tr.CopyIsExact(t) && t.Parking != nil:
+		return nil // takeRequests decides
+	case !tr.CopyIsExact(t):
+		return tr.park(t, f.cause)
+	case isRequested:
+		slog.Warn("the resync passes over what cannot be read", "table", t.ID, "cause", f.cause)
+		return tr.skipChanges(t, requested)
+	case f.needsResync:
+		return tr.park(t, f.cause)
+	case f.addsCopy && len(repairs) >= mostRepairs:
+		return tr.park(t, fmt.Errorf("%w; the table has been copied again twice within a day", f.cause))
+	case f.addsCopy:
+		t.Repairs = append(repairs, now.UnixMilli())
+	}
+	slog.Warn("the table will be copied again, since its changes could not be followed", "table", t.ID, "cause", f.cause)
+	return tr.skipChanges(t, f.cause.Error())
+}
+
+// park takes the table out of the queue, since the rows of a copy would only be kept aside.
+func (tr *Tracker) park(t *Table, cause error) error {
+	if tr.isQueued(t) {
+		if err := tr.await(t, t.Copy.Cause); err != nil {
+			return err
+		}
+	}
+	t.Parking = &Parking{Cause: cause.Error(), Resync: tr.lastRequest()}
+	tr.changed = true
+	return tr.out.Park(t.ID, tr.withRemedy(t, cause))
+}
+
+// parkAgain tells the output of the parkings that go on. It may have other settings by now, under which it stops.
+func (tr *Tracker) parkAgain() error {
+	for _, t := range tr.state.Tables {
+		if t.Parking == nil || tr.endsParking(t) {
+			continue
+		}
+		if err := tr.park(t, errors.New(t.Parking.Cause)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// endsParking reports whether a request that is yet to be taken has come after the table was parked, and names it.
+func (tr *Tracker) endsParking(t *Table) bool {
+	return slices.ContainsFunc(tr.requests, func(r request) bool { return r.Number > t.Parking.Resync && r.tables.Match(t.ID) })
+}
+
+// unpark ends the parkings that the requests name, and parks those tables anew which their copy would not mend. An
+// append-only table may go on without what it has missed, since only a prune of all its rows could bring that.
+func (tr *Tracker) unpark() error {
+	for _, t := range tr.state.Tables {
+		switch {
+		case t.Parking == nil || !tr.endsParking(t):
+			continue
+		case tr.CopyIsExact(t):
+			t.Copy.Missed = true
+		case tr.isAppendOnly(t):
+			if !t.Copy.Owed {
+				tr.noteLost(t, t.Parking.Cause)
+			}
+		default:
+			if err := tr.park(t, errors.New(t.Parking.Cause)); err != nil {
+				return err
+			}
+			continue
+		}
+		t.Parking = nil
+	}
+	return nil
+}
+
+func (tr *Tracker) isAppendOnly(t *Table) bool { return t.Schema != nil && tr.Mapping(t).AppendOnly }
+
+// parkedPeers returns those without whose copy the sink cannot tell the table's stale rows.
+func (tr *Tracker) parkedPeers(t *Table) (parked []schema.ID) {
+	if t.Schema == nil {
+		return nil
+	}
+	for _, id := range tr.Mapping(t).Peers {
+		if peer := tr.byID[id]; peer.Parking != nil && !tr.endsParking(peer) {
+			parked = append(parked, id)
+		}
+	}
+	return parked
+}
+
+// needsDescription reports whether the server is to be asked for the table's schema. A parked table waits for its
+// resync, unless it is append-only and so needs the changes meanwhile.
+func (tr *Tracker) needsDescription(t *Table) bool {
+	return t.Phase == Awaited && (t.Parking == nil || tr.isAppendOnly(t) && !t.Copy.Owed)
+}
+
+// withRemedy ends the cause of a parking.
+func (tr *Tracker) withRemedy(t *Table, cause error) error {
+	selector := schema.ShellWord(schema.SelectorOfAll(append([]schema.ID{t.ID}, tr.parkedPeers(t)...), nil))
+	switch {
+	case tr.isKeylessMerge(t) && tr.keepsRows(t):
+		return fmt.Errorf("%w; to go on, give its sink table the source column and remove the kept rows with jetcdc resync FILE %s --rekey --prune", cause, selector)
+	case tr.isKeylessMerge(t):
+		return fmt.Errorf("%w; to go on, give its sink table the source column with jetcdc resync FILE %s --rekey", cause, selector)
+	case tr.keepsRows(t):
+		return fmt.Errorf("%w; to go on, remove the table's kept rows and copy it again with jetcdc resync FILE %s --prune", cause, selector)
+	default:
+		return fmt.Errorf("%w; to go on, copy the table again with jetcdc resync FILE %s", cause, selector)
+	}
+}
