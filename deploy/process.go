@@ -6,10 +6,10 @@ import (
 	"runtime/pprof"
 	"time"
 
+	"github.com/jetcdc/jetcdc/deploy/parked"
 	"github.com/jetcdc/jetcdc/internal/retry"
 	"github.com/jetcdc/jetcdc/stages"
 	"github.com/jetcdc/jetcdc/stages/capture"
-	"github.com/jetcdc/jetcdc/stages/lanes"
 	"github.com/jetcdc/jetcdc/stages/sink"
 	"github.com/jetcdc/jetcdc/stages/stream"
 )
@@ -46,7 +46,7 @@ func (here *process) serve(ctx context.Context, run *stream.Run) error {
 	if here.untilCaughtUp {
 		waiting++
 		go func() {
-			err := lanes.AwaitBarrier(ctx, run)
+			err := parked.AwaitBarrier(ctx, run)
 			if err == nil {
 				slog.Info("all that the source held is committed in the sink")
 			} else if ctx.Err() != nil {

@@ -9,14 +9,15 @@ import (
 	"net"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/jetcdc/jetcdc/deploy/broker"
 	"github.com/jetcdc/jetcdc/deploy/check"
 	"github.com/jetcdc/jetcdc/deploy/edits"
+	"github.com/jetcdc/jetcdc/deploy/parked"
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/internal/scratch"
 	"github.com/jetcdc/jetcdc/stages"
 	"github.com/jetcdc/jetcdc/stages/capture"
 	"github.com/jetcdc/jetcdc/stages/evolve"
@@ -57,6 +58,7 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 		},
 	}
 	maps.DeleteFunc(here.services, func(stage stages.Stage, _ func(context.Context, *stream.Run) error) bool { return !runs(stage) })
+	sinkType, _ := p.SinkConnector() // the sink's stage reports a wrong type
 	if runs(stages.Capture) {
 		source, err := p.ConfigureSource(ingest.Setup{WaitForServer: options.isService()})
 		if err != nil {
@@ -65,7 +67,7 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 		guard := &check.Guard{Spec: p.Spec, HasSink: runs(stages.Sink)}
 		here.capture = &capture.Stage{
 			Source: source, Tolerance: p.Policy.Tolerance, Prepare: guard.Prepare, Progress: options.Progress,
-			Sinks: p.RoutedTo,
+			Sinks: p.RoutedTo, Parking: capture.Parking{Read: parked.ForCapture, Parks: p.Policy.Parks(), HoldsRows: sinkType.MarksEachTable, CanCopy: p.CanCopy()},
 		}
 		here.services[stages.Capture] = here.capture.Serve
 		here.identity.Source = source.Identity()
@@ -79,6 +81,7 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 		here.sink = &sink.Stage{
 			Sink: connector, Pipeline: p.Name, Stdout: options.Stdout, Sinks: p.RoutedTo,
 			TolerateMisfits: p.Policy.Tolerant(), TolerateRefusals: p.Policy.Behaviour == evolve.TryEvolve,
+			Parks: p.Policy.Parks(), MarksEachTable: sinkType.MarksEachTable,
 		}
 		here.services[stages.Sink] = here.sink.Serve
 		here.identity.Sink = connector.Identity()
@@ -139,18 +142,20 @@ func (p *Pipeline) join(ctx context.Context, store *stream.Store, here *process,
 	if err == nil && (here.sink != nil || here.services[stages.SchemaEvolve] != nil) {
 		err = lanes.Want(ctx, run, p.Lanes(), here.sink != nil)
 	}
+	if err == nil {
+		err = parked.Retry(ctx, run)
+	}
 	if err == nil && here.untilCaughtUp {
 		err = run.RequestBarrier(ctx)
 	}
 	return run, err
 }
 
-// withRoomAdvice goes by the text, since not every library between here and the disk keeps an error's chain.
 func withRoomAdvice(err error) error {
 	if err == nil || strings.Contains(err.Error(), "make room") {
 		return err
 	}
-	if text := err.Error(); strings.Contains(text, syscall.ENOSPC.Error()) || strings.Contains(text, "disk is full") {
+	if scratch.IsDiskFull(err) {
 		return fmt.Errorf("%w; nothing is lost, so make room and run again", err)
 	}
 	return err

@@ -18,6 +18,11 @@ type Connector struct {
 	Decisive option.Decisive
 	// KeepsTablesApart says that its readers cannot tell in which order the rows of different tables came.
 	KeepsTablesApart bool
+	// MarksEachTable says that it stores a Mark with each table, and that a table holds rows and not a log of their
+	// changes. So a table can take its events later than the others, and a copy restores it.
+	MarksEachTable bool
+	// CheckValues returns what refuses the values of a type that it cannot store, or nil if it stores them all.
+	CheckValues func(schema.Type) func(schema.Value) error
 	// StoresMicroseconds says that it refuses times which are finer than that.
 	StoresMicroseconds bool
 	// OpensNothing says that it has no server or folder to which access could fail.

@@ -28,12 +28,23 @@ var (
 	ErrLostCommits = errors.New("it has lost commits")
 )
 
+// Anew returns the session for a creation with Detail.Anew. It takes a table whose mark is earlier for an ended run's.
+func (s Session) Anew(creation Mark) *Session {
+	s.anewAt = creation
+	return &s
+}
+
+// IsAnew reports whether Anew has made the session.
+func (s Session) IsAnew() bool { return s.anewAt.Batch > 0 }
+
 // Claim says whose a table is, given the run and the mark that are stored with it. It returns the last mark that the
 // table has of this run, and refuses a table that this run must not write.
 func (s Session) Claim(ctx context.Context, table schema.ID, run string, stored Mark) (Owner, Mark, error) {
 	owner, mark := NoRun, Mark{}
 	switch {
 	case run == "":
+	case run == s.Run && s.anewAt.After(stored):
+		owner = EndedRun
 	case run == s.Run:
 		owner, mark = ThisRun, stored
 	case slices.Contains(s.Superseded, run):
@@ -41,7 +52,7 @@ func (s Session) Claim(ctx context.Context, table schema.ID, run string, stored 
 	default:
 		return NoRun, Mark{}, ErrOtherRun
 	}
-	if mark.Batch < s.LastBatches[table] {
+	if mark.Batch < s.LastBatches[table] && !s.IsAnew() {
 		return owner, mark, ErrLostCommits
 	}
 	if mark.Batch == 0 {

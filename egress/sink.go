@@ -17,7 +17,7 @@ import (
 var ErrUnsupported = errors.New("the sink cannot apply the change")
 
 // ErrNeedsPrune marks a control event that the table takes only with Prune, and has left undone.
-var ErrNeedsPrune = errors.New("to remove the kept rows, run jetcdc resync FILE SELECTOR --prune; or drop the table and run jetcdc reset")
+var ErrNeedsPrune = errors.New("to remove the kept rows, run jetcdc resync FILE SELECTOR --prune")
 
 // ErrConflict marks a commit that lost against another writer. The stage then opens the sink again.
 var ErrConflict = errors.New("another writer has changed the table")
@@ -57,6 +57,8 @@ type Session struct {
 	// LastBatches is the last batch that each table is known to have committed. A table that now has less was replaced.
 	// An id without a name stands for something of the lane's own.
 	LastBatches map[schema.ID]uint64
+	// IsParked, if not nil, tells the tables that Open need not check, since they are known to have a fault.
+	IsParked func(table schema.ID) bool
 	// Committed tells the stage of a commit, for LastBatches. A Job may call it too.
 	Committed func(table schema.ID, batch uint64)
 	// Report tells the stage of a table's report, and Reported returns the last that it was told in this run. A Job may call them too.
@@ -65,6 +67,8 @@ type Session struct {
 	Stdout   io.Writer
 	// Folder is on local disk, for what the sink can make again. It need not exist, and other processes may share it.
 	Folder string
+
+	anewAt Mark
 }
 
 // Mark is a place in the run: a batch, and one of its control events. Its rows come after the last of those.

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/jetcdc/jetcdc/internal/option"
+	"github.com/jetcdc/jetcdc/schema"
 )
 
 // Connector is a type of source, and all that it can do. Each connector's package exports one, under this name.
@@ -35,6 +36,8 @@ type Parts struct {
 	Source
 	// OmitsKeys reports whether, with the options that are set, records may change rows without naming their key.
 	OmitsKeys func() bool
+	// Selects reports whether the options take a table. It is nil for a source that has none which choose tables.
+	Selects func(table schema.ID) bool
 	// Acknowledge tells the server of a Checkpoint's Cursor up to which the sink has committed. It runs beside Read, and after it.
 	Acknowledge func(ctx context.Context, cursor []byte) error
 	// Audit reads tables for jetcdc verify.

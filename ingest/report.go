@@ -10,6 +10,8 @@ const (
 	Following Phase = "following"
 	Copying   Phase = "copying"
 	Queued    Phase = "queued"
+	// Parked is a table that a stage has set aside. No source reports it.
+	Parked Phase = "parked"
 	// NotFollowed is a table that the selector matches, but whose rows are not captured.
 	NotFollowed Phase = "not followed"
 )

@@ -26,6 +26,8 @@ type Detail struct {
 
 	// Late, on a creation, says that the source did not have the table when the pipeline began.
 	Late bool `msgpack:"late,omitempty"`
+	// Anew, on a sink table's creation, says that this run has had the table before, and that a copy replaces what is left of it.
+	Anew bool `msgpack:"anew,omitempty"`
 	// RemovesNothing, on the start of a copy, says that the sink has no row which the copy does not replace.
 	RemovesNothing bool `msgpack:"removes-nothing,omitempty"`
 	// Together, on the start of a copy, are the sink tables without a source column, whose sources are all copied with it.

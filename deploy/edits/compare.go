@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/jetcdc/jetcdc/deploy/parked"
 	"github.com/jetcdc/jetcdc/deploy/pipeline"
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
@@ -25,6 +26,8 @@ type edit struct {
 
 	targets map[schema.ID]evolve.Target
 	labels  pipeline.Labels
+	// remade are the parked sink tables that a resync makes again, whatever they have been.
+	remade map[schema.ID]bool
 	// editsApplied is how many edits schema-evolve has taken, and lastResync the last request that capture has.
 	editsApplied, lastResync int
 	// known are all source tables, and tables those that the edit concerns.
@@ -138,6 +141,14 @@ func (e *edit) readTables(ctx context.Context) (tables []*editedTable, err error
 	oldRouter, err := route.FromDigest(e.before.Routes)
 	if err != nil {
 		return nil, err
+	}
+	parkedTables, err := parked.Read(ctx, e.run)
+	if err != nil {
+		return nil, err
+	}
+	e.remade = map[schema.ID]bool{}
+	for _, p := range parkedTables.Parkings {
+		e.remade[p.Sink] = p.NeedsNewTable() && p.Kind != stream.AlteredTable && e.CanCopy()
 	}
 	e.targets = known.Targets
 	e.labels = known.Labels

@@ -16,6 +16,8 @@ type facts struct {
 	// sinkHasRows says that one of them exists. sharesUnlabelled says that one cannot tell its sources' rows apart.
 	sinkHasRows, sharesUnlabelled bool
 	partitionsChange              bool
+	// isRemade says that one is missing or could not be created, so that only a copy brings it about.
+	isRemade bool
 
 	// These are of a sink table that has the table's rows already. keyChanges includes the converters, and how a key
 	// column is computed.
@@ -69,6 +71,7 @@ func decide(f facts) decision {
 		{f.mergedKeyChanges, everyWay, "the key or the converters of a merged table cannot change"},
 		{f.joinsUnfitMerge != "", everyWay, "the sink table " + f.joinsUnfitMerge + otherKey},
 
+		{f.isRemade, fromNow, "its sink table is parked, and has to be made again"},
 		{f.keyless && readInChunks, fromNow, "its rows were read for a table with a key, so some may come twice"},
 		{f.keyChanges, fromNow, "its key or its converters change, so its stored rows would no longer be found"},
 		{f.keylessReshaped, fromNow, "it has no key, so its stored rows would no longer be found by their new columns"},

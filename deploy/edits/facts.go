@@ -38,7 +38,10 @@ func (e *edit) factsOf(ctx context.Context, t *editedTable, out *schema.Table) (
 		}
 
 		target, exists := e.targets[sink]
-		if !exists {
+		if e.remade[sink] {
+			f.isRemade = true
+		}
+		if !exists || e.remade[sink] {
 			continue
 		}
 		f.sinkHasRows = true

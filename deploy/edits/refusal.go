@@ -53,7 +53,7 @@ func (t *editedTable) describe() string {
 	switch {
 	case !t.allows(fromNow) && !t.allows(byCopy):
 		reason := cmp.Or(t.closed[everyWay], t.closed[fromNow]+", and "+t.closed[byCopy])
-		return fmt.Sprintf("%s: %s; route it to a new sink table, or drop its sink table and run jetcdc reset", t.id, reason)
+		return fmt.Sprintf("%s: %s; route it to a new sink table", t.id, reason)
 	case !t.allows(fromNow):
 		return fmt.Sprintf("%s: %s", t.id, t.closed[fromNow])
 	case !t.allows(byCopy):

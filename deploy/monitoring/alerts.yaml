@@ -67,6 +67,14 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }} has skipped dirty records. jetcdc tap FILE dirty shows them."
 
+      # The wait outlasts a table that is made again unasked.
+      - alert: JetcdcTableParked
+        expr: max by (pipeline, table, cause, remedy) (jetcdc_table_parked)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.table }} of {{ $labels.pipeline }} is parked: {{ $labels.cause }}. Remedy: {{ $labels.remedy }}"
+
       - alert: JetcdcTablesNeedResync
         expr: max by (pipeline, table) (jetcdc_table_needs_resync)
         for: 15m

@@ -165,3 +165,15 @@ tests:
         exp_alerts:
           - exp_labels: {pipeline: shop, severity: warning}
             exp_annotations: {summary: "An entry of tables in shop takes no table. jetcdc status names it; correct it or remove it."}
+
+  - name: a parked table
+    interval: 1m
+    input_series:
+      - {series: 'jetcdc_table_parked{pipeline="shop", table="t", cause="a row fails", remedy="correct it"}', values: 1x5}
+    alert_rule_test:
+      - {alertname: JetcdcTableParked, eval_time: 1m}
+      - alertname: JetcdcTableParked
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {pipeline: shop, table: t, cause: a row fails, remedy: correct it, severity: critical}
+            exp_annotations: {summary: "t of shop is parked: a row fails. Remedy: correct it"}

@@ -87,6 +87,7 @@ func (p *Spec) informStages() {
 	p.Policy.Context = evolve.Context{GivesKey: func(id schema.ID) bool { return p.Rules.Needs(id).SetsKey }, Sinks: p.Router.Sinks, FixedKeys: p.StaleOption()}
 	sink, _ := p.SinkConnector() // the sink's stage reports a wrong type or value
 	p.Rules.CutsNanoseconds = sink.StoresMicroseconds
+	p.Policy.Context.CheckValues = sink.CheckValues
 	if sink.PartitionOption != nil {
 		_ = p.File.Sink.Pick([]option.Option{sink.PartitionOption(&p.Policy.Context.PartitionKeys)})
 	}

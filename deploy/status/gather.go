@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jetcdc/jetcdc/deploy/parked"
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/store"
@@ -41,7 +42,8 @@ func Gather(ctx context.Context, pipeline string, run *stream.Run) (*Status, err
 	requests, requestsErr := run.Resyncs(ctx)
 	tally, tallyErr := run.Tally(ctx)
 	sinkReports, sinkReportsErr := lanes.TableReports(ctx, run)
-	if err := errors.Join(captureErr, requestsErr, tallyErr, sinkReportsErr); err != nil {
+	parkedTables, parkedErr := parked.Read(ctx, run)
+	if err := errors.Join(captureErr, requestsErr, tallyErr, sinkReportsErr, parkedErr); err != nil {
 		return nil, err
 	}
 	s := &Status{Pipeline: pipeline, At: time.Now(), Running: []string{}, Lanes: len(survey.Cursors), Tables: []Table{}, SinkTables: []SinkTable{}}
@@ -52,7 +54,7 @@ func Gather(ctx context.Context, pipeline string, run *stream.Run) (*Status, err
 		}
 	}
 	s.addTables(capture.Report.Tables, tally)
-	s.Notices = append([]Notice{}, noticesOf(capture.Report, tally, sinkReports)...)
+	s.Notices = noticesOf(capture.Report, tally, sinkReports)
 	if err := s.addStages(ctx, run, &survey); err != nil {
 		return nil, err
 	}
@@ -70,7 +72,11 @@ func Gather(ctx context.Context, pipeline string, run *stream.Run) (*Status, err
 		return nil, err
 	}
 	s.addFlow(&survey, held, run.Budget(), behind)
-	return s, s.addLanes(ctx, run, &survey, behind)
+	if err := s.addLanes(ctx, run, &survey, behind); err != nil {
+		return nil, err
+	}
+	s.addParked(parkedTables)
+	return s, nil
 }
 
 // ageOf takes milliseconds since 1970, or 0 for a time that is not known.

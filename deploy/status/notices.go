@@ -18,7 +18,7 @@ type Notice struct {
 	Kind NoticeKind `json:"kind"`
 	// Table is the source table, or else the sink table. For Unmatched it is the entry.
 	Table string `json:"table"`
-	// At is when the source lost the rows that are kept, if that is known.
+	// At is when the table was parked, or when the source lost the rows that are kept, if that is known.
 	At time.Time `json:"at,omitzero"`
 	// Text says what is the matter, and Remedy what repairs it.
 	Text   string `json:"text"`
@@ -30,6 +30,7 @@ type NoticeKind string
 
 // The kinds.
 const (
+	Parked      NoticeKind = "parked"
 	NotFollowed NoticeKind = "not followed"
 	KeepsRows   NoticeKind = "keeps rows"
 	LostChange  NoticeKind = "lost a change"

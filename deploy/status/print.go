@@ -179,7 +179,9 @@ func (t *Table) notes() (notes []string) {
 	if t.Phase == ingest.Copying {
 		notes = append(notes, fmt.Sprintf("%d of about %d rows", t.Copied, t.Total))
 	}
-	if t.Cause != "" && t.Phase != ingest.NotFollowed {
+	if t.Error != "" {
+		notes = append(notes, t.Error)
+	} else if t.Cause != "" && t.Phase != ingest.NotFollowed {
 		notes = append(notes, t.Cause)
 	}
 	if t.Skipped > 0 {

@@ -12,7 +12,7 @@ type Seconds float64
 
 // Status is a whole pipeline at one moment.
 //
-// Failure, Stage.LastError and Table.Warnings may quote values from the source, so only the command shows them.
+// Failure, Stage.LastError, Table.Error and Table.Warnings may quote values from the source, so only the command shows them.
 type Status struct {
 	Pipeline string    `json:"pipeline"`
 	At       time.Time `json:"at"`
@@ -94,12 +94,14 @@ type Table struct {
 	Phase ingest.Phase `json:"phase"`
 	// Sinks name its entries in Status.SinkTables, which come once the sink has met them.
 	Sinks []string `json:"sinks,omitempty"`
-	// Cause is why the table is copied. Copied counts rows of that copy, and Total is an estimate.
+	// Cause is why the table is copied or parked. Copied counts rows of that copy, and Total is an estimate.
 	Cause     string   `json:"cause,omitempty"`
 	Copied    int64    `json:"copied,omitempty"`
 	Total     int64    `json:"estimated-rows,omitempty"`
 	ZeroDates int64    `json:"zero-dates,omitempty"`
 	Warnings  []string `json:"warnings,omitempty"`
+	// Error is the fault that has parked the table.
+	Error string `json:"error,omitempty"`
 	// Skipped counts the records that the table has lost since it was last copied.
 	Skipped     int64 `json:"skipped-records,omitempty"`
 	NeedsResync bool  `json:"needs-resync,omitempty"`

@@ -65,6 +65,7 @@ var (
 	tableEstimate    = gauge("table_estimated_rows", "An estimate of that table's size.", "table")
 	tableSkipped     = gauge("table_skipped_records", "Records that a source table has lost since it was last copied. Absent if none.", "table")
 	tableNeedsResync = gauge("table_needs_resync", "1 for a source table that needs jetcdc resync. Absent for the others.", "table")
+	tableParked      = gauge("table_parked", "1 for a table that is parked, with the cause and the remedy. Absent for the others.", "table", "cause", "remedy")
 	tableNotFollowed = gauge("table_not_followed", "1 for a source table that matches, but whose rows are not captured. Absent for the others.", "table")
 	tableKeepsRows   = gauge("table_keeps_rows_since_timestamp_seconds", "When a source table last lost rows that the sink keeps, or 0 if that is not known. Absent if none are kept.", "table")
 	unmatchedEntries = gauge("unmatched_entries", "Entries of the source's tables option that take no table.")
@@ -131,7 +132,7 @@ func (s scrape) stages(whole *status.Status) {
 }
 
 func (s scrape) tables(whole *status.Status) {
-	inPhase := map[ingest.Phase]int{ingest.Following: 0, ingest.Copying: 0, ingest.Queued: 0, ingest.NotFollowed: 0}
+	inPhase := map[ingest.Phase]int{ingest.Following: 0, ingest.Copying: 0, ingest.Queued: 0, ingest.NotFollowed: 0, ingest.Parked: 0}
 	for _, table := range whole.Tables {
 		inPhase[table.Phase]++
 		if table.Phase == ingest.Copying {
@@ -157,11 +158,16 @@ func (s scrape) tables(whole *status.Status) {
 	}
 }
 
-// notices gives one series for a table, however many sink tables keep its rows.
+// notices gives one series for a table, however many of its sink tables are parked or keep its rows.
 func (s scrape) notices(whole *status.Status) {
-	unmatched, keptSince := 0, map[string]int64{}
+	unmatched, keptSince, isParked := 0, map[string]int64{}, map[string]bool{}
 	for _, notice := range whole.Notices {
 		switch notice.Kind {
+		case status.Parked:
+			if !isParked[notice.Table] {
+				s.value(tableParked, 1, notice.Table, notice.Text, notice.Remedy)
+			}
+			isParked[notice.Table] = true
 		case status.NotFollowed:
 			s.value(tableNotFollowed, 1, notice.Table)
 		case status.KeepsRows:

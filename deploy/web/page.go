@@ -94,6 +94,7 @@ func public(s status.Status) status.Status {
 		table := &s.Tables[i]
 		table.Table = legible(table.Table)
 		table.Sinks = mapped(table.Sinks, legible)
+		table.Error = withhold(table.Error)
 		table.Warnings = mapped(table.Warnings, withhold)
 	}
 	s.Notices = slices.Clone(s.Notices)

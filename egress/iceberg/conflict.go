@@ -81,7 +81,7 @@ func (t *lakeTable) checkCurrent(ctx context.Context) error {
 }
 
 func (t *lakeTable) reload(ctx context.Context) (table.Metadata, *head, error) {
-	current, err := t.writer.catalog.LoadTable(ctx, identifier(t.id))
+	current, err := t.writer.loadTable(ctx, t.id)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -15,8 +15,22 @@ import (
 )
 
 // Apply implements egress.Writer. egress.Decide says what the event does to the table's rows.
-func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Control) (job egress.Job, err error) {
-	t, err := w.load(ctx, control.After.ID)
+func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Control) (egress.Job, error) {
+	id := control.After.ID
+	job, err := w.apply(ctx, mark, control)
+	if job == nil {
+		return nil, egress.OfTable(id, err)
+	}
+	return func(ctx context.Context) error { return egress.OfTable(id, job(ctx)) }, nil
+}
+
+func (w *writer) apply(ctx context.Context, mark egress.Mark, control egress.Control) (job egress.Job, err error) {
+	var t *lakeTable
+	if control.Detail.Anew {
+		t, err = w.loadAnew(ctx, control.After.ID, mark)
+	} else {
+		t, err = w.load(ctx, control.After.ID)
+	}
 	switch {
 	case errors.Is(err, errNoTable) && (control.Kind == schema.DropTable || control.BeforeDrop):
 		return nil, nil

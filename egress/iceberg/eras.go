@@ -3,6 +3,7 @@ package iceberg
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"log/slog"
 	"maps"
@@ -31,8 +32,8 @@ import (
 const checkedKey = "jetcdc.checked-through"
 
 var (
-	errForeignFiles = errors.New("during the copy, another engine has changed rows, or has deleted the files that it compacted before jetcdc could read them, " +
-		"so old rows cannot be told from new ones; pause that engine's work on the table, and run jetcdc reset")
+	errForeignFiles = fmt.Errorf("during the copy, another engine has changed rows, or has deleted the files that it compacted before jetcdc could read them, "+
+		"so old rows cannot be told from new ones, and %w; pause that engine's work on the table meanwhile", egress.ErrLostTable)
 	errRowsChanged = errors.New("some rows of the files that it has replaced are in none of its new ones")
 )
 

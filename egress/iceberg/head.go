@@ -1,7 +1,6 @@
 package iceberg
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -50,7 +49,7 @@ type head struct {
 // defaultFileSize is a quarter of Iceberg's, since a file is rewritten whole once enough of its rows are deleted.
 const defaultFileSize = 128 << 20
 
-var errRolledBack = errors.New("another engine has rolled the table back, so it lacks rows that were committed; undo that, or run jetcdc reset to copy it again")
+var errRolledBack = fmt.Errorf("another engine has rolled the table back, so it lacks rows that were committed; %w", egress.ErrAlteredTable)
 
 func newHead(metadata table.Metadata, metadataLocation string) (*head, error) {
 	h := &head{

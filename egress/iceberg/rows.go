@@ -7,6 +7,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 
+	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/egress/iceberg/keyindex"
 	"github.com/jetcdc/jetcdc/egress/parquet"
 	"github.com/jetcdc/jetcdc/schema"
@@ -18,6 +19,10 @@ func (t *lakeTable) Schema() *schema.Table { return t.layout }
 
 // Write implements egress.Table. With a key, an insert is an upsert, and a delete of an absent row does nothing.
 func (t *lakeTable) Write(ctx context.Context, change *event.Change) error {
+	return egress.OfTable(t.id, t.write(ctx, change))
+}
+
+func (t *lakeTable) write(ctx context.Context, change *event.Change) error {
 	keyed := len(t.layout.PrimaryKey) > 0
 	if change.IsCopied() {
 		t.delta.hasCopiedRows = true

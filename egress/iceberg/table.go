@@ -104,12 +104,12 @@ func checkpoint(session *egress.Session, mark egress.Mark) iceberg.Properties {
 }
 
 // openTable refuses the table of another run, unless a reset has ended that.
-func openTable(ctx context.Context, id schema.ID, w *writer, current *table.Table) (_ *lakeTable, err error) {
+func openTable(ctx context.Context, id schema.ID, w *writer, session *egress.Session, current *table.Table) (_ *lakeTable, err error) {
 	t := &lakeTable{id: id, writer: w, view: view{stamp: uuid.NewString()[:8], undeleted: new(undeleted)}}
 	if t.head, err = newHead(current.Metadata(), current.MetadataLocation()); err != nil {
 		return nil, err
 	}
-	if err := t.claim(ctx); err != nil {
+	if err := t.claim(ctx, session); err != nil {
 		return nil, err
 	}
 	storage, err := current.FS(ctx)
@@ -135,14 +135,14 @@ func openTable(ctx context.Context, id schema.ID, w *writer, current *table.Tabl
 }
 
 // claim reads the table's checkpoint.
-func (t *lakeTable) claim(ctx context.Context) error {
-	properties, session := t.head.properties, &t.writer.session
+func (t *lakeTable) claim(ctx context.Context, session *egress.Session) error {
+	properties := t.head.properties
 	if properties.GetInt(versionKey, 0) > checkpointVersion {
 		return fmt.Errorf("its checkpoint has format version %s: %w", properties[versionKey], event.ErrNewerFormat)
 	}
 	batch, err := strconv.ParseUint(properties[batchKey], 10, 64)
-	if err != nil && properties[runKey] == session.Run {
-		return fmt.Errorf("its property %s is damaged; run jetcdc reset", batchKey)
+	if err != nil && properties[runKey] == session.Run && !session.IsAnew() {
+		return fmt.Errorf("its property %s is damaged; %w", batchKey, egress.ErrAlteredTable)
 	}
 	stored := egress.Mark{Batch: batch, Step: properties.GetInt(stepKey, 0), BatchID: properties[batchIDKey], Position: properties[positionKey]}
 
@@ -154,7 +154,7 @@ func (t *lakeTable) claim(ctx context.Context) error {
 		return fmt.Errorf("another run wrote the table (pipeline %q, up to %s); use that run's data folder or NATS server, drop the table, or route to another and run jetcdc reset",
 			properties[pipelineKey], stored.Position)
 	case errors.Is(err, egress.ErrLostCommits):
-		return fmt.Errorf("it has batch %d, but batch %d was committed to it, so it was replaced by an older copy; run jetcdc reset to copy it again", t.mark.Batch, session.LastBatches[t.id])
+		return fmt.Errorf("it has batch %d, but batch %d was committed to it, so it was replaced by an older copy; %w", t.mark.Batch, session.LastBatches[t.id], egress.ErrAlteredTable)
 	default:
 		return err
 	}
@@ -202,7 +202,7 @@ func (t *lakeTable) prepareForRows(ctx context.Context, wanted *schema.Table) er
 
 func (t *lakeTable) layOut(wanted *schema.Table) (err error) {
 	if err := t.head.state.AdmitRows(); err != nil {
-		return fmt.Errorf("%w; drop it, or make it append-only with SOFT_DELETE, and run jetcdc reset", err)
+		return fmt.Errorf("%w; drop it and run jetcdc reset, or route its source to a new sink table", err)
 	}
 	wanted = wanted.WithSourceColumn(t.sourceColumn())
 	layout := wanted.Clone()
@@ -219,7 +219,7 @@ func (t *lakeTable) layOut(wanted *schema.Table) (err error) {
 	}
 	for _, column := range wanted.Columns {
 		if layout.Index(column.Name) < 0 {
-			return fmt.Errorf("another engine has dropped or renamed column %s; undo that, or run jetcdc reset", schema.Quote(column.Name))
+			return fmt.Errorf("another engine has dropped or renamed column %s; %w", schema.Quote(column.Name), egress.ErrAlteredTable)
 		}
 	}
 	t.layout = layout

@@ -140,7 +140,17 @@ func newSchema(id int, fields []iceberg.NestedField, key []string) *iceberg.Sche
 	return iceberg.NewSchemaWithIdentifiers(id, identifiers, fields...)
 }
 
-var errFinerThanMicros = errors.New("a time has digits beyond microseconds, which Iceberg would lose; cast the column to TIMESTAMP(6), TIMESTAMP_LTZ(6) or TIME(6) in a transform rule, or to STRING to keep those digits, and run jetcdc reset")
+var errFinerThanMicros = errors.New("a time has digits beyond microseconds, which Iceberg would lose; cast the column to TIMESTAMP(6), TIMESTAMP_LTZ(6) or TIME(6) in a transform rule, or to STRING to keep those digits")
+
+// checkValues returns checkValue for a type, unless Iceberg holds all its values.
+func checkValues(t schema.Type) func(schema.Value) error {
+	const microseconds = 6
+	isFine := (t.Kind.IsTimestamp() || t.Kind == schema.Time) && t.Precision > microseconds
+	if !isFine && !t.Kind.IsNested() {
+		return nil
+	}
+	return func(v schema.Value) error { return checkValue(&t, v) }
+}
 
 // checkValue refuses a value of a stored type that Iceberg cannot hold.
 func checkValue(t *schema.Type, v schema.Value) error {
@@ -149,7 +159,7 @@ func checkValue(t *schema.Type, v schema.Value) error {
 	}
 	for i, item := range v.Items() {
 		if t.Kind == schema.Map && i%2 == 0 && item.IsNull() {
-			return errors.New("a map has a NULL key, which Iceberg does not allow; cast the column to STRING in a transform rule, and run jetcdc reset")
+			return errors.New("a map has a NULL key, which Iceberg does not allow; cast the column to STRING in a transform rule")
 		}
 		if err := checkValue(t.ItemType(i), item); err != nil {
 			return err

@@ -3,7 +3,6 @@ package iceberg
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
 
@@ -101,10 +100,10 @@ func (w *writer) Upkeep(ctx context.Context, last bool) error {
 				continue
 			}
 			if err := t.tendFiles(ctx); err != nil {
-				return fmt.Errorf("table %s: %w", id, err)
+				return failureOf(id, err)
 			}
 			if err := t.tendSnapshots(ctx); err != nil {
-				return fmt.Errorf("table %s: %w", id, err)
+				return failureOf(id, err)
 			}
 			working = working || t.upkeep.compaction != nil || t.upkeep.cleaning != nil
 		}

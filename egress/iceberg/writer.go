@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/apache/iceberg-go/catalog"
+	"github.com/apache/iceberg-go/table"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
@@ -84,40 +85,71 @@ func (w *writer) inParallel(count int, write func(i int) error) error {
 }
 
 var (
-	errNoTable  = errors.New("the table is no longer in the catalog; run jetcdc reset to copy it again")
-	errReplaced = errors.New("another table has taken the place of the one that this run wrote; run jetcdc reset")
+	errNoTable  = fmt.Errorf("the table is no longer in the catalog, and %w", egress.ErrLostTable)
+	errReplaced = fmt.Errorf("another table has taken the place of the one that this run wrote; %w", egress.ErrAlteredTable)
 )
 
 func (w *writer) load(ctx context.Context, id schema.ID) (*lakeTable, error) {
 	if t := w.tables[id]; t != nil {
 		return t, nil
 	}
-	current, err := w.catalog.LoadTable(ctx, identifier(id))
-	if errors.Is(err, catalog.ErrNoSuchTable) || errors.Is(err, catalog.ErrNoSuchNamespace) {
-		return nil, errNoTable
+	return w.open(ctx, id, &w.session)
+}
+
+// loadAnew is load for a creation with Detail.Anew. What this run has written before the mark counts as an ended run's.
+func (w *writer) loadAnew(ctx context.Context, id schema.ID, mark egress.Mark) (*lakeTable, error) {
+	if t := w.tables[id]; t != nil {
+		t.close()
+		delete(w.tables, id)
 	}
+	return w.open(ctx, id, w.session.Anew(mark))
+}
+
+func (w *writer) open(ctx context.Context, id schema.ID, session *egress.Session) (*lakeTable, error) {
+	current, err := w.loadTable(ctx, id)
 	if err != nil {
 		return nil, err
 	}
-	t, err := openTable(ctx, id, w, current)
+	t, err := openTable(ctx, id, w, session, current)
 	if err == nil {
 		w.tables[id] = t
 	}
 	return t, err
 }
 
+func (w *writer) loadTable(ctx context.Context, id schema.ID) (*table.Table, error) {
+	current, err := w.catalog.LoadTable(ctx, identifier(id))
+	if errors.Is(err, catalog.ErrNoSuchTable) || errors.Is(err, catalog.ErrNoSuchNamespace) {
+		return nil, errNoTable
+	}
+	return current, err
+}
+
 func (w *writer) checkLastBatches(ctx context.Context) error {
 	for id := range w.session.LastBatches {
 		w.session.Working()
+		if w.session.IsParked != nil && w.session.IsParked(id) {
+			continue
+		}
 		if _, err := w.load(ctx, id); err != nil {
-			return fmt.Errorf("table %s: %w", id, err)
+			return failureOf(id, err)
 		}
 	}
 	return nil
 }
 
+// failureOf names the table of an error that comes at none of its events.
+func failureOf(table schema.ID, err error) error {
+	return egress.OfTable(table, fmt.Errorf("table %s: %w", table, err))
+}
+
 // Table implements egress.Writer.
 func (w *writer) Table(ctx context.Context, mark egress.Mark, wanted *schema.Table) (egress.Table, error) {
+	t, err := w.tableForRows(ctx, mark, wanted)
+	return t, egress.OfTable(wanted.ID, err)
+}
+
+func (w *writer) tableForRows(ctx context.Context, mark egress.Mark, wanted *schema.Table) (egress.Table, error) {
 	t, err := w.load(ctx, wanted.ID)
 	if err != nil || !mark.After(t.mark) {
 		return nil, err
@@ -141,7 +173,7 @@ func (w *writer) Commit(ctx context.Context, mark egress.Mark) error {
 	tables := slices.Collect(maps.Values(w.written))
 	for _, t := range tables {
 		if err := t.finishDeletes(); err != nil {
-			return fmt.Errorf("table %s: %w", t.id, err)
+			return failureOf(t.id, err)
 		}
 	}
 	failures := make([]error, len(tables))
@@ -174,7 +206,7 @@ func (w *writer) Commit(ctx context.Context, mark egress.Mark) error {
 			err = t.index.save()
 		}
 		if err != nil {
-			return fmt.Errorf("table %s: %w", t.id, err)
+			return failureOf(t.id, err)
 		}
 		delete(w.written, t.id)
 	}

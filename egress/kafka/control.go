@@ -29,7 +29,7 @@ func staleOption(allowed *bool) option.Option {
 func (w *writer) Apply(_ context.Context, mark egress.Mark, control egress.Control) (egress.Job, error) {
 	if !w.hasCommitted(mark) {
 		if err := w.apply(mark, control); err != nil {
-			return nil, explain(err)
+			return nil, w.faultOf(control.After.ID, err)
 		}
 		w.current = mark
 	}

@@ -68,14 +68,23 @@ func (w *writer) Table(_ context.Context, mark egress.Mark, wanted *schema.Table
 		return nil, nil
 	}
 	if err := w.checkInherited(wanted); err != nil {
-		return nil, explain(err)
+		return nil, w.faultOf(wanted.ID, err)
 	}
 	w.current = mark
 	t, err := w.open(wanted)
 	if err != nil {
-		return nil, explain(err)
+		return nil, w.faultOf(wanted.ID, err)
 	}
 	return t, nil
+}
+
+// faultOf explains an error at a table's event. It is that table's unless the producer has failed, which may be at a
+// record of any table.
+func (w *writer) faultOf(table schema.ID, err error) error {
+	if err == nil || w.producer.failure() != nil {
+		return explain(err)
+	}
+	return egress.OfTable(table, explain(err))
 }
 
 // Upkeep implements egress.Writer. The brokers look after a topic.
@@ -96,7 +105,7 @@ func (w *writer) open(wanted *schema.Table) (t *table, err error) {
 	if t != nil && t.table == wanted {
 		return t, nil
 	}
-	t = &table{headers: w.sink.headersOf(wanted.ID), encoder: &w.encoder, send: w.sender(wanted.ID)}
+	t = &table{headers: w.sink.headersOf(wanted.ID), encoder: &w.encoder, send: w.sender(wanted.ID), blame: w.faultOf}
 	name, err := w.sink.topicOf(wanted.ID)
 	if err != nil {
 		return nil, err
@@ -119,10 +128,10 @@ func (w *writer) sender(id schema.ID) func(*kgo.Record) error {
 	return func(record *kgo.Record) error {
 		if w.transactions != nil {
 			if err := w.transactions.begin(); err != nil {
-				return explain(err)
+				return err
 			}
 		}
-		return explain(w.producer.send(record, answered))
+		return w.producer.send(record, answered)
 	}
 }
 

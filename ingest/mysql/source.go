@@ -42,7 +42,7 @@ var Connector = ingest.Connector{
 	},
 	New: func(setup ingest.Setup) ingest.Parts {
 		source := &Source{contact: retry.NewContact(setup.WaitForServer)}
-		return ingest.Parts{Source: source, Audit: source}
+		return ingest.Parts{Source: source, Audit: source, Selects: source.copying.Selects}
 	},
 }
 

@@ -38,6 +38,9 @@ func (o *Options) CopyOptions() []option.Option {
 	}
 }
 
+// Selects reports whether the two selectors take a name.
+func (o *Options) Selects(id schema.ID) bool { return o.Included.Match(id) && !o.Excluded.Match(id) }
+
 // ExpectsNewTables reports whether the pipeline file itself asks for them, so that it may start with no table.
 func (o *Options) ExpectsNewTables() bool { return o.followNew.isAskedFor() }
 

@@ -49,7 +49,7 @@ func (tr *Tracker) isHelper(id schema.ID) bool {
 
 // Selects reports whether the options take a name.
 func (tr *Tracker) Selects(id schema.ID) bool {
-	return !tr.isSystem(id) && tr.config.Included.Match(id) && !tr.config.Excluded.Match(id)
+	return !tr.isSystem(id) && tr.config.Selects(id)
 }
 
 // Matches is Selects, less the helper tables that the selector does not spell out.

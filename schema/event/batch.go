@@ -4,6 +4,7 @@ package event
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/vmihailenco/msgpack/v5"
 
@@ -40,6 +41,10 @@ type Batch struct {
 	// Incomplete, on EVOLVED, are the sink tables that lack events from this batch or before, since a source of theirs
 	// is parked or has yet to make up for that. The batch's position is not theirs.
 	Incomplete []schema.ID `msgpack:"incomplete,omitempty"`
+	// Release marks a step of the release of parked tables. Returned are events that the sink has kept, which
+	// schema-evolve moves to Runs and Controls.
+	Release  *Release  `msgpack:"release,omitempty"`
+	Returned *Returned `msgpack:"returned,omitempty"`
 	// Checkpoint is where capture resumes, and in DIRTY the count of skipped records. No other batch has one.
 	Checkpoint Blob `msgpack:"checkpoint,omitempty"`
 }
@@ -63,6 +68,8 @@ type Run struct {
 	// Schema-evolve drops both.
 	Source  string `msgpack:"source,omitempty"`
 	Origins Blob   `msgpack:"origins,omitempty"`
+	// First is set in rows that the sink has kept for a parked table.
+	First *Place `msgpack:"first,omitempty"`
 }
 
 // Control events that are no schema changes. No behaviour filters them.
@@ -117,6 +124,8 @@ type Control struct {
 	// MustRemoveStale, on CopyBegin, says that the copy makes up for deletes that were passed over, or for an edited key.
 	MustRemoveStale bool          `msgpack:"must-sweep,omitempty"`
 	Detail          schema.Detail `msgpack:"detail,omitempty"`
+	// First is set in an event that the sink has kept for a parked table.
+	First *Place `msgpack:"first,omitempty"`
 }
 
 // Fault is an error on its way to schema-evolve.
@@ -128,6 +137,8 @@ type Fault struct {
 	SourceName string    `msgpack:"source-name,omitempty"`
 	// InRule says that the pipeline file is wrong, and not the data.
 	InRule bool `msgpack:"in-rule,omitempty"`
+	// InSource says that the source has parked the table, which only a copy ends.
+	InSource bool `msgpack:"in-source,omitempty"`
 }
 
 func (f *Fault) Error() string {
@@ -143,6 +154,27 @@ func (b *Batch) FirstFault() *Fault {
 		return &b.TableFaults[0]
 	}
 	return b.Fault
+}
+
+// Without returns the batch less the events of some tables. Its lists are new ones.
+func (b *Batch) Without(leaves func(table schema.ID) bool) Batch {
+	rest := *b
+	rest.Runs = slices.DeleteFunc(slices.Clone(b.Runs), func(run Run) bool { return leaves(run.Table) })
+	rest.Controls = slices.DeleteFunc(slices.Clone(b.Controls), func(control Control) bool { return leaves(control.Table) })
+	rest.Dirty = slices.DeleteFunc(slices.Clone(b.Dirty), func(record Dirty) bool { return leaves(record.Table) })
+	rest.TableFaults = slices.DeleteFunc(slices.Clone(b.TableFaults), func(fault Fault) bool { return leaves(fault.Table) })
+	return rest
+}
+
+// Schemas returns those that the batch's runs and control events name, some more than once.
+func (b *Batch) Schemas() (refs []SchemaRef) {
+	for _, run := range b.Runs {
+		refs = append(refs, run.Schema, run.Target)
+	}
+	for _, control := range b.Controls {
+		refs = append(refs, control.Before, control.After)
+	}
+	return slices.DeleteFunc(refs, func(ref SchemaRef) bool { return ref == "" })
 }
 
 // Blob is bytes that decode without a copy: they share the memory of what Unmarshal was given.

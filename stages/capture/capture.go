@@ -2,6 +2,7 @@
 package capture
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,8 @@ type checkpoint struct {
 	Skip   int    `msgpack:"skip,omitempty"`
 	// Transaction names the one that those events belong to.
 	Transaction string `msgpack:"transaction,omitempty"`
+	// Release is set while the events of parked tables are coming again.
+	Release *release `msgpack:"release,omitempty"`
 }
 
 // Stage is the capture stage.
@@ -35,7 +38,8 @@ type Stage struct {
 	// Progress is told how far the copying of tables has come.
 	Progress func(ingest.Progress)
 	// Sinks returns the tables that a table is routed to.
-	Sinks func(table schema.ID) []schema.ID
+	Sinks   func(table schema.ID) []schema.ID
+	Parking Parking
 
 	acks pendingAcks
 }
@@ -47,7 +51,7 @@ type Plan struct {
 	IsOutdated func(ctx context.Context) bool
 }
 
-var errRequested = errors.New("a barrier or a resync was requested, or the plan is outdated")
+var errRequested = errors.New("a barrier or a resync was requested, a parking is to end, or the plan is outdated")
 
 // Serve runs the stage until ctx ends or the source fails.
 func (s *Stage) Serve(ctx context.Context, run *stream.Run) error {
@@ -74,9 +78,13 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 	if err != nil {
 		return err
 	}
-	from, skip, err := resume(ctx, writer)
+	from, stored, err := resume(ctx, writer)
 	if err != nil {
 		return err
+	}
+	parked := &releaser{stage: s, run: run, writer: writer, position: from.Position, checkpoint: stored}
+	if released, err := parked.releaseIfDue(ctx); released || err != nil {
+		return cmp.Or(err, errRequested)
 	}
 
 	s.expectAck(writer.Last().Number, from.Cursor)
@@ -93,7 +101,7 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 	defer reporter.close(ctx)
 
 	group, ctx := errgroup.WithContext(ctx)
-	batches := newPacker(ctx, s, plan, run.Schemas, from, skip, barrier, &reporter.clock)
+	batches := newPacker(ctx, s, plan, run.Schemas, from, stored.Skip, barrier, &reporter.clock)
 	group.Go(func() error {
 		return batches.drain(func(next *pending) error {
 			reporter.clock.publishing.Store(true)
@@ -117,22 +125,22 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 		return err
 	})
 	group.Go(func() error { return watch(ctx, run, barrier, reporter, plan) })
+	group.Go(func() error { return s.watchParked(ctx, run, &reporter.clock) })
 	group.Go(func() error { return s.keepAcknowledging(ctx, run) })
 	return group.Wait()
 }
 
-func resume(ctx context.Context, writer *stream.Writer) (from ingest.Checkpoint, skip int, err error) {
+func resume(ctx context.Context, writer *stream.Writer) (from ingest.Checkpoint, stored checkpoint, err error) {
 	last, err := writer.LastMessage(ctx)
 	if last == nil || err != nil {
-		return from, 0, err
+		return from, stored, err
 	}
-	var stored checkpoint
 	if err := event.Unmarshal(last.Batch.Checkpoint, checkpointVersion, &stored); err != nil {
-		return from, 0, fmt.Errorf("cannot read the checkpoint of batch %d: %w", last.Number, err)
+		return from, stored, fmt.Errorf("cannot read the checkpoint of batch %d: %w", last.Number, err)
 	}
 	from = ingest.Checkpoint{Position: last.Batch.Position, Cursor: stored.Cursor, InTransaction: stored.Skip > 0, Transaction: stored.Transaction}
 	from.State, err = writer.State(ctx)
-	return from, stored.Skip, err
+	return from, stored, err
 }
 
 func publish(ctx context.Context, writer *stream.Writer, schemas *store.Schemas, next *pending) (err error) {

@@ -29,7 +29,7 @@ const (
 //   - A batch ends at the last transaction boundary that fits. Only a transaction that is larger than a batch,
 //     or that holds both rows and control events, is cut in the middle, and only between the source's calls.
 //   - The control events of a transaction have a batch to themselves.
-//   - A dirty record that may stop the pipeline begins a batch, so that all before it reaches the sink.
+//   - A dirty record that may stop the pipeline, or the parking of a table, begins a batch, so that all before it reaches the sink.
 //   - Batches leave in order: the source's side holds the mutex while it hands one over, and the channel has no buffer.
 type packer struct {
 	ctx     context.Context
@@ -145,7 +145,17 @@ func (p *packer) Dirty(record event.Dirty) error {
 }
 
 // Park implements ingest.Events.
-func (p *packer) Park(_ schema.ID, cause error) error { return cause }
+func (p *packer) Park(table schema.ID, cause error) error {
+	if p.dropRepeated(1) == 1 {
+		return nil
+	}
+	if !p.stage.Parking.Parks {
+		return cause
+	}
+	p.open.TableFaults = append(p.open.TableFaults, event.Fault{Message: cause.Error(), Table: table, InSource: true})
+	p.seen++
+	return nil
+}
 
 // Abandon implements ingest.Events.
 func (p *packer) Abandon() { p.skip = 0 }
@@ -206,7 +216,7 @@ func (p *packer) Commit(at ingest.Checkpoint) error {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	controls := p.open.Controls
-	mayStop := len(p.open.Dirty) > 0 && !p.open.Dirty[0].Forgiven && !p.stage.Tolerance.Unlimited()
+	mayStop := len(p.open.TableFaults) > 0 || len(p.open.Dirty) > 0 && !p.open.Dirty[0].Forgiven && !p.stage.Tolerance.Unlimited()
 	if p.ready != nil && !p.ready.empty() && (controls != nil || mayStop || p.ready.size+p.open.size > batchSize) {
 		if err := p.sendReady(); err != nil {
 			return err
@@ -220,6 +230,7 @@ func (p *packer) Commit(at ingest.Checkpoint) error {
 	}
 	ready := p.boundary()
 	ready.Controls = controls
+	ready.TableFaults = append(ready.TableFaults, p.open.TableFaults...)
 	for _, run := range p.open.Runs {
 		ready.addInGroup(run, p.groupOf(run.Table))
 	}

@@ -73,4 +73,6 @@ func (p *pending) setAside(record event.Dirty) {
 	p.size += runOverhead + len(record.Cause) + len(record.Key) + len(record.Value)
 }
 
-func (p *pending) empty() bool { return len(p.Runs) == 0 && len(p.Controls) == 0 && len(p.Dirty) == 0 }
+func (p *pending) empty() bool {
+	return len(p.Runs)+len(p.Controls)+len(p.Dirty)+len(p.TableFaults) == 0
+}

@@ -26,7 +26,6 @@ type beginning struct {
 // startBatch forgets the last batch, and looks ahead at the copies that begin in the next.
 func (ts *targets) startBatch(controls []event.Control) {
 	ts.steps = nil
-	ts.changed = false
 	ts.source = schema.ID{}
 	ts.at = time.Now().UnixMilli()
 	ts.beginning = map[schema.ID]*beginning{}

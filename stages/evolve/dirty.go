@@ -2,7 +2,6 @@ package evolve
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
 	"slices"
 	"time"
@@ -75,70 +74,4 @@ func (s *stage) announce(records []event.Dirty) {
 		s.announced = time.Now()
 		slog.Warn("skipping dirty records; jetcdc tap FILE dirty shows them", "so-far", s.ledger.Skipped, "origin", records[0].Origin, "cause", records[0].Cause)
 	}
-}
-
-// misfitCache has the latest answer of mayMisfit for each source and sink table, so that earlier schemas can be freed.
-type misfitCache map[[2]schema.ID]misfitAnswer
-
-type misfitAnswer struct {
-	layout, table *schema.Table
-	may           bool
-}
-
-// mayMisfit reports whether a change of type that was withheld lets rows of a layout hold values that a table cannot.
-func (c misfitCache) mayMisfit(layout, table *schema.Table) bool {
-	key := [2]schema.ID{layout.ID, table.ID}
-	if known := c[key]; known.layout == layout && known.table == table {
-		return known.may
-	}
-	may := slices.ContainsFunc(layout.Columns, func(column schema.Column) bool {
-		i := table.Index(column.Name)
-		return i >= 0 && !table.Columns[i].Type.Covers(column.Type)
-	})
-	c[key] = misfitAnswer{layout, table, may}
-	return may
-}
-
-// findingPart returns the columns by which a table's rows are found.
-func findingPart(table *schema.Table) *schema.Table {
-	return &schema.Table{Columns: slices.DeleteFunc(slices.Clone(table.Columns), func(column schema.Column) bool {
-		return column.Volatile || len(table.PrimaryKey) > 0 && !table.IsKey(column.Name)
-	})}
-}
-
-// withoutMisfits returns the changes of a run that its sink table can hold, and adds the others to the batch as dirty.
-func (e *Evolver) withoutMisfits(ctx context.Context, batch *event.Batch, run *event.Run, table *schema.Table) (changes []byte, count int, err error) {
-	if !e.policy.Tolerance.Ignore || e.policy.Tolerant() {
-		return run.Changes, run.Count, nil
-	}
-	layout, err := e.schemas.Get(ctx, run.Schema)
-	if err != nil || !e.misfits.mayMisfit(layout, table) {
-		return run.Changes, run.Count, err
-	}
-	fitter, finder, origins := schema.NewFitter(layout, table), schema.NewFitter(layout, findingPart(table)), event.NewOrigins(run, batch.Position)
-	err = event.EachChange(run.Changes, layout, func(change *event.Change) error {
-		origins.Next()
-		for _, image := range [][]schema.Value{change.After, change.Remains} {
-			if image == nil {
-				continue
-			}
-			if _, misfit := fitter.Fit(image, nil); misfit != nil {
-				batch.Dirty = append(batch.Dirty, origins.Dirty(layout, change, fmt.Sprintf("in sink table %s, %v", table.ID, misfit)))
-				return nil //nolint:nilerr // the row is set aside
-			}
-		}
-		// Such a row was skipped. Fitted, its image would have NULL there, and could find another row.
-		if change.Before != nil {
-			if _, misfit := finder.Fit(change.Before, nil); misfit != nil {
-				change.Before = nil
-				change.Remains = nil
-				change.Partial = false
-			}
-		}
-		if change.Before != nil || change.After != nil {
-			changes, count = event.AppendChange(changes, layout, change), count+1
-		}
-		return nil
-	})
-	return changes, count, err
 }

@@ -66,7 +66,7 @@ func (s *stage) takeEdits(ctx context.Context, book *stream.Rulebook) error {
 	if err != nil {
 		return err
 	}
-	s.writer.SetState(checkpoint)
+	s.setState(checkpoint)
 	return nil
 }
 
@@ -94,11 +94,13 @@ func (e *Evolver) applyEdits(ctx context.Context, batch *event.Batch) error {
 		e.edits.Waiting = slices.Delete(e.edits.Waiting, i, i+1)
 		e.targets.changed = true
 		out, err := e.schemas.Get(ctx, layout)
-		for i := 0; i < len(sinks) && err == nil; i++ {
-			err = e.targets.takeEdit(edited, sinks[i], out)
-		}
 		if err != nil {
-			return fmt.Errorf("the edited rules for table %s, at %s: %w", source, batch.Position, err)
+			return err
+		}
+		for _, sink := range sinks {
+			if err := e.targets.takeEdit(edited, sink, out); err != nil {
+				return misfitOf(source, "its edited rules do not fit the sink table "+sink.String(), fmt.Errorf("the edited rules for table %s, at %s: %w", source, batch.Position, err))
+			}
 		}
 		return nil
 	}

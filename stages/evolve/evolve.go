@@ -7,12 +7,11 @@ import (
 	"errors"
 	"time"
 
-	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 	"github.com/jetcdc/jetcdc/stages/stream"
 )
 
-// Serve runs the stage until ctx ends, or a batch holds a fault or a change that the policy forbids. It stops
+// Serve runs the stage until ctx ends, or a batch holds a fault that parks no table. It stops
 // before that batch, so it meets the batch again when it is started with another policy.
 func Serve(ctx context.Context, run *stream.Run, policy *Policy) error {
 	err := run.Serve(ctx, "schema-evolve", func(ctx context.Context, run *stream.Run) error {
@@ -22,6 +21,11 @@ func Serve(ctx context.Context, run *stream.Run, policy *Policy) error {
 		}
 		if s.ledger, err = run.Ledger(ctx); err != nil {
 			return err
+		}
+		if len(s.repairs.Parked) > 0 {
+			if s.parked, err = run.ResumeParking(ctx, s.writer.LastStamps().Parked); err != nil {
+				return err
+			}
 		}
 		if err := s.takeEdits(ctx, &run.Rulebook); err != nil {
 			return err
@@ -47,8 +51,13 @@ func Serve(ctx context.Context, run *stream.Run, policy *Policy) error {
 // stage is an Evolver between its streams.
 type stage struct {
 	*Evolver
+	run    *stream.Run
 	writer *stream.Writer
 	ledger *stream.Ledger
+	// parked is nil until a table is.
+	parked *stream.ParkedEvents
+	// state is the checkpoint before the batch at hand.
+	state []byte
 	// announced is when the log last told of dirty records.
 	announced time.Time
 }
@@ -63,26 +72,31 @@ func resume(ctx context.Context, run *stream.Run, policy *Policy) (*stage, error
 		return nil, err
 	}
 	evolver, err := NewEvolver(ctx, policy, run.Schemas, checkpoint)
-	return &stage{Evolver: evolver, writer: writer}, err
+	return &stage{Evolver: evolver, run: run, writer: writer, state: checkpoint}, err
 }
 
 func (s *stage) evolve(ctx context.Context, message *stream.Message) error {
-	batch := message.Batch
-	if fault := batch.FirstFault(); fault != nil {
-		return fault
-	}
-	var copied []schema.ID
-	for _, control := range batch.Controls {
-		if control.Kind == event.CopyBegin {
-			copied = append(copied, control.Table)
-		}
-	}
-	checkpoint, err := s.Evolve(ctx, batch)
+	copied, err := s.evolveOthers(ctx, message)
 	if err != nil {
 		return err
 	}
-	if checkpoint != nil {
-		s.writer.SetState(checkpoint)
+	if err := s.keepParked(ctx, message); err != nil {
+		return err
+	}
+	batch := message.Batch
+	batch.Incomplete = s.incomplete()
+	if returned := batch.Returned; returned != nil {
+		batch.Runs = append(batch.Runs, returned.Runs...)
+		batch.Controls = append(batch.Controls, returned.Controls...)
+		batch.Returned = nil
 	}
 	return s.countDirty(ctx, message, copied)
+}
+
+// setState takes a checkpoint, or nil if the last one still holds.
+func (s *stage) setState(checkpoint []byte) {
+	if checkpoint != nil {
+		s.state = checkpoint
+		s.writer.SetState(checkpoint)
+	}
 }

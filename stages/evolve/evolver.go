@@ -18,6 +18,7 @@ type Evolver struct {
 	schemas *store.Schemas
 	targets targets
 	edits   edits
+	repairs repairs
 
 	misfits misfitCache
 	// met has the layout of the rows that each source last gave each sink table.
@@ -30,6 +31,7 @@ func NewEvolver(ctx context.Context, policy *Policy, schemas *store.Schemas, che
 		policy: policy, schemas: schemas, misfits: misfitCache{}, met: map[schema.Move]event.SchemaRef{},
 		targets: targets{policy: policy, byID: map[schema.ID]*target{}},
 	}
+	e.targets.repairs = &e.repairs
 	if checkpoint == nil {
 		return e, nil
 	}
@@ -38,6 +40,9 @@ func NewEvolver(ctx context.Context, policy *Policy, schemas *store.Schemas, che
 
 // Evolve replaces the events of the next batch. It returns the checkpoint after it, or nil if the last one still holds.
 func (e *Evolver) Evolve(ctx context.Context, batch *event.Batch) (checkpoint []byte, err error) {
+	e.targets.changed = false
+	e.takeRelease(batch.Release)
+	e.followRepairs(batch)
 	e.targets.startBatch(batch.Controls)
 	for _, step := range []func(context.Context, *event.Batch) error{e.applyEdits, e.handleControls, e.addressRuns, e.putSteps} {
 		if err := step(ctx, batch); err != nil {
@@ -110,7 +115,8 @@ func (e *Evolver) handleControls(ctx context.Context, batch *event.Batch) error 
 		first := len(e.targets.steps)
 		for _, sink := range control.Sinks {
 			if err := e.targets.handle(control.Table, sink, change); err != nil {
-				return fmt.Errorf("%s of table %s at %s: %w", control.Kind, control.Table, batch.Position, err)
+				summary := fmt.Sprintf("its %s does not fit the sink table %s", control.Kind, sink)
+				return misfitOf(control.Table, summary, fmt.Errorf("%s of table %s at %s: %w", control.Kind, control.Table, batch.Position, err))
 			}
 		}
 		for i := first; i < len(e.targets.steps); i++ {

@@ -23,6 +23,14 @@ const (
 	Exception Behaviour = "EXCEPTION"
 )
 
+// onTableFailure is a value of on-table-failure.
+type onTableFailure string
+
+const (
+	parkTable    onTableFailure = "park"
+	stopPipeline onTableFailure = "stop"
+)
+
 // DefaultSourceColumn is the default of merge.source-column.
 const DefaultSourceColumn = "_source_table"
 
@@ -33,6 +41,7 @@ type Policy struct {
 	// Tolerance is for dirty records, which are logged whole if logsDirty.
 	Tolerance ingest.Tolerance
 	logsDirty bool
+	onFailure onTableFailure
 
 	// SourceColumn is the name that merged tables get for it, or empty if they get none.
 	SourceColumn string
@@ -49,6 +58,8 @@ type Context struct {
 	PartitionKeys map[string][]string
 	// FixedKeys, if not empty, names the option without which the sink cannot change the key of a table that has rows.
 	FixedKeys string
+	// CheckValues is the sink's; see egress.Connector.
+	CheckValues func(schema.Type) func(schema.Value) error
 }
 
 // PipelineOptions declares the policy's keys in the pipeline block.
@@ -56,6 +67,8 @@ func (p *Policy) PipelineOptions() []option.Option {
 	return []option.Option{
 		option.Choice(&p.Behaviour, "schema.change.behavior", Lenient, []Behaviour{Lenient, Ignore, Evolve, TryEvolve, Exception},
 			"`LENIENT`, `IGNORE`, `EVOLVE`, `TRY_EVOLVE` or `EXCEPTION`: see [schema evolution](schema-evolution.md)."),
+		option.Choice(&p.onFailure, "on-table-failure", parkTable, []onTableFailure{parkTable, stopPipeline},
+			"`park` [sets a table aside](parking.md) at a fault of its own, and the others flow. `stop` stops the pipeline, as `EXCEPTION` does."),
 		option.Func("merge.source-column", DefaultSourceColumn,
 			"The column that tells each row's source in a [merged table](schema-evolution.md#merged-tables), and joins its key. `''` adds none, for keys that are unique across the shards.",
 			func(text string) error {
@@ -95,6 +108,9 @@ func (p *Policy) Validate() error {
 
 // Tolerant reports whether a value that does not fit the sink becomes NULL instead of stopping the pipeline.
 func (p *Policy) Tolerant() bool { return p.Behaviour == Ignore || p.Behaviour == TryEvolve }
+
+// Parks reports whether a fault of one table parks that table. Else it stops the pipeline.
+func (p *Policy) Parks() bool { return p.onFailure == parkTable && p.Behaviour != Exception }
 
 // admits applies the two lists.
 func (p *Policy) admits(kind schema.ChangeKind) bool {

@@ -2,6 +2,7 @@ package evolve
 
 import (
 	"context"
+	"slices"
 
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/stages/stream"
@@ -37,4 +38,42 @@ func (e *Evolver) Targets() map[schema.ID]Target {
 		tables[id] = Target{Table: t.table, SourceColumn: t.sourceColumn, Sources: t.sources, Dropped: t.dropped, Pruned: t.pruned, Unfinished: t.unfinished}
 	}
 	return tables
+}
+
+// ParkedSources are the source tables that the stage has parked, as of its last batch.
+type ParkedSources struct {
+	Parkings []stream.Parking
+	// Mending are those that are no longer parked, and whose sink tables have yet to get what they have missed.
+	Mending []schema.ID
+	// Of has the sources of each sink table, and Live those of them that are not known to be gone.
+	Of, Live map[schema.ID][]schema.ID
+}
+
+// Parked reads the stage's checkpoint.
+func Parked(ctx context.Context, run *stream.Run) (parked ParkedSources, err error) {
+	writer, err := run.Writer(ctx, stream.Evolved)
+	if err != nil {
+		return parked, err
+	}
+	checkpoint, err := writer.State(ctx)
+	if checkpoint == nil {
+		return parked, err
+	}
+	stored, err := decodeCheckpoint(checkpoint)
+	if err != nil {
+		return parked, err
+	}
+	r := stored.Repairs
+	parked = ParkedSources{Parkings: r.Parked, Mending: slices.Concat(r.Returning, r.Copied), Of: map[schema.ID][]schema.ID{}, Live: map[schema.ID][]schema.ID{}}
+	for _, t := range stored.Targets {
+		table, err := run.Schemas.Get(ctx, t.Schema)
+		if err != nil {
+			return parked, err
+		}
+		parked.Of[table.ID] = t.Sources
+		if t.Left == "" {
+			parked.Live[table.ID] = slices.DeleteFunc(slices.Clone(t.Sources), func(id schema.ID) bool { return slices.Contains(t.Dropped, id) })
+		}
+	}
+	return parked, nil
 }

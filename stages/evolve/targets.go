@@ -83,6 +83,8 @@ type targets struct {
 	policy *Policy
 	byID   map[schema.ID]*target
 	steps  []step
+	// repairs are the Evolver's.
+	repairs *repairs
 	// source is the table whose event is being handled, and at the time of that event.
 	source schema.ID
 	at     int64
@@ -152,7 +154,9 @@ func (ts *targets) create(sink schema.ID, layout *schema.Table) error {
 	t.table.ID = sink
 	ts.byID[sink] = t
 	ts.changed = true
-	ts.send(t, schema.Change{Kind: schema.CreateTable, After: t.table})
+	void := ts.repairs.takeVoid(sink)
+	t.sourceColumn = void.SourceColumn
+	ts.send(t, schema.Change{Kind: schema.CreateTable, After: t.table, Detail: schema.Detail{Anew: void.WasCreated}})
 	return checkTwins(&schema.Table{}, layout)
 }
 

@@ -13,12 +13,8 @@ import (
 // keeps the stages of this process running for another process that asked after it.
 func AwaitBarrier(ctx context.Context, run *stream.Run) error {
 	for {
-		committed, err := Committed(ctx, run)
-		var latest uint64
-		if err == nil {
-			latest, err = run.Barrier(ctx)
-		}
-		if err == nil && committed.Barrier >= latest {
+		isPassed, err := HasPassedBarrier(ctx, run)
+		if isPassed {
 			return nil
 		}
 		if err != nil && !errors.Is(err, stream.ErrRestart) {
@@ -28,4 +24,14 @@ func AwaitBarrier(ctx context.Context, run *stream.Run) error {
 			return err
 		}
 	}
+}
+
+// HasPassedBarrier reports whether the sink has committed past the answer to the latest request.
+func HasPassedBarrier(ctx context.Context, run *stream.Run) (bool, error) {
+	committed, err := Committed(ctx, run)
+	if err != nil {
+		return false, err
+	}
+	latest, err := run.Barrier(ctx)
+	return err == nil && committed.Barrier >= latest, err
 }

@@ -31,6 +31,9 @@ type TableState struct {
 	Deletes   int64  `msgpack:"deletes,omitempty"`
 	// CommittedAt is in milliseconds since 1970.
 	CommittedAt int64 `msgpack:"committed-at,omitempty"`
+	// Parking is set while the table is parked. Parked is the sequence up to which PARKED has its events.
+	Parking *stream.Parking `msgpack:"parking,omitempty"`
+	Parked  uint64          `msgpack:"parked,omitempty"`
 }
 
 // Cursor is how far a lane has committed its tables.
@@ -124,6 +127,16 @@ func (c Cursor) LastBatches() map[schema.ID]uint64 {
 		}
 	}
 	return batches
+}
+
+// Parkings returns those of the lane's tables.
+func (c Cursor) Parkings() (parkings []stream.Parking) {
+	for _, state := range c.Tables {
+		if state.Parking != nil {
+			parkings = append(parkings, *state.Parking)
+		}
+	}
+	return parkings
 }
 
 // LastBatches returns those of every lane's cursor.

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,12 +44,20 @@ type lane struct {
 	// complete is the cursor as the next commit will save it, and saved the batch that it was last saved at.
 	complete lanes.Cursor
 	saved    stream.Link
+	// stored is the cursor as it was last saved.
+	stored lanes.Cursor
 	// last is the batch last read, and atBoundary whether a transaction ends with it.
 	last       egress.Mark
 	atBoundary bool
 	// Since uncommittedSince, which is zero after a commit, uncommittedBytes have been read.
 	uncommittedSince time.Time
 	uncommittedBytes int64
+
+	// parked is nil unless the lane has had parkings when it began.
+	parkings map[schema.ID]*stream.Parking
+	parked   *stream.ParkedEvents
+	// returning is the table whose kept events the last batch has brought back, if any.
+	returning schema.ID
 
 	behind   map[schema.ID]bool
 	working  map[schema.ID]bool
@@ -61,14 +70,15 @@ type lane struct {
 
 type jobResult struct {
 	control egress.Control
-	mark    egress.Mark
-	err     error
+	// at is its place in the stream.
+	at  egress.Mark
+	err error
 }
 
 func newLane(stage *Stage, share *lanes.Lane, cursor lanes.Cursor, reader *stream.Reader) *lane {
 	stage.written[share.Number].Store(cursor.Link.Number)
 	return &lane{
-		stage: stage, share: share, reader: reader, saved: cursor.Link, complete: cursor, atBoundary: true,
+		stage: stage, share: share, reader: reader, saved: cursor.Link, stored: cursor, complete: cursor, parkings: map[schema.ID]*stream.Parking{}, atBoundary: true,
 		rows: newRowWriter(share.Schemas, stage.TolerateMisfits), tables: newTables(cursor.Tables),
 		behind: map[schema.ID]bool{}, working: map[schema.ID]bool{}, finished: make(chan jobResult),
 	}
@@ -102,7 +112,9 @@ func (l *lane) serve(ctx context.Context) error {
 			err = l.collectJobs()
 		}
 		stopping := err != nil || ctx.Err() != nil
-		isDue := l.atBoundary && (stopping || l.commitDue(message))
+		// Capture reads nothing until a step of a release is committed, even in the middle of a transaction.
+		isAwaited := message != nil && message.Batch.Release != nil
+		isDue := isAwaited || l.atBoundary && (stopping || l.commitDue(message))
 		// The rest of a transaction that has filled the stream cannot come before a commit frees room.
 		blocksWriter := message == nil && l.reader.Crowded()
 		if isDue || blocksWriter {
@@ -166,15 +178,24 @@ func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error
 	if err := l.share.Select(ctx, message); err != nil {
 		return err
 	}
-	if len(batch.Controls) > 0 {
+	// Kept rows may be under the marks that they had at first, which no other table's commit can have.
+	returning := returnedTable(batch)
+	if len(batch.Controls) > 0 || returning != l.returning {
 		if err := l.commit(ctx); err != nil {
 			return err
 		}
 	}
+	l.returning = returning
+	if batch.Release != nil {
+		l.unpark(batch.Release)
+	}
+	if err := l.keepParked(ctx, message); err != nil {
+		return err
+	}
 	mark := egress.Mark{Batch: message.Number, BatchID: message.ID, Position: batch.Position}
 	for step, control := range batch.Controls {
 		mark.Step = step
-		if !l.share.Owns(control.Table) {
+		if !l.share.Owns(control.Table) || l.isParkedAt(control.Table, mark) {
 			continue
 		}
 		l.share.Meter.Working()
@@ -185,19 +206,20 @@ func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error
 	if len(batch.Runs) > 0 {
 		mark.Step = len(batch.Controls)
 	}
-	written := make([]counts, len(batch.Runs))
+	written, last := make([]counts, len(batch.Runs)), mark
 	for i, run := range batch.Runs {
-		if l.behind[run.Table] {
+		last = l.markOf(mark, run.First)
+		if l.behind[run.Table] || l.isParkedAt(run.Table, mark) {
 			continue
 		}
 		written[i].table = run.Table
-		if err := l.rows.write(ctx, l.writer, mark, run, &written[i]); err != nil {
-			return fmt.Errorf("table %s, at or before %s: %w", run.Table, batch.Position, err)
+		if err := l.rows.write(ctx, l.writer, last, run, &written[i]); err != nil {
+			return &eventError{at: mark, err: fmt.Errorf("table %s, at or before %s: %w", run.Table, last.Position, err)}
 		}
 	}
 	l.share.Meter.Count(batch.Runs)
 	l.share.Meter.Working()
-	l.last = mark
+	l.last = last
 	l.atBoundary = batch.Boundary
 	if l.uncommittedSince.IsZero() {
 		l.uncommittedSince = time.Now()
@@ -213,7 +235,7 @@ func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error
 }
 
 // apply gives the sink one control event. later are those that follow it in its batch.
-func (l *lane) apply(ctx, jobCtx context.Context, mark egress.Mark, wire event.Control, later []event.Control) error {
+func (l *lane) apply(ctx, jobCtx context.Context, at egress.Mark, wire event.Control, later []event.Control) error {
 	// A dropped table takes its mark with it, so nothing before the drop may be read again.
 	dropMustWait := wire.Kind == schema.DropTable && len(l.behind) > 0
 	if l.behind[wire.Table] || dropMustWait {
@@ -233,9 +255,10 @@ func (l *lane) apply(ctx, jobCtx context.Context, mark egress.Mark, wire event.C
 	}
 	control := egress.Control{Change: change, CoversTable: wire.CoversTable, Prune: wire.Prune}
 	control.BeforeDrop = slices.ContainsFunc(later, func(next event.Control) bool { return next.Kind == schema.DropTable && next.Table == wire.Table })
+	mark := l.markOf(at, wire.First)
 	job, err := l.writer.Apply(ctx, mark, control)
 	if errors.Is(err, egress.ErrNeedsPrune) {
-		request, failure := l.stage.findPrune(ctx, l.share.Run, wire.Table, mark.Batch)
+		request, failure := l.stage.findPrune(ctx, l.share.Run, wire.Table, cmp.Or(wire.First, &event.Place{Batch: at.Batch}).Batch)
 		if failure != nil {
 			return failure
 		}
@@ -248,9 +271,9 @@ func (l *lane) apply(ctx, jobCtx context.Context, mark egress.Mark, wire event.C
 	if job != nil {
 		l.behind[wire.Table] = true
 		l.working[wire.Table] = true
-		go func() { l.finished <- jobResult{control, mark, job(jobCtx)} }()
+		go func() { l.finished <- jobResult{control, at, job(jobCtx)} }()
 	}
-	return l.stopsAt(jobResult{control, mark, err})
+	return l.stopsAt(jobResult{control, at, err})
 }
 
 // stopsAt returns the error of a control event, unless the pipeline may go on after it.
@@ -258,9 +281,10 @@ func (l *lane) stopsAt(result jobResult) error {
 	if result.err == nil {
 		return nil
 	}
-	err := fmt.Errorf("%s of table %s at %s: %w", result.control.Kind, result.control.After.ID, result.mark.Position, result.err)
+	kind := result.control.Kind
+	err := &eventError{result.at, kind, fmt.Errorf("%s of table %s at %s: %w", kind, result.control.After.ID, result.at.Position, result.err)}
 	switch {
-	case !errors.Is(err, egress.ErrUnsupported) || result.control.Kind == schema.CreateTable:
+	case !errors.Is(err, egress.ErrUnsupported) || kind == schema.CreateTable:
 		return err
 	case l.stage.TolerateRefusals:
 		slog.Warn("the sink table stays as it was", "cause", err)
@@ -322,6 +346,7 @@ func (l *lane) saveCursor(ctx context.Context) error {
 		return err
 	}
 	l.saved = l.complete.Link
+	l.stored = l.complete
 	l.reader.Release(l.saved.Number)
 	return nil
 }

@@ -86,11 +86,11 @@ func (w *rowWriter) write(ctx context.Context, writer egress.Writer, mark egress
 		room[slot], misfit = fitter.Fit(row, room[slot])
 		for _, i := range key {
 			if room[slot][i].IsNull() {
-				return nil, nullKeyError(actual.Columns[i].Name, misfit)
+				return nil, egress.OfTable(actual.ID, nullKeyError(actual.Columns[i].Name, misfit))
 			}
 		}
 		if misfit != nil && slot > 0 { // the image before is only used to find the row
-			return room[slot], w.count(actual.ID, misfit)
+			return room[slot], egress.OfTable(actual.ID, w.count(actual.ID, misfit))
 		}
 		return room[slot], nil
 	}
@@ -119,14 +119,14 @@ func (w *rowWriter) fitterFor(layout, actual *schema.Table) *schema.Fitter {
 
 func nullKeyError(column string, misfit error) error {
 	if misfit != nil {
-		return fmt.Errorf("the key column %s has no value, since %w; let the type change reach the sink, and run jetcdc reset", schema.Quote(column), misfit)
+		return fmt.Errorf("the key column %s has no value, since %w; let the type change reach the sink, and copy the table again with jetcdc resync", schema.Quote(column), misfit)
 	}
-	return fmt.Errorf("the key column %s is NULL; choose primary-keys that always have a value, drop any Iceberg table that has the old key, and run jetcdc reset", schema.Quote(column))
+	return fmt.Errorf("the key column %s is NULL; choose primary-keys that always have a value, and copy the table again with jetcdc resync", schema.Quote(column))
 }
 
 func (w *rowWriter) count(table schema.ID, misfit error) error {
 	if !w.tolerant {
-		return fmt.Errorf("%w; set schema.change.behavior to TRY_EVOLVE to store NULL instead, or let alter.column.type reach the sink and run jetcdc reset", misfit)
+		return fmt.Errorf("%w; set schema.change.behavior to TRY_EVOLVE to store NULL instead, or let alter.column.type reach the sink and copy the table again with jetcdc resync", misfit)
 	}
 	if w.misfits[table] == nil {
 		w.misfits[table] = &misfits{example: misfit}

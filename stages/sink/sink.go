@@ -2,6 +2,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,6 +28,10 @@ type Stage struct {
 	TolerateMisfits bool
 	// TolerateRefusals goes on after a schema change that the sink cannot make.
 	TolerateRefusals bool
+	// Parks sets a table aside at a fault of its own. Else that stops the pipeline, unless a copy makes the table again.
+	Parks bool
+	// MarksEachTable is the sink's; see egress.Connector.
+	MarksEachTable bool
 
 	// written has for each lane that has run here the last batch that its tables have been given.
 	written [lanes.Most]atomic.Uint64
@@ -50,7 +55,10 @@ func (s *Stage) Serve(ctx context.Context, run *stream.Run) error {
 		group = func(schema.ID) string { return "" }
 	}
 	return lanes.Serve(ctx, run, group, func(ctx context.Context, share *lanes.Lane) error {
-		err := s.serve(ctx, share)
+		err := errParked
+		for errors.Is(err, errParked) {
+			err = s.serve(ctx, share)
+		}
 		if errors.Is(err, egress.ErrConflict) || errors.Is(err, egress.ErrUnavailable) {
 			return fmt.Errorf("%w: %w", stream.ErrRestart, err)
 		}
@@ -68,12 +76,25 @@ func (s *Stage) serve(ctx context.Context, share *lanes.Lane) (err error) {
 		return nil
 	}
 	l := newLane(s, share, cursor, reader)
-	if err := l.sinkReports.load(ctx, share.Run); err != nil {
+	if err := errors.Join(l.sinkReports.load(ctx, share.Run), l.resumeParking(ctx)); err != nil {
 		return err
 	}
+	err = s.write(ctx, l)
+	if err == nil || ctx.Err() != nil {
+		return err
+	}
+	return cmp.Or(l.park(ctx, err), errParked)
+}
+
+var errParked = errors.New("a table has been parked, so the lane starts again from its cursor")
+
+// write opens the sink for a lane, and closes it when the lane ends.
+func (s *Stage) write(ctx context.Context, l *lane) (err error) {
+	share, cursor := l.share, l.stored
 	l.writer, err = s.Sink.Open(ctx, egress.Session{
 		Pipeline: s.Pipeline, Run: share.ID, Superseded: share.Superseded, Lane: share.Number, Lanes: share.Count, Stdout: s.Stdout, Folder: s.Folder,
 		LastBatches: cursor.LastBatches(), Committed: l.tables.setLastBatch, Report: l.sinkReports.note, Reported: l.sinkReports.of, Working: share.Meter.Working,
+		IsParked: func(table schema.ID) bool { return l.parkings[table] != nil },
 		Verify: func(ctx context.Context, mark egress.Mark) error {
 			if mark.Batch <= cursor.Link.Number {
 				return nil

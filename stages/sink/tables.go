@@ -6,6 +6,7 @@ import (
 
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/stages/lanes"
+	"github.com/jetcdc/jetcdc/stages/stream"
 )
 
 // counts are the changes of one run.
@@ -42,6 +43,14 @@ func (ts *tables) setLastBatch(table schema.ID, batch uint64) {
 	ts.mutex.Lock()
 	defer ts.mutex.Unlock()
 	ts.state(table).LastBatch = batch
+}
+
+func (ts *tables) setParking(table schema.ID, parking *stream.Parking, sequence uint64) {
+	ts.mutex.Lock()
+	defer ts.mutex.Unlock()
+	state := ts.state(table)
+	state.Parking = parking
+	state.Parked = sequence
 }
 
 func (ts *tables) add(runs []counts) {

@@ -17,6 +17,14 @@ func (r *Run) RequestBarrier(ctx context.Context) error {
 	return err
 }
 
+// RenewBarrier makes a new request if one has ever been made, so that no earlier answer counts.
+func (r *Run) RenewBarrier(ctx context.Context) error {
+	if number, err := r.Barrier(ctx); err != nil || number == 0 {
+		return err
+	}
+	return r.RequestBarrier(ctx)
+}
+
 // Barrier returns the number of the latest request, or 0. Later requests have higher numbers.
 func (r *Run) Barrier(ctx context.Context) (uint64, error) {
 	number, _, err := r.barrierKey().Load(ctx, r.store)

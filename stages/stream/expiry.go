@@ -84,7 +84,11 @@ func (r *Run) expireSchemas(ctx context.Context, schemasIn SchemasIn) error {
 	if err != nil {
 		return err
 	}
-	expirable, err := r.Schemas.Expirable(ctx, mark.Batch, keep)
+	kept, err := r.schemasOfParked(ctx)
+	if err != nil {
+		return err
+	}
+	expirable, err := r.Schemas.Expirable(ctx, mark.Batch, append(keep, kept...))
 	if err != nil {
 		return err
 	}
@@ -135,6 +139,15 @@ func (r *Run) schemasOfCheckpoint(ctx context.Context, schemasIn SchemasIn) ([]e
 		return nil, err
 	}
 	return schemasIn(state)
+}
+
+// schemasOfParked need not foresee a release, which stores the schemas of its events again.
+func (r *Run) schemasOfParked(ctx context.Context) ([]event.SchemaRef, error) {
+	events, err := r.ParkedEvents(ctx)
+	if events == nil {
+		return nil, err
+	}
+	return events.schemas(ctx)
 }
 
 // purgeSchemaKeys leaves no marker, as the client's Delete and Purge would.

@@ -41,6 +41,8 @@ type Stamps struct {
 	Lanes int
 	// Edits is the Rulebook's, from route on.
 	Edits int
+	// Parked, on EVOLVED, is the sequence up to which PARKED has the events that schema-evolve has kept so far.
+	Parked uint64
 }
 
 // Message is a batch in its place.
@@ -61,6 +63,7 @@ const (
 	headerTime     = "Jetcdc-Time"
 	headerLanes    = "Jetcdc-Lanes"
 	headerEdits    = "Jetcdc-Edits"
+	headerParked   = "Jetcdc-Parked"
 	headerBytes    = "Jetcdc-Bytes"
 )
 
@@ -105,6 +108,9 @@ func (e *envelope) message(subject string) *nats.Msg {
 	if e.Edits > 0 {
 		header.Set(headerEdits, strconv.Itoa(e.Edits))
 	}
+	if e.Parked > 0 {
+		header.Set(headerParked, strconv.FormatUint(e.Parked, 10))
+	}
 	return &nats.Msg{Subject: subject, Header: header, Data: e.body}
 }
 
@@ -121,12 +127,13 @@ func (q *queue) parse(sequence uint64, header nats.Header, body []byte) (*envelo
 	made, _ := strconv.ParseInt(header.Get(headerTime), 10, 64)
 	lanes, _ := strconv.Atoi(header.Get(headerLanes))
 	edits, _ := strconv.Atoi(header.Get(headerEdits))
+	parked, _ := strconv.ParseUint(header.Get(headerParked), 10, 64)
 	before, through, _ := strings.Cut(header.Get(headerBytes), "-")
 	bytesBefore, _ := strconv.ParseInt(before, 10, 64)
 	bytesThrough, _ := strconv.ParseInt(through, 10, 64)
 	return &envelope{
 		bytesBefore: bytesBefore, bytesThrough: bytesThrough,
-		Stamps:   Stamps{Time: made, Lanes: max(lanes, 1), Edits: edits},
+		Stamps:   Stamps{Time: made, Lanes: max(lanes, 1), Edits: edits, Parked: parked},
 		Link:     Link{Number: number, ID: header.Get(headerID), Previous: header.Get(headerPrevious)},
 		sequence: sequence, body: body, object: header.Get(headerObject), stateObject: header.Get(headerState), needs: needs,
 	}, nil

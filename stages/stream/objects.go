@@ -81,11 +81,15 @@ func getObject(ctx context.Context, bucket jetstream.ObjectStore, object string)
 
 // write names the object anew for each attempt, so that another instance never overwrites it.
 func (o objectStore) write(ctx context.Context, number uint64, data []byte) (string, error) {
+	name := fmt.Sprintf("%d-%s", number, randomID())
+	return name, o.writeAs(ctx, name, data)
+}
+
+func (o objectStore) writeAs(ctx context.Context, name string, data []byte) error {
 	ctx, cancel := context.WithTimeout(ctx, transferTime(uint64(len(data))))
 	defer cancel()
-	name := fmt.Sprintf("%d-%s", number, randomID())
 	_, err := o.bucket.PutBytes(ctx, name, data)
-	return name, afterWrite(objectStream(o.name), err)
+	return afterWrite(objectStream(o.name), err)
 }
 
 // remove purges an object. The client's Delete would add a marker that stays for ever, and that a full store refuses.
@@ -104,20 +108,28 @@ func (o objectStore) remove(ctx context.Context, object string) error {
 	return o.stream.Purge(ctx, jetstream.WithPurgeSubject(infoPrefix(o.name)+base64.URLEncoding.EncodeToString([]byte(object))))
 }
 
+func (o objectStore) names(ctx context.Context) ([]string, error) {
+	_, names, err := subjectsUnder(ctx, o.js, objectStream(o.name), infoPrefix(o.name), ">")
+	for i, encoded := range names {
+		name, _ := base64.URLEncoding.DecodeString(encoded) // else it is none that jetcdc looks for
+		names[i] = string(name)
+	}
+	return names, err
+}
+
 // removeBefore removes the objects of the batches before a number, but for those to keep.
 func (o objectStore) removeBefore(ctx context.Context, first uint64, keep ...string) error {
-	_, names, err := subjectsUnder(ctx, o.js, objectStream(o.name), infoPrefix(o.name), ">")
+	objects, err := o.names(ctx)
 	if err != nil {
 		return err
 	}
-	for _, encoded := range names {
-		object, _ := base64.URLEncoding.DecodeString(encoded) // else it has no number
-		prefix, _, _ := strings.Cut(string(object), "-")
+	for _, object := range objects {
+		prefix, _, _ := strings.Cut(object, "-")
 		number, err := strconv.ParseUint(prefix, 10, 64)
-		if err != nil || number >= first || slices.Contains(keep, string(object)) {
+		if err != nil || number >= first || slices.Contains(keep, object) {
 			continue
 		}
-		if err := o.remove(ctx, string(object)); err != nil {
+		if err := o.remove(ctx, object); err != nil {
 			return err
 		}
 	}

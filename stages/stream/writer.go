@@ -52,6 +52,9 @@ func (r *Run) Writer(ctx context.Context, name Name) (*Writer, error) {
 // Last is the link of the last batch, or the zero Link.
 func (w *Writer) Last() Link { return w.last.Link }
 
+// LastStamps are those of the last batch.
+func (w *Writer) LastStamps() Stamps { return w.last.Stamps }
+
 // LastMessage returns the batch after which the Writer resumed, or nil. Call it before Publish.
 func (w *Writer) LastMessage(ctx context.Context) (*Message, error) {
 	if w.last.Number == 0 {

@@ -21,6 +21,7 @@ export function showOverview(status) {
 
   if (status.failure || stages.some(stage => stage.failing)) showHealth('failing', 'bad');
   else if (stages.some(stage => !stage.copies.length)) showHealth('incomplete', 'bad');
+  else if (status.notices?.some(notice => notice.kind === 'parked')) showHealth('tables parked', 'bad');
   else if (stages.some(stage => stage.copies.some(stalled))) showHealth('stalled', 'warn');
   else showHealth('running', 'good');
 

@@ -3,13 +3,13 @@ import {showHistory} from './history.js';
 
 const pageSize = 50;
 const collator = new Intl.Collator('en', {numeric: true});
-const phases = ['following', 'queued', 'not followed', 'copying'];
+const phases = ['following', 'queued', 'not followed', 'copying', 'parked'];
 
 const sum = (row, key) => row.sinks.reduce((total, sink) => total + sink[key], 0);
 const most = (row, read) => Math.max(-1, ...row.sinks.map(read).filter(Number.isFinite));
 const lag = row => most(row, sink => sink['lag-seconds']);
 const lastCommit = row => most(row, sink => Date.parse(sink['last-commit']));
-const urgency = ({table}) => phases.indexOf(table.phase) + (table['needs-resync'] || table.warnings ? phases.length : 0);
+const urgency = ({table}) => phases.indexOf(table.phase) + (table.phase === 'parked' || table['needs-resync'] || table.warnings ? phases.length : 0);
 const tally = (title, key) => ({title, classes: 'number', order: row => sum(row, key), cell: row => [row.sinks.length ? count(sum(row, key)) : '–']});
 
 // Texts sort upwards, and numbers downwards.
@@ -69,7 +69,7 @@ function phaseCell({table}) {
   const badge = (tone, text, title = '') => Object.assign(element('span', `badge ${tone}`, text), {title});
   const copying = phase === 'copying';
   return [
-    phase ? badge({following: 'good', copying: 'info', 'not followed': 'warn'}[phase] ?? '', phase, cause) : '–',
+    phase ? badge({following: 'good', copying: 'info', 'not followed': 'warn', parked: 'bad'}[phase] ?? '', phase, cause) : '–',
     copying && total && bar(copied, total),
     copying && element('span', 'muted', total > copied ? `${count(copied)} of about ${count(total)}` : plural(copied, 'row')),
     table['needs-resync'] && badge('bad', 'needs resync'),

@@ -1,0 +1,34 @@
+package egress
+
+import (
+	"errors"
+
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// A copy makes a table again that has one of these faults, by a creation with Detail.Anew.
+var (
+	// ErrLostTable marks a table that is gone, or whose rows can no longer be told from a copy's. That is done unasked.
+	ErrLostTable = errors.New("only a new copy mends it")
+	// ErrAlteredTable marks a table that someone has rolled back or replaced, perhaps on purpose.
+	ErrAlteredTable = errors.New("undo that and run again, or copy the table again with jetcdc resync")
+)
+
+// TableError is a failure that belongs to one table, so that the others can go on without it. The stage closes the
+// Writer, parks the table, and opens the sink again.
+type TableError struct {
+	Table schema.ID
+	Err   error
+}
+
+func (e *TableError) Error() string { return e.Err.Error() }
+
+func (e *TableError) Unwrap() error { return e.Err }
+
+// OfTable marks an error as a table's. It leaves nil as it is, and so an error that concerns the whole sink.
+func OfTable(table schema.ID, err error) error {
+	if err == nil || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrConflict) || errors.Is(err, ErrOtherRun) {
+		return err
+	}
+	return &TableError{table, err}
+}
