@@ -60,7 +60,7 @@ func (r remedies) Remedy(p *stream.Parking) string {
 	}
 	switch canCopy := resync != ""; {
 	case p.Kind == stream.RowFault && canCopy:
-		return "correct the row in the source and run " + resync + ", or correct the rule and " + again
+		return "correct the row in the source or the rule, and run " + resync
 	case p.Kind == stream.RowFault:
 		return "correct the rule and run with --from-now, or set ingestion.ignore-errors and run again"
 	case p.Kind == stream.RuleFault:

@@ -38,6 +38,7 @@ func sample() *status.Status {
 			{Table: "shop.\xfe", Phase: ingest.Queued, Sinks: []string{"lake.\xfe"}},
 		},
 		Notices: []status.Notice{
+			{Kind: status.Parked, Table: "shop.items", At: moment, Text: "its sink table was rolled back or replaced", Remedy: "jetcdc resync FILE shop.items"},
 			{Kind: status.NotFollowed, Table: hostile, Text: "none of its rows reach the sink", Remedy: "jetcdc resync FILE " + hostile},
 			{Kind: status.KeepsRows, Table: "shop.orders", At: moment, Text: "lake.orders keeps rows from before a TRUNCATE", Remedy: "jetcdc resync FILE shop.orders --prune"},
 			{Kind: status.KeepsRows, Table: "shop.orders", Text: "lake.all keeps rows from before a DROP", Remedy: "jetcdc resync FILE shop.orders --prune"},

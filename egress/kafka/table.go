@@ -19,7 +19,6 @@ type table struct {
 	headers []kgo.RecordHeader
 	encoder *encoder
 	send    func(*kgo.Record) error
-	blame   func(schema.ID, error) error
 }
 
 // Schema implements egress.Table.
@@ -27,10 +26,6 @@ func (t *table) Schema() *schema.Table { return t.table }
 
 // Write implements egress.Table.
 func (t *table) Write(_ context.Context, change *event.Change) error {
-	return t.blame(t.table.ID, t.writeChange(change))
-}
-
-func (t *table) writeChange(change *event.Change) error {
 	keyed := len(t.key) > 0
 	switch {
 	case !change.Partial:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
 )
 
 // writer is the open sink.
@@ -75,7 +76,18 @@ func (w *writer) Table(_ context.Context, mark egress.Mark, wanted *schema.Table
 	if err != nil {
 		return nil, w.faultOf(wanted.ID, err)
 	}
-	return t, nil
+	return openTable{t, w}, nil
+}
+
+// openTable is a table as the stage has it.
+type openTable struct {
+	*table
+	writer *writer
+}
+
+// Write implements egress.Table.
+func (t openTable) Write(ctx context.Context, change *event.Change) error {
+	return t.writer.faultOf(t.table.table.ID, t.table.Write(ctx, change))
 }
 
 // faultOf explains an error at a table's event. It is that table's unless the producer has failed, which may be at a
@@ -105,7 +117,7 @@ func (w *writer) open(wanted *schema.Table) (t *table, err error) {
 	if t != nil && t.table == wanted {
 		return t, nil
 	}
-	t = &table{headers: w.sink.headersOf(wanted.ID), encoder: &w.encoder, send: w.sender(wanted.ID), blame: w.faultOf}
+	t = &table{headers: w.sink.headersOf(wanted.ID), encoder: &w.encoder, send: w.sender(wanted.ID)}
 	name, err := w.sink.topicOf(wanted.ID)
 	if err != nil {
 		return nil, err

@@ -55,7 +55,7 @@ var errRequested = errors.New("a barrier or a resync was requested, a parking is
 
 // Serve runs the stage until ctx ends or the source fails.
 func (s *Stage) Serve(ctx context.Context, run *stream.Run) error {
-	return run.Serve(ctx, "capture", func(ctx context.Context, run *stream.Run) error {
+	err := run.Serve(ctx, "capture", func(ctx context.Context, run *stream.Run) error {
 		for {
 			// A source answers requests once for each Read, so a new request takes a new Read.
 			err := s.capture(ctx, run)
@@ -67,6 +67,10 @@ func (s *Stage) Serve(ctx context.Context, run *stream.Run) error {
 			}
 		}
 	})
+	if fault, isParked := errors.AsType[*event.Fault](err); isParked {
+		return fault // it is a later stage's, and names its place
+	}
+	return err
 }
 
 func (s *Stage) capture(ctx context.Context, run *stream.Run) error {

@@ -196,8 +196,11 @@ func (r *review) settle(ctx context.Context, isAllKnown bool) error {
 	standing := map[string]stream.Standing{}
 	var active []stream.Parking
 	for _, p := range r.Parkings {
-		state := r.record.Standing[p.ID]
+		state, isSeen := r.record.Standing[p.ID]
 		state.LeftOut = r.isLeftOut(&p)
+		if !isSeen && !state.LeftOut && p.Kind == stream.LostTable {
+			slog.Warn("a table is not made again unasked, and stays parked; jetcdc status has the remedy", "sink-table", p.Sink, "cause", p.Error)
+		}
 		if !state.LeftOut {
 			state.Restorable = r.isRestorable(&p)
 			active = append(active, p)
@@ -224,7 +227,7 @@ func (r *review) settle(ctx context.Context, isAllKnown bool) error {
 	case len(active) == 0:
 		return nil
 	case isFull:
-		return fmt.Errorf("the events that are kept for parked tables have outgrown pipeline.buffer.size; nothing is lost, so raise that or end the parking: %w", r.Explain(active))
+		return fmt.Errorf("the events that are kept for parked tables have outgrown pipeline.buffer.size; nothing is lost, so raise that or end the parking: %s", r.Explain(active).Error())
 	case !r.stage.Parking.Parks, isAllKnown && !r.hasFlowingTable():
 		return r.Explain(active)
 	default:

@@ -35,7 +35,7 @@ type storedTarget struct {
 }
 
 func (e *Evolver) checkpoint(ctx context.Context) ([]byte, error) {
-	stored := storedState{Edits: e.edits, Repairs: e.repairs}
+	stored := storedState{Edits: e.edits, Repairs: e.targets.repairs}
 	for _, t := range e.targets.byID {
 		t.fresh = false
 		ref, err := e.schemas.Put(ctx, t.table)
@@ -80,7 +80,7 @@ func (e *Evolver) restore(ctx context.Context, data []byte) error {
 		return err
 	}
 	e.edits = stored.Edits
-	e.repairs = stored.Repairs
+	e.targets.repairs = stored.Repairs
 	for _, t := range stored.Targets {
 		table, err := e.schemas.Get(ctx, t.Schema)
 		if err != nil {

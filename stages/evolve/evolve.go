@@ -22,7 +22,7 @@ func Serve(ctx context.Context, run *stream.Run, policy *Policy) error {
 		if s.ledger, err = run.Ledger(ctx); err != nil {
 			return err
 		}
-		if len(s.repairs.Parked) > 0 {
+		if len(s.targets.repairs.Parked) > 0 {
 			if s.parked, err = run.ResumeParking(ctx, s.writer.LastStamps().Parked); err != nil {
 				return err
 			}

@@ -18,7 +18,6 @@ type Evolver struct {
 	schemas *store.Schemas
 	targets targets
 	edits   edits
-	repairs repairs
 
 	misfits misfitCache
 	// met has the layout of the rows that each source last gave each sink table.
@@ -31,7 +30,6 @@ func NewEvolver(ctx context.Context, policy *Policy, schemas *store.Schemas, che
 		policy: policy, schemas: schemas, misfits: misfitCache{}, met: map[schema.Move]event.SchemaRef{},
 		targets: targets{policy: policy, byID: map[schema.ID]*target{}},
 	}
-	e.targets.repairs = &e.repairs
 	if checkpoint == nil {
 		return e, nil
 	}

@@ -50,7 +50,7 @@ func (s *stage) firstFault(batch *event.Batch) error {
 	for i := range batch.Dirty {
 		record := &batch.Dirty[i]
 		// The copy that is on its way replaces the row, which may have been corrected by then.
-		record.Forgiven = record.Forgiven || slices.Contains(s.repairs.Copied, record.Table)
+		record.Forgiven = record.Forgiven || slices.Contains(s.targets.repairs.Copied, record.Table)
 		if !record.Forgiven && !s.policy.Tolerance.Ignore && record.Table.Name != "" {
 			fault := &event.Fault{Message: s.policy.Tolerance.Refusal(record, 0).Error()}
 			return &tableFault{record.Table, stream.RowFault, "a row fails in its transform rule, or does not fit its sink table", fault}
@@ -62,12 +62,12 @@ func (s *stage) firstFault(batch *event.Batch) error {
 // evolveOthers is Evolve for the tables that are not parked, and parks each that has a fault in the batch. copied are
 // the tables whose copy begins in it.
 func (s *stage) evolveOthers(ctx context.Context, message *stream.Message) (copied []schema.ID, err error) {
-	input, parked := *message.Batch, s.repairs.Parked
+	input, parked := *message.Batch, s.targets.repairs.Parked
 	for {
 		parked = followRenames(parked, input.Controls)
-		hasNewParking := !slices.EqualFunc(parked, s.repairs.Parked, func(a, b stream.Parking) bool { return len(a.Sources) == len(b.Sources) })
-		s.repairs.Parked = parked
-		*message.Batch = input.Without(s.repairs.isParked)
+		hasNewParking := !slices.EqualFunc(parked, s.targets.repairs.Parked, func(a, b stream.Parking) bool { return len(a.Sources) == len(b.Sources) })
+		s.targets.repairs.Parked = parked
+		*message.Batch = input.Without(s.targets.repairs.isParked)
 		copied = copiesIn(message.Batch.Controls)
 
 		checkpoint, err := s.evolveUnlessFaulty(ctx, message.Batch)
@@ -151,7 +151,7 @@ func containsAny(ids, wanted []schema.ID) bool {
 // keepParked stores what a batch has of the parked tables. The rules may have taken rows out, so it reads the batch as
 // it was before them.
 func (s *stage) keepParked(ctx context.Context, message *stream.Message) (err error) {
-	if len(s.repairs.Parked) == 0 {
+	if len(s.targets.repairs.Parked) == 0 {
 		return nil
 	}
 	if s.parked == nil {
@@ -163,7 +163,7 @@ func (s *stage) keepParked(ctx context.Context, message *stream.Message) (err er
 	if err != nil {
 		return err
 	}
-	for _, parking := range s.repairs.Parked {
+	for _, parking := range s.targets.repairs.Parked {
 		own := routed.Without(func(table schema.ID) bool { return !slices.Contains(parking.Sources, table) })
 		if err := s.parked.Keep(ctx, parking.ID, message.Number, &own); err != nil {
 			return err

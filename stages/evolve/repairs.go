@@ -34,7 +34,7 @@ func (r *repairs) isParked(table schema.ID) bool {
 
 // takeRelease follows the steps of a release.
 func (e *Evolver) takeRelease(release *event.Release) {
-	r := &e.repairs
+	r := &e.targets.repairs
 	if release == nil || release.Step == event.Drain {
 		return
 	}
@@ -61,7 +61,7 @@ func (e *Evolver) takeRelease(release *event.Release) {
 
 // followRepairs notes the copies that were waited for, and keeps all before them from the sink tables that they make again.
 func (e *Evolver) followRepairs(batch *event.Batch) {
-	r := &e.repairs
+	r := &e.targets.repairs
 	if len(r.Copied)+len(r.Awaited) == 0 {
 		return
 	}
@@ -94,7 +94,7 @@ func (e *Evolver) followRepairs(batch *event.Batch) {
 
 // stopAwaiting returns the sink tables of an event that have yet to hear of its source again.
 func (e *Evolver) stopAwaiting(control event.Control) (sinks []schema.ID) {
-	r := &e.repairs
+	r := &e.targets.repairs
 	for _, sink := range control.Sinks {
 		path := schema.Move{From: control.Table, To: sink}
 		isVoid := slices.ContainsFunc(r.Anew, func(void voidTable) bool { return void.Table == sink })
@@ -124,7 +124,7 @@ func (r *repairs) takeVoid(sink schema.ID) (void voidTable) {
 
 // incomplete returns what event.Batch.Incomplete lists.
 func (e *Evolver) incomplete() (sinks []schema.ID) {
-	r := &e.repairs
+	r := &e.targets.repairs
 	sources := slices.Concat(r.Returning, r.Copied)
 	for _, parking := range r.Parked {
 		sources = append(sources, parking.Sources...)

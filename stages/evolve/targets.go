@@ -80,11 +80,10 @@ type step struct {
 // targets turns the control events of source tables into those of sink tables. It is deterministic, so a
 // restart that repeats a batch gives the same steps.
 type targets struct {
-	policy *Policy
-	byID   map[schema.ID]*target
-	steps  []step
-	// repairs are the Evolver's.
-	repairs *repairs
+	policy  *Policy
+	byID    map[schema.ID]*target
+	steps   []step
+	repairs repairs
 	// source is the table whose event is being handled, and at the time of that event.
 	source schema.ID
 	at     int64
