@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kfake"
+
 	"github.com/jetcdc/jetcdc/bench/rig"
 	"github.com/jetcdc/jetcdc/deploy/status"
 	"github.com/jetcdc/jetcdc/ingest"
@@ -184,7 +186,7 @@ func TestAParkedAppendOnlyTableLosesNoRecord(t *testing.T) {
 
 func TestAParkedTableOfATopicLosesNoRecord(t *testing.T) {
 	t.Parallel()
-	b := newTrial(t).kafka()
+	b := newTrial(t).kafka(kfake.SeedTopics(1, "t"))
 	tr := b.tr
 	send := func(table string, from, to int) {
 		var messages []string
@@ -256,7 +258,6 @@ func TestExcludingATableEndsItsParking(t *testing.T) {
 
 	tr.sql("UPDATE a SET n = 1 WHERE id = 1", "DELETE FROM a WHERE id > 90")
 	tr.pipeline(settings{rest: doubling("a")})
-	tr.obey(tr.expectStop("parked " + tr.database + ".a").lastLine())
 	tr.catchUp()
 	tr.expectDoubled("a")
 }

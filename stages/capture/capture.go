@@ -106,6 +106,7 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 
 	group, ctx := errgroup.WithContext(ctx)
 	batches := newPacker(ctx, s, plan, run.Schemas, from, stored.Skip, barrier, &reporter.clock)
+	batches.onCaughtUp = func() { reporter.flush(ctx) }
 	group.Go(func() error {
 		return batches.drain(func(next *pending) error {
 			reporter.clock.publishing.Store(true)
@@ -129,7 +130,7 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 		return err
 	})
 	group.Go(func() error { return watch(ctx, run, barrier, reporter, plan) })
-	group.Go(func() error { return s.watchParked(ctx, run, &reporter.clock) })
+	group.Go(func() error { return s.watchParked(ctx, run, reporter) })
 	group.Go(func() error { return s.keepAcknowledging(ctx, run) })
 	return group.Wait()
 }

@@ -38,6 +38,8 @@ type packer struct {
 	schemas *store.Schemas
 	barrier uint64
 	clock   *clock
+	// onCaughtUp is called before anyone can learn that the source has caught up.
+	onCaughtUp func()
 
 	// last is the latest boundary. Since then the source has put out seen events, of which skip had left before.
 	last       ingest.Checkpoint
@@ -57,7 +59,7 @@ type packer struct {
 
 func newPacker(ctx context.Context, stage *Stage, plan *Plan, schemas *store.Schemas, from ingest.Checkpoint, skip int, barrier uint64, clock *clock) *packer {
 	return &packer{
-		ctx: ctx, stage: stage, plan: plan, schemas: schemas, barrier: barrier, clock: clock, last: from, skip: skip,
+		ctx: ctx, stage: stage, plan: plan, schemas: schemas, barrier: barrier, clock: clock, onCaughtUp: func() {}, last: from, skip: skip,
 		full: make(chan *pending), filled: make(chan struct{}, 1), groups: map[schema.ID]string{},
 	}
 }
@@ -280,6 +282,7 @@ func (p *packer) CaughtUp() error {
 	if p.skip > 0 {
 		return fmt.Errorf("the source no longer has the transaction after %s, of which a part was read; run jetcdc reset", p.last.Position)
 	}
+	p.onCaughtUp()
 	p.clock.caughtUp.Store(true)
 	// Whoever reads the line may stop capture and purge the source's log.
 	if err := p.flush(); err != nil {

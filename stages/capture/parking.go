@@ -70,7 +70,7 @@ func (s *Stage) reviewParked(ctx context.Context, run *stream.Run) (*review, err
 }
 
 // watchParked runs beside a Read, and ends it when a parking is to end.
-func (s *Stage) watchParked(ctx context.Context, run *stream.Run, source *clock) error {
+func (s *Stage) watchParked(ctx context.Context, run *stream.Run, reporter *statusReporter) error {
 	// known is the first batch by which a source that reports no tables has told of all that it had.
 	var known uint64
 	for {
@@ -78,13 +78,14 @@ func (s *Stage) watchParked(ctx context.Context, run *stream.Run, source *clock)
 			return err
 		}
 		isAllKnown := s.Parking.CanCopy
-		if !isAllKnown && source.caughtUp.Load() {
+		if !isAllKnown && reporter.clock.caughtUp.Load() {
 			if known == 0 {
 				known, _ = run.Last(ctx, stream.Captured) // it is asked again soon
 			}
 			passed, _ := run.Last(ctx, stream.Evolved)
 			isAllKnown = known > 0 && passed >= known
 		}
+		reporter.flush(ctx)
 		now, err := s.reviewParked(ctx, run)
 		switch {
 		case err == nil && now == nil:
@@ -117,7 +118,10 @@ func (r *review) decide(p *stream.Parking) verdict {
 		return verdict{}
 	}
 	resynced, prunes := r.resyncOf(p)
-	wereDropped := r.record.Standing[p.ID].RowsDropped
+	standing := r.record.Standing[p.ID]
+	wereDropped := standing.RowsDropped
+	// A table that is selected again is copied in any case.
+	resynced = resynced || standing.LeftOut && standing.Restorable
 	v := verdict{resynced: resynced, unasked: !resynced && r.mayRepair(p)}
 
 	// Another try of a table that has lost rows would cost a copy at each start, so it waits for a sign of a remedy.

@@ -3,6 +3,7 @@ package capture
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +17,8 @@ import (
 type statusReporter struct {
 	run      *stream.Run
 	requests []ingest.Resync
+	// saving guards status once the Read has begun.
+	saving   sync.Mutex
 	status   stream.CaptureStatus
 	clock    clock
 	sinks    func(schema.ID) []schema.ID
@@ -90,7 +93,18 @@ func (r *statusReporter) publish(ctx context.Context) {
 	}
 	reached := time.UnixMilli(r.clock.reached.Load())
 	r.run.Meter.Reached(reached)
+	r.saving.Lock()
+	defer r.saving.Unlock()
 	if r.unpublished.Load() != nil || reached.Sub(time.UnixMilli(r.status.Reached)).Abs() > staleAfter {
+		r.save(ctx)
+	}
+}
+
+// flush stores the latest report now, for whoever is about to go by it.
+func (r *statusReporter) flush(ctx context.Context) {
+	r.saving.Lock()
+	defer r.saving.Unlock()
+	if r.unpublished.Load() != nil {
 		r.save(ctx)
 	}
 }
