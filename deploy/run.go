@@ -42,7 +42,7 @@ type RunOptions struct {
 // isService says that other processes run the rest. They start in any order, and so may the servers that they use.
 func (o *RunOptions) isService() bool { return len(o.Stages) > 0 }
 
-func (p *Pipeline) assemble(options RunOptions) (*process, error) {
+func (p *Pipeline) assemble(server *broker.Broker, options RunOptions) (*process, error) {
 	if err := p.LoadRules(); err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 	maps.DeleteFunc(here.services, func(stage stages.Stage, _ func(context.Context, *stream.Run) error) bool { return !runs(stage) })
 	sinkType, _ := p.SinkConnector() // the sink's stage reports a wrong type
 	if runs(stages.Capture) {
-		source, err := p.ConfigureSource(ingest.Setup{WaitForServer: options.isService()})
+		source, err := p.ConfigureSource(ingest.Setup{WaitForServer: options.isService(), Folder: server.SourceFolder(p.Name)})
 		if err != nil {
 			return nil, err
 		}
@@ -79,7 +79,7 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 			return nil, err
 		}
 		here.sink = &sink.Stage{
-			Sink: connector, Pipeline: p.Name, Stdout: options.Stdout, Sinks: p.RoutedTo,
+			Sink: connector, Pipeline: p.Name, Stdout: options.Stdout, Sinks: p.RoutedTo, Folder: server.SinkFolder(p.Name),
 			TolerateMisfits: p.Policy.Tolerant(), TolerateRefusals: p.Policy.Behaviour == evolve.TryEvolve,
 			Parks: p.Policy.Parks(), MarksEachTable: sinkType.MarksEachTable,
 		}
@@ -94,12 +94,9 @@ func (p *Pipeline) assemble(options RunOptions) (*process, error) {
 // Run runs stages of the pipeline until ctx ends, one fails, or it has caught up and is to stop there.
 func (p *Pipeline) Run(ctx context.Context, server *broker.Broker, options RunOptions) (err error) {
 	defer func() { err = withRoomAdvice(err) }()
-	here, err := p.assemble(options)
+	here, err := p.assemble(server, options)
 	if err != nil {
 		return err
-	}
-	if here.sink != nil {
-		here.sink.Folder = server.SinkFolder(p.Name)
 	}
 	watched := &watch{pipeline: p.Name}
 	if options.HTTP != nil {

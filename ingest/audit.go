@@ -99,6 +99,7 @@ func (take auditEvents) Records(runs []Run) error {
 func (auditEvents) Dirty(record event.Dirty) error      { return new(Tolerance).Refusal(&record, 0) }
 func (auditEvents) Park(_ schema.ID, cause error) error { return cause }
 func (auditEvents) Change(schema.Change) error          { return ErrAltered }
+func (auditEvents) Omit(int)                            {}
 func (auditEvents) Abandon()                            {}
 func (auditEvents) Begin(string, time.Time)             {}
 func (auditEvents) Commit(Checkpoint) error             { return nil }

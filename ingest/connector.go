@@ -28,6 +28,8 @@ type Setup struct {
 	// WaitForServer says that a server which has never answered is down, and so is waited for. Without it, such a
 	// server is taken for a mistake in the options.
 	WaitForServer bool
+	// Folder is on local disk, for what Read can make again. It need not exist, and other processes may share it.
+	Folder string
 }
 
 // Parts are one source and the things that not every source can do. Those that it cannot do are nil.

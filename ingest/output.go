@@ -43,6 +43,9 @@ type Events interface {
 	// Abandon says, before any event, that the rest of a transaction of which a part was passed on will not come. The
 	// source copies or parks every table that it may have changed.
 	Abandon()
+	// Omit says, before any event, that so many of those which were passed on from such a transaction will not come
+	// again. The others come in their order.
+	Omit(count int)
 	// Change takes a schema change, or a mark of a copy with the table as After.
 	Change(change schema.Change) error
 	Commit(checkpoint Checkpoint) error

@@ -166,5 +166,8 @@ func (r uncheckedRules) Needs(table schema.ID) Needs {
 	return needs
 }
 
+// Omit implements Events.
+func (*Sampler) Omit(int) {}
+
 // Abandon implements Events.
 func (*Sampler) Abandon() {}

@@ -235,19 +235,6 @@ func TestCheckTakesARowThatMovesBetweenShardsForNoCollision(t *testing.T) {
 	tr.check(1, `error|shop.a and shop.b both have the key id=1,`)
 }
 
-func TestCheckNamesCascadingForeignKeys(t *testing.T) {
-	t.Parallel()
-	tr := newTrial(t)
-	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY)",
-		"CREATE TABLE child (id INT PRIMARY KEY, parent INT, CONSTRAINT follows FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE)",
-		"CREATE TABLE strict (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES parent (id))")
-	if rig.ChosenRelease() == rig.MySQL9 {
-		tr.check(0) // it logs them
-	} else {
-		tr.check(0, "warning|db.child|foreign key follows|resync")
-	}
-}
-
 func TestCheckOfTablesThatExist(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)

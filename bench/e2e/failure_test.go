@@ -108,29 +108,6 @@ func TestAWarehouseThatHasLostCommits(t *testing.T) {
 	tr.expectMirrored("t")
 }
 
-func TestCascadesAreNamed(t *testing.T) {
-	t.Parallel()
-	tr := newTrialWithServer(t, "--sync-binlog=0")
-	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY)", "CREATE TABLE child (id INT PRIMARY KEY, parent INT)")
-	p := tr.run().awaitCaughtUp()
-	if !onMariaDB() {
-		tr.sql("SET GLOBAL binlog_group_commit_sync_delay = 500000") // the statement is read before it is committed
-	}
-	tr.sql("ALTER TABLE child ADD CONSTRAINT orphans FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE")
-	if tr.server.Release == rig.MySQL9 {
-		tr.sql("INSERT INTO parent VALUES (1), (2)", "INSERT INTO child VALUES (1, 1), (2, 2)", "DELETE FROM parent WHERE id = 1")
-		if p.awaitMirrored("child"); strings.Contains(p.stderr.String(), "cascades") {
-			t.Error("a cascade that the server logs was warned of")
-		}
-		return
-	}
-	p.awaitLog("foreign key orphans cascades").stop()
-	tr.catchUp().awaitLog("foreign key orphans cascades")
-	if warnings := tr.tableStatus("child").Warnings; len(warnings) != 1 {
-		t.Errorf("the status has the warnings %q", warnings)
-	}
-}
-
 func TestAFailureIsReportedWhileAnotherProcessHasTheSink(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)

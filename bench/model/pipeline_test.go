@@ -115,6 +115,7 @@ func (p *pipeline) Report(report ingest.Report)       { p.report = report }
 func (p *pipeline) Resyncs() []ingest.Resync          { return p.requests }
 func (*pipeline) Zone() *time.Location                { return time.UTC }
 func (*pipeline) Progress(ingest.Progress)            {}
+func (*pipeline) Omit(int)                            {}
 func (*pipeline) Abandon()                            {}
 func (*pipeline) Begin(string, time.Time)             {}
 func (*pipeline) CaughtUp() error                     { return errCaughtUp }

@@ -37,13 +37,18 @@ type Broker struct {
 }
 
 // SinkFolder is where a pipeline's sink keeps what it can make again.
-func (b *Broker) SinkFolder(pipeline string) string {
+func (b *Broker) SinkFolder(pipeline string) string { return b.localFolder("sink", pipeline) }
+
+// SourceFolder is the same for its source.
+func (b *Broker) SourceFolder(pipeline string) string { return b.localFolder("source", pipeline) }
+
+func (b *Broker) localFolder(owner, pipeline string) string {
 	root := b.DataDir
 	if b.URL != "" {
 		cache, _ := os.UserCacheDir() // empty for a user without a home
 		root = filepath.Join(cmp.Or(cache, os.TempDir()), "jetcdc")
 	}
-	return filepath.Join(root, "sink", fmt.Sprintf("%.8x", sha256.Sum256([]byte(pipeline))))
+	return filepath.Join(root, owner, fmt.Sprintf("%.8x", sha256.Sum256([]byte(pipeline))))
 }
 
 // IsUnusedFolder reports whether the state would lie in a data folder on which no server has ever run.

@@ -1,45 +1,323 @@
 package mysql
 
 import (
-	"regexp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strconv"
+	"strings"
 
-	"github.com/go-mysql-org/go-mysql/mysql"
-
-	"github.com/jetcdc/jetcdc/ingest/tablecopy"
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/ingest/mysql/cascade"
 	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
 )
 
-var cascadingKey = regexp.MustCompile("(?m)^ *CONSTRAINT `(.+?)` FOREIGN KEY .* ON (?:DELETE|UPDATE) (?:CASCADE|SET NULL)")
+// MySQL 8 and MariaDB do not log the rows that a foreign key cascades to, so the reader works them out and puts them
+// out as if they had been logged. At every place in the binlog, each cascading key above a captured table is in one of
+// three states:
+//
+//	linked    it is in the graph. With an index of its table, the cascades are exact. Without, they are missed.
+//	watched   it is known, but its parent's rows cannot be matched with its own. Each change of the parent is a miss.
+//	unknown   the graph is outdated. All deletes and updates are noted, until a survey tells which of them were misses.
+//
+// A miss has the tracker copy the table again. A survey reads the keys from the server, and builds the indexes that lack.
 
-// warnOfCascades names the foreign keys through which rows change without a trace in the binlog.
-func (r *reader) warnOfCascades() error {
-	if r.server.logsCascades {
-		return nil
-	}
-	rows, err := r.conn.query("SELECT DISTINCT TABLE_SCHEMA, TABLE_NAME FROM information_schema.KEY_COLUMN_USAGE WHERE REFERENCED_TABLE_NAME IS NOT NULL")
-	for _, row := range rows {
-		if err := r.warnOfCascadesTo(r.tracker.Table(schema.ID{Schema: row[0], Name: row[1]})); err != nil {
-			return err
-		}
-	}
-	return err
+// cascades is that part of a reader. A reader that only looks at the server has none.
+type cascades struct {
+	r *reader
+	// graph is in the reader's memory, and linked has its tables.
+	*keyGraph
+	linked map[schema.ID]*linkedTable
+	// store is nil until a table has an index.
+	store *cascade.Store
+	// checked says that this Read has had a survey.
+	checked bool
+	// altered are the tables that DDL has named since the survey at hand began, or nil outside one.
+	altered map[schema.ID]bool
+
+	images     rowImages
+	collations map[string]*collation
+
+	// time is that of the change being applied, and waiting are the tables with rows that it has cascaded to.
+	time        int64
+	waiting     []*linkedTable
+	waitingSize int
+	// passed counts the cascaded rows that the transaction at hand has put out. withoutIndex says that it has put out
+	// none because the store was lost, though its checkpoint names one.
+	passed       int
+	withoutIndex bool
+	// applied are the tables whose changes in that transaction have reached the index.
+	applied []*linkedTable
 }
 
-// warnOfCascadesTo reads the table's statement. Unlike information_schema, that waits for DDL which is logged but not
-// yet committed, and on MariaDB it shows the rules of foreign keys to a user who may not write.
-func (r *reader) warnOfCascadesTo(t *tablecopy.Table) error {
-	if r.server.logsCascades || !t.IsCaptured() {
+// openCascades takes the store back to the checkpoint, or if that cannot be done, goes on without indexes.
+func (r *reader) openCascades(from *ingest.Checkpoint) error {
+	c := &cascades{r: r, keyGraph: &r.memory.Keys, collations: map[string]*collation{}}
+	r.cascades = c
+	c.link()
+	var cut string
+	from.Transaction, cut, _ = strings.Cut(from.Transaction, cascadedMark)
+	if lost := c.openStore(cut == noIndexMark); lost != nil {
+		slog.Warn("the index of foreign keys cannot be used, so it is built again", "cause", lost)
+		for _, t := range c.Tables {
+			c.unindex(t)
+		}
+		c.withoutIndex = from.InTransaction
+		if passed, _ := strconv.Atoi(cut); passed > 0 {
+			r.out.Omit(passed)
+		}
+	}
+	if c.Logged && !r.server.logsCascades {
+		c.Surveyed = false
+	}
+	if c.Surveyed {
 		return nil
 	}
-	created, err := r.conn.query("SHOW CREATE TABLE " + quoteID(t.ID))
-	if isError(err, mysql.ER_NO_SUCH_TABLE, mysql.ER_BAD_DB_ERROR) {
-		return nil
-	}
+	found, err := r.findKeys()
 	if err != nil {
 		return err
 	}
-	for _, key := range cascadingKey.FindAllStringSubmatch(created[0][1], -1) {
-		t.Warn("the server does not log the rows that the foreign key " + key[1] + " cascades to, so the sink misses those changes until a resync")
+	if len(found.Tables) == 0 {
+		c.conclude()
 	}
+	return nil
+}
+
+// openStore returns why the indexes that the checkpoint names cannot be had.
+func (c *cascades) openStore(cutWithoutIndex bool) (lost error) {
+	var indexes []uint32
+	for _, t := range c.Tables {
+		if t.Index == 0 {
+			continue
+		}
+		if followed := c.r.followed(t.ID); followed != nil && !t.Whole && c.r.needsOldRows(followed.Schema) {
+			return fmt.Errorf("it lacks the whole rows of table %s, which are needed now", t.ID)
+		}
+		indexes = append(indexes, t.Index)
+	}
+	switch at := c.r.cursor.Index; {
+	case len(indexes) == 0:
+		cascade.RemoveAll(c.r.folder)
+	case cutWithoutIndex:
+		lost = errors.New("a part of a transaction has been passed on without it")
+	default:
+		c.store, lost = cascade.Open(c.r.folder, at.Store, at.Step, indexes)
+	}
+	return lost
+}
+
+func (c *cascades) close() {
+	if c != nil && c.store != nil {
+		c.store.Close()
+	}
+}
+
+// save comes before each checkpoint.
+func (c *cascades) save() (err error) {
+	if c == nil {
+		return nil
+	}
+	c.passed = 0
+	c.withoutIndex = false
+	c.applied = c.applied[:0]
+	at := &c.r.cursor.Index
+	if c.store == nil {
+		*at = indexStep{}
+		return nil
+	}
+	if committed := c.r.committedStep.Load(); committed != nil && committed.Store == c.store.ID {
+		if err := c.store.Forget(committed.Step); err != nil {
+			return err
+		}
+	}
+	at.Store = c.store.ID
+	at.Step, err = c.store.Save()
+	return err
+}
+
+// indexStep is the state of the indexes that goes with a cursor.
+type indexStep struct {
+	Store string `msgpack:"store"`
+	Step  uint64 `msgpack:"step"`
+}
+
+// IsZero lets msgpack leave it out of a cursor without indexes.
+func (s indexStep) IsZero() bool { return s == indexStep{} }
+
+// acknowledge takes a cursor that the sink has committed.
+func (s *Source) acknowledge(_ context.Context, encoded []byte) error {
+	var at storedCursor
+	if err := event.Unmarshal(encoded, checkpointVersion, &at); err != nil {
+		return err
+	}
+	s.committedStep.Store(&at.Index)
+	return nil
+}
+
+// A transaction that is cut is read again, perhaps without the index. So its name tells how many of the rows that have
+// been passed on came from there, or that it has been read without.
+const (
+	cascadedMark = " cascaded "
+	noIndexMark  = "without index"
+)
+
+// begin names the transaction at hand as it has come so far.
+func (r *reader) begin(tx *transaction) {
+	name := tx.gtid.name()
+	switch c := r.cascades; {
+	case c == nil:
+	case c.withoutIndex:
+		name += cascadedMark + noIndexMark
+	case c.passed > 0:
+		name += cascadedMark + strconv.Itoa(c.passed)
+	}
+	r.out.Begin(name, tx.committed)
+}
+
+// awaitsIndex reports whether the table's first copy, which is yet to begin, will have its changes. They are not put out
+// meanwhile, since a cascade that follows them would be missed.
+func (c *cascades) awaitsIndex(t *table) bool { return c != nil && c.Starting && t.CopyNumber != 0 }
+
+// missUndone takes a transaction that was rolled back after its changes had reached the index.
+func (c *cascades) missUndone() {
+	if c == nil {
+		return
+	}
+	for _, t := range c.applied {
+		t.node.Miss("a large transaction above it was logged and then rolled back")
+	}
+}
+
+// unindex gives up a table's index. Until it has another, a cascade to it is a miss.
+func (c *cascades) unindex(t *linkedTable) {
+	t.node.Index = 0
+	if t.Index == 0 {
+		return
+	}
+	if c.store != nil {
+		c.store.Retire(t.Index)
+	}
+	t.Index = 0
+	c.r.remember = true
+	c.r.tracker.RequestPreparation()
+}
+
+// wouldMiss reports whether a table's changes are put out, and no copy that is yet to begin stands in for them.
+func (c *cascades) wouldMiss(id schema.ID) bool {
+	t := c.r.followed(id)
+	return t != nil && !c.awaitsIndex(t) && !c.r.tracker.AwaitsView(t.Table)
+}
+
+// miss takes a table that the transaction at hand may have cascaded to.
+func (c *cascades) miss(id schema.ID, cause string) {
+	if c.isOutdated() {
+		c.note(id, change{Deleted: true, AnyColumn: true})
+	}
+	if t := c.r.followed(id); t != nil {
+		t.touched = c.r.cursor.At
+	}
+	if c.wouldMiss(id) {
+		c.copyAgain(id, cause)
+	}
+}
+
+func (c *cascades) copyAgain(id schema.ID, cause string) {
+	c.r.tracker.Miss(c.r.tracker.Table(id), fmt.Errorf("table %s may have changed without a trace in the binlog: %s", id, cause))
+}
+
+// observer is the cascade.Observer of one table.
+type observer struct {
+	*cascades
+	table *linkedTable
+}
+
+// Missed implements cascade.Observer.
+func (o observer) Missed(cause string) {
+	o.unindex(o.table)
+	o.miss(o.table.ID, cause)
+}
+
+// Unindexed implements cascade.Observer.
+func (o observer) Unindexed() { o.unindex(o.table) }
+
+// Cascaded implements cascade.Observer.
+func (o observer) Cascaded(before, after cascade.Row) error {
+	const mostWaiting = 256 << 10
+	linked := o.table
+	if o.isOutdated() {
+		o.note(linked.ID, change{Deleted: after == nil, AnyColumn: after != nil})
+	}
+	t := o.r.followed(linked.ID)
+	if t == nil {
+		return nil
+	}
+	cascaded := event.Change{Time: o.time, Partial: !linked.Whole}
+	var err error
+	if cascaded.Before, err = linked.valuesOf(t, before); err == nil {
+		cascaded.After, err = linked.valuesOf(t, after)
+	}
+	if err != nil {
+		o.miss(t.ID, "a foreign key has cascaded to a row that cannot be put out: "+err.Error())
+		return nil
+	}
+	if linked.waitingCount == 0 {
+		o.waiting = append(o.waiting, linked)
+	}
+	size := len(linked.waiting)
+	linked.waiting = event.AppendChange(linked.waiting, t.Schema, &cascaded)
+	linked.waitingCount++
+	o.waitingSize += len(linked.waiting) - size
+	if o.waitingSize < mostWaiting {
+		return nil
+	}
+	return o.putWaiting()
+}
+
+// apply takes the committed changes of one row event, and puts out their cascades. Those may come before all the event's
+// own rows, since none reaches a row that the event has already deleted, and an update cannot cascade to its own table.
+func (c *cascades) apply(id schema.ID, held *linkedChanges) error {
+	t := c.linked[id]
+	if t == nil {
+		return nil
+	}
+	if !slices.Contains(c.applied, t) {
+		c.applied = append(c.applied, t)
+	}
+	c.time = held.Time
+	for rest := held.Images; len(rest) > 0; {
+		var before, after cascade.Row
+		var err error
+		if before, rest, err = cascade.CutRow(rest); err == nil {
+			after, rest, err = cascade.CutRow(rest)
+		}
+		if err != nil {
+			return err
+		}
+		if err := c.store.Apply(t.node, before, after, held.Checked); err != nil {
+			return err
+		}
+	}
+	return c.putWaiting()
+}
+
+func (c *cascades) putWaiting() error {
+	r := c.r
+	for _, linked := range c.waiting {
+		t := r.tables[linked.ID]
+		if err := r.put(t, linked.waiting, linked.waitingCount); err != nil {
+			return err
+		}
+		if !c.awaitsIndex(t) && !r.tracker.AwaitsView(t.Table) && !r.tracker.IsReadingView(t.Table) {
+			c.passed += linked.waitingCount
+			r.begin(&r.binlog.tx)
+		}
+		linked.waiting = nil
+		linked.waitingCount = 0
+	}
+	c.waiting = c.waiting[:0]
+	c.waitingSize = 0
 	return nil
 }

@@ -30,6 +30,8 @@ type place struct {
 	FileCreated uint32 `msgpack:"file-created"`
 	// GTIDs are all transactions that have been read or that came before the start. It is nil if they are unknown.
 	GTIDs *string `msgpack:"gtids"`
+	// Index is zero unless foreign keys cascade.
+	Index indexStep `msgpack:"index,omitempty"`
 }
 
 type storedCursor struct {
@@ -52,6 +54,7 @@ type memory struct {
 	Held    []heldRows         `msgpack:"held,omitempty"`
 	// Charsets are the databases' defaults. They are kept only on MariaDB, whose row events do not tell a table's.
 	Charsets map[string]string `msgpack:"charsets,omitempty"`
+	Keys     keyGraph          `msgpack:"foreign-keys"`
 }
 
 type storedMemory struct {
@@ -71,6 +74,9 @@ type storedDefinition struct {
 // Commit implements tablecopy.Driver.
 func (r *reader) Commit() (err error) {
 	if err := r.tracker.Settle(); err != nil {
+		return err
+	}
+	if err := r.cascades.save(); err != nil {
 		return err
 	}
 	checkpoint := ingest.Checkpoint{Position: r.Position(), Time: r.readThrough}

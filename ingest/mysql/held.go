@@ -22,6 +22,8 @@ type heldRows struct {
 	Table   schema.ID `msgpack:"table"`
 	Changes []byte    `msgpack:"changes"`
 	Count   int       `msgpack:"count"`
+	// Linked, if not nil, is what it holds instead. It comes before the rows of its event.
+	Linked *linkedChanges `msgpack:"linked,omitempty"`
 
 	rowEvent int
 }
@@ -70,8 +72,17 @@ func (r *reader) makeRoom(tx *transaction) error {
 func (r *reader) passHeld(tx *transaction) error {
 	h := &r.held
 	for _, rows := range h.rows {
+		if tx.isUndone(rows.rowEvent) {
+			continue
+		}
+		if rows.Linked != nil {
+			if err := r.cascades.apply(rows.Table, rows.Linked); err != nil {
+				return err
+			}
+			continue
+		}
 		t := r.followed(rows.Table)
-		if t == nil || tx.isUndone(rows.rowEvent) {
+		if t == nil {
 			continue
 		}
 		if err := r.put(t, rows.Changes, rows.Count); err != nil {
@@ -105,6 +116,7 @@ func (r *reader) endTransaction(ctx context.Context, tx *transaction) error {
 
 // missUndone takes the tables whose rows were passed on and then rolled back.
 func (r *reader) missUndone() {
+	r.cascades.missUndone()
 	for _, t := range r.held.passedTables {
 		r.tracker.Miss(t.Table, fmt.Errorf("a large transaction on table %s was logged and then rolled back, as happens if it also made a temporary table", t.ID))
 	}
@@ -137,5 +149,8 @@ func (r *reader) readAgain(ctx context.Context, ended transaction, first int) er
 // put passes on committed rows.
 func (r *reader) put(t *table, changes []byte, count int) error {
 	t.touched = r.cursor.At
+	if r.cascades.awaitsIndex(t) {
+		return nil
+	}
 	return r.tracker.Put(t.Table, changes, count)
 }

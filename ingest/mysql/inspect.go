@@ -181,12 +181,14 @@ func (in *inspector) inspectTables() error {
 		in.found.Add(finding.Failure, in.server.checkLogged(id))
 		in.found.Add(finding.Failure, in.assume(id, &listings[id].Table, listings[id].rowSize))
 	}
-	if err := in.warnOfCascades(); err != nil {
+	if graph, err := in.findKeys(); err != nil {
 		in.found.Addf(finding.Unchecked, "", "the foreign keys: %w", err)
+	} else {
+		in.warnOfWatched(graph)
 	}
 	for _, t := range in.allFollowed() {
 		for _, warning := range t.Warnings() {
-			in.found.Addf(finding.Warning, "tables", "table %s: %s; have the application change those rows itself, or resync the table now and then", t.ID, warning)
+			in.found.Addf(finding.Warning, "tables", "table %s: %s", t.ID, warning)
 		}
 		in.inspectRows(t)
 	}

@@ -34,6 +34,9 @@ type reader struct {
 	gtids      gtidSet
 	knowsGTIDs bool
 
+	// cascades is nil outside Read.
+	cascades *cascades
+
 	binlog *binlogStream
 	held   holding
 	images rowImages
@@ -53,7 +56,7 @@ type reader struct {
 func (s *Source) unconnectedReader(out ingest.Output) *reader {
 	r := &reader{Source: s, out: out, gtids: newGTIDSet(), tables: map[schema.ID]*table{}}
 	r.tracker = tablecopy.New(tablecopy.Config{
-		Options: &s.copying, Log: logName, Ends: s.Ends(), Round: roundLength,
+		Options: &s.copying, Log: logName, Ends: s.Ends(), Round: roundLength, Prepare: r.prepare,
 		IsSystem: func(id schema.ID) bool { return isSystemDatabase(id.Schema) },
 		IsHelper: func(id schema.ID) bool {
 			_, isShadow := r.shadowed(id)
@@ -94,6 +97,7 @@ func (s *Source) explainUnfit(reached *server, faults error) error {
 
 func (r *reader) close() {
 	r.tracker.Close()
+	r.cascades.close()
 	r.closeBinlog()
 	r.conn.close()
 }
@@ -128,8 +132,10 @@ func (r *reader) run(ctx context.Context, from ingest.Checkpoint) error {
 			return err
 		}
 	}
-	if err := r.warnOfCascades(); err != nil {
-		return err
+	if r.cascades == nil {
+		if err := r.openCascades(new(ingest.Checkpoint)); err != nil {
+			return err
+		}
 	}
 	r.tracker.Report()
 	if err := r.learnGTIDs(ctx); err != nil {
@@ -143,6 +149,9 @@ func (r *reader) resume(ctx context.Context, from ingest.Checkpoint) error {
 	r.gapToSkip = nil
 	if gap != nil && r.tracker.MaySkip(gap) {
 		return r.skipGap(ctx, gap)
+	}
+	if err := r.openCascades(&from); err != nil {
+		return err
 	}
 	if err := r.findPlace(ctx, from); err != nil {
 		return err

@@ -147,7 +147,7 @@ func (r *reader) readTransaction(ctx context.Context, skip bool) error {
 	b, tx := r.binlog, &r.binlog.tx
 	if !skip {
 		r.readThrough = tx.committed
-		r.out.Begin(tx.gtid.name(), tx.committed)
+		r.begin(tx)
 	}
 	r.held.reset()
 	for tx.open {

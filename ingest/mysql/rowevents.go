@@ -14,6 +14,16 @@ import (
 
 func (r *reader) handleRows(b *binlogStream, header *replication.EventHeader, rows *replication.RowsEvent) error {
 	id := r.idOfMap(rows.Table)
+	if err := r.cascades.hold(b, id, header, rows); err != nil {
+		return err
+	}
+	if err := r.holdFollowed(b, id, header, rows); err != nil || len(r.held.room) < holdMemory {
+		return err
+	}
+	return r.makeRoom(&b.tx)
+}
+
+func (r *reader) holdFollowed(b *binlogStream, id schema.ID, header *replication.EventHeader, rows *replication.RowsEvent) error {
 	t := r.followed(id)
 	switch {
 	case t == nil:

@@ -112,20 +112,21 @@ func (s *scanner) selectList() string {
 	return strings.Join(list, ", ")
 }
 
+// queriedCell takes a value that is not NULL.
+func queriedCell(value *mysql.FieldValue) cell {
+	if value.Type == mysql.FieldValueTypeString {
+		return cell{bytes: value.AsString()}
+	}
+	return cell{number: value.AsInt64(), float: value.AsFloat64()}
+}
+
 func (s *scanner) add(values []mysql.FieldValue) (err error) {
 	for i := range s.row {
-		value := &values[i]
-		var raw cell
-		switch value.Type {
-		case mysql.FieldValueTypeNull:
+		if values[i].Type == mysql.FieldValueTypeNull {
 			s.row[i] = schema.Null
 			continue
-		case mysql.FieldValueTypeString:
-			raw.bytes = value.AsString()
-		default:
-			raw.number, raw.float = value.AsInt64(), value.AsFloat64()
 		}
-		if s.row[i], err = s.table.decode(i, raw, &s.piece.ZeroDates); err != nil {
+		if s.row[i], err = s.table.decode(i, queriedCell(&values[i]), &s.piece.ZeroDates); err != nil {
 			return err
 		}
 	}

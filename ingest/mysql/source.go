@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jetcdc/jetcdc/ingest"
@@ -41,8 +42,8 @@ var Connector = ingest.Connector{
 		Lists: []string{"tables", "tables.exclude"},
 	},
 	New: func(setup ingest.Setup) ingest.Parts {
-		source := &Source{contact: retry.NewContact(setup.WaitForServer)}
-		return ingest.Parts{Source: source, Audit: source, Selects: source.copying.Selects}
+		source := &Source{contact: retry.NewContact(setup.WaitForServer), folder: setup.Folder, committedStep: new(atomic.Pointer[indexStep])}
+		return ingest.Parts{Source: source, Audit: source, Selects: source.copying.Selects, Acknowledge: source.acknowledge}
 	},
 }
 
@@ -63,6 +64,10 @@ type Source struct {
 	startGTIDs string
 	startTime  time.Time
 	types      typeOptions
+
+	// folder has the indexes of foreign keys, and committedStep is a state of them that no Read will begin before.
+	folder        string
+	committedStep *atomic.Pointer[indexStep]
 
 	contact retry.Contact
 	// serverUUID is that of the server which the current Read has reached.

@@ -57,6 +57,7 @@ func (r *reader) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	r.memory.Keys.Starting = r.copiesAtFirst()
 	return r.tracker.Start(taken, r.copiesAtFirst())
 }
 

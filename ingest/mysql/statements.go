@@ -106,17 +106,10 @@ func (r *reader) handleQuery(ctx context.Context, tx *transaction, header *repli
 			return r.tracker.Relearn(t.Table, fmt.Errorf("a statement on table %s may mean a temporary table of that name; keep binlog_format at ROW", t.ID))
 		}
 	}
-	if err := r.handleStatement(s); err != nil || s.Kind != mysqlddl.CreateTable && s.Kind != mysqlddl.AlterTable {
+	if err := r.handleStatement(s); err != nil {
 		return err
 	}
-	if !strings.Contains(strings.ToUpper(string(query.Query)), "REFERENCES") {
-		return nil
-	}
-	name, renamed := s.RenamedTo()
-	if !renamed {
-		name = s.Names[0]
-	}
-	return r.warnOfCascadesTo(r.tracker.Table(r.idOf(name)))
+	return r.cascades.follow(s)
 }
 
 // handleStatement follows a statement's effect on the captured tables. DDL that concerns no such table never fails.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/ingest/tablecopy"
+	"github.com/jetcdc/jetcdc/internal/mysqlddl"
 	"github.com/jetcdc/jetcdc/schema"
 )
 
@@ -89,7 +90,7 @@ func (tr *tableReader) ReadRange(tracked *tablecopy.Table, keys tablecopy.Range,
 	}
 	// Even a value that cannot be decoded may only mean that the definition has moved.
 	if !errors.Is(err, ingest.ErrInterrupted) {
-		if moved := checkDefinition(tr.conn, t); moved != nil {
+		if moved := checkDefinition(tr.conn, t.ID, t.Definition); moved != nil {
 			err = moved
 		}
 	}
@@ -107,7 +108,7 @@ func (tr *tableReader) ReadAll(tracked *tablecopy.Table, pieceRows int, take fun
 		if err := tr.conn.exec("START TRANSACTION READ ONLY"); err != nil {
 			return err
 		}
-		if err := holdDefinition(tr.conn, t); err != nil {
+		if err := holdDefinition(tr.conn, t.ID, t.Definition); err != nil {
 			return tr.explain(t, err)
 		}
 	}
@@ -138,20 +139,20 @@ func (tr *tableReader) explain(t *table, failure error) error {
 }
 
 // checkDefinition is called in the transaction that reads the table, whose metadata lock keeps DDL out.
-func checkDefinition(conn *connection, t *table) error {
-	columns, err := conn.columns(whereTable(t.ID))
-	if err == nil && !sameLayout(columns[t.ID.Name], t.Definition.Columns) {
+func checkDefinition(conn *connection, id schema.ID, definition *mysqlddl.Table) error {
+	columns, err := conn.columns(whereTable(id))
+	if err == nil && !sameLayout(columns[id.Name], definition.Columns) {
 		return errDefinitionMoved
 	}
 	return err
 }
 
 // holdDefinition takes that lock by reading a row, and checks the definition.
-func holdDefinition(conn *connection, t *table) error {
-	if err := conn.exec("SELECT 1 FROM " + quoteID(t.ID) + " LIMIT 1"); err != nil {
+func holdDefinition(conn *connection, id schema.ID, definition *mysqlddl.Table) error {
+	if err := conn.exec("SELECT 1 FROM " + quoteID(id) + " LIMIT 1"); err != nil {
 		return err
 	}
-	return checkDefinition(conn, t)
+	return checkDefinition(conn, id, definition)
 }
 
 // keyClauses reads the keys after one and up to another, of which either may be nil.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
@@ -49,50 +50,57 @@ func (tr *tableReader) PinView(ctx context.Context, tracked *tablecopy.Table) er
 	r, t := tr.reader, tr.reader.tables[tracked.ID]
 	err := r.checkHasViews(t.ID)
 	if err == nil {
-		err = r.pin(ctx, tr.conn, t)
+		err = r.pin(ctx, tr.conn, []schema.ID{t.ID}, func(before, _ position) (bool, error) { return t.touched.before(before), nil })
 	}
 	if err == nil && t.IsFollowed() {
-		err = holdDefinition(tr.conn, t)
+		err = holdDefinition(tr.conn, t.ID, t.Definition)
 	}
 	tr.pinned = err == nil
 	return tr.explain(t, err)
 }
 
-// pin opens views until one is exact, and reads the binlog up to it.
-func (r *reader) pin(ctx context.Context, view *connection, t *table) error {
+// viewCheck reports whether a view that lies between two positions is exact at the second, which the cursor has reached.
+type viewCheck func(before, after position) (isExact bool, err error)
+
+// pin opens views until one is exact, and reads the binlog up to it. If that takes long, it locks the tables for a moment.
+func (r *reader) pin(ctx context.Context, view *connection, ids []schema.ID, check viewCheck) error {
 	mayLock := true
 	for tries, started := 0, time.Now(); tries < fewestViewTries || time.Since(started) < waitForView; tries++ {
 		locked := false
 		if mayLock && tries >= fewestViewTries/2 && time.Since(started) > waitWithoutLock {
-			err := r.lock(t.ID)
+			err := r.lock(ids)
 			mayLock = !isError(err, mysql.ER_DBACCESS_DENIED_ERROR, mysql.ER_TABLEACCESS_DENIED_ERROR)
 			locked = err == nil
 			if mayLock && !locked {
 				return err
 			}
 		}
-		isExact, err := r.tryView(ctx, view, t, locked)
+		isExact, err := r.tryView(ctx, view, check, locked)
 		if err != nil || isExact {
 			return err
 		}
 		time.Sleep(time.Duration(min(tries, 20)) * time.Millisecond)
 	}
 	if mayLock {
-		return fmt.Errorf("%w: table %s kept changing while it was locked", ingest.ErrInterrupted, t.ID)
+		return fmt.Errorf("%w: table %s kept changing while it was locked", ingest.ErrInterrupted, ids[0])
 	}
-	return fmt.Errorf("table %s %w", t.ID, errNeverQuiet)
+	return fmt.Errorf("table %s %w", ids[0], errNeverQuiet)
 }
 
 // lock waits only briefly, since writers queue up behind it.
-func (r *reader) lock(id schema.ID) error {
+func (r *reader) lock(ids []schema.ID) error {
+	var locks []string
+	for _, id := range ids {
+		locks = append(locks, quoteID(id)+" READ")
+	}
 	if err := r.conn.exec("SET lock_wait_timeout = 2"); err != nil {
 		return err
 	}
-	refusal := r.conn.exec("LOCK TABLES " + quoteID(id) + " READ")
+	refusal := r.conn.exec("LOCK TABLES " + strings.Join(locks, ", "))
 	return errors.Join(refusal, r.conn.exec("SET lock_wait_timeout = DEFAULT"))
 }
 
-func (r *reader) tryView(ctx context.Context, view *connection, t *table, locked bool) (isExact bool, err error) {
+func (r *reader) tryView(ctx context.Context, view *connection, check viewCheck, locked bool) (isExact bool, err error) {
 	read := r.cursor.At
 	before, after, err := r.openView(ctx, view)
 	if locked {
@@ -107,7 +115,7 @@ func (r *reader) tryView(ctx context.Context, view *connection, t *table, locked
 	if len(r.server.committingXA) > 0 {
 		before = read // the view may lack an XA transaction that its position has
 	}
-	return t.touched.before(before), nil
+	return check(before, after)
 }
 
 func (r *reader) openView(ctx context.Context, view *connection) (before, after position, err error) {

@@ -28,6 +28,9 @@ func (r *reader) holdPrepared(tx *transaction) {
 		if !tx.isUndone(rows.rowEvent) {
 			rows.XID = tx.xid
 			rows.Changes = bytes.Clone(rows.Changes)
+			if rows.Linked != nil {
+				rows.Linked.Images = bytes.Clone(rows.Linked.Images)
+			}
 			r.memory.Held = append(r.memory.Held, rows)
 			r.remember = true
 		}

@@ -34,6 +34,7 @@ type output struct {
 	at    ingest.Checkpoint
 }
 
+func (*output) Omit(int)                            {}
 func (*output) Abandon()                            {}
 func (*output) Begin(string, time.Time)             {}
 func (*output) CaughtUp() error                     { return errCaughtUp }

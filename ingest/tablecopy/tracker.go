@@ -35,6 +35,9 @@ type Config struct {
 	IsSystem func(schema.ID) bool
 	// IsHelper, if not nil, tells the tables that an online migration fills. They count only if the selector spells them out.
 	IsHelper func(schema.ID) bool
+	// Prepare, if not nil, is for work of the driver's own that must come before copies. It is called between
+	// transactions, before and after tables are admitted, and may read the log and commit.
+	Prepare func(context.Context) error
 }
 
 // Tracker has the tables of one Read. One goroutine calls it.
@@ -59,6 +62,8 @@ type Tracker struct {
 	starting bool
 	// workAdded says that a table has been queued or awaited since Run last looked.
 	workAdded bool
+	// unprepared says that the driver has asked for a call of Prepare.
+	unprepared bool
 
 	throttle    *rate.Limiter
 	idleReaders []Reader
@@ -136,8 +141,8 @@ func (tr *Tracker) Run(ctx context.Context) error {
 
 func (tr *Tracker) finishCopies(ctx context.Context) error {
 	needsCopy := func(t *Table) bool { return tr.needsDescription(t) || tr.isQueued(t) }
-	for more := true; more; more = slices.ContainsFunc(tr.state.Tables, needsCopy) {
-		if err := inTurn(ctx, tr.admitAwaited, tr.copyRound, tr.catchUp); err != nil {
+	for more := true; more; more = tr.unprepared || slices.ContainsFunc(tr.state.Tables, needsCopy) {
+		if err := inTurn(ctx, tr.prepare, tr.admitAwaited, tr.prepare, tr.copyRound, tr.catchUp); err != nil {
 			return err
 		}
 	}
@@ -145,6 +150,23 @@ func (tr *Tracker) finishCopies(ctx context.Context) error {
 	tr.Report()
 	return nil
 }
+
+// RequestPreparation has Prepare called once the transaction at hand has ended.
+func (tr *Tracker) RequestPreparation() {
+	tr.unprepared = true
+	tr.workAdded = true
+}
+
+func (tr *Tracker) prepare(ctx context.Context) error {
+	tr.unprepared = false
+	if tr.config.Prepare == nil {
+		return nil
+	}
+	return tr.config.Prepare(ctx)
+}
+
+// LastCopy returns the number of the copy that was queued last.
+func (tr *Tracker) LastCopy() int { return tr.state.LastCopy }
 
 func inTurn(ctx context.Context, steps ...func(context.Context) error) error {
 	for _, step := range steps {

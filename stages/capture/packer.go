@@ -162,6 +162,9 @@ func (p *packer) Park(table schema.ID, cause error) error {
 // Abandon implements ingest.Events.
 func (p *packer) Abandon() { p.skip = 0 }
 
+// Omit implements ingest.Events.
+func (p *packer) Omit(count int) { p.skip -= count }
+
 // dropRepeated returns how many of the next events have left before a restart, and counts those as seen.
 func (p *packer) dropRepeated(events int) int {
 	repeated := min(max(p.skip-p.seen, 0), events)
