@@ -1,0 +1,184 @@
+package e2e
+
+import (
+	"flag"
+	"fmt"
+	"io/fs"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jetcdc/jetcdc/bench/rig"
+)
+
+var keyGraphs = flag.Uint64("key-graphs", 2, "how many random graphs of foreign keys to try")
+
+func logsCascades(tr *trial) bool { return tr.server.Release == rig.MySQL9 }
+
+// indexStores returns the folders that hold indexes of foreign keys.
+func (tr *trial) indexStores() (stores []string) {
+	tr.Helper()
+	tr.must(filepath.WalkDir(tr.folder, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && strings.HasPrefix(entry.Name(), "cascades-") {
+			stores = append(stores, path)
+		}
+		return err
+	}))
+	return stores
+}
+
+func (tr *trial) deleteIndexes() {
+	tr.Helper()
+	for _, store := range tr.indexStores() {
+		tr.must(os.RemoveAll(store))
+	}
+}
+
+// expectNoRepair wants the process to have copied no table, and to have built no index.
+func (p *process) expectNoRepair() {
+	p.tr.Helper()
+	if log := p.stderr.String(); strings.Contains(log, "copying") || strings.Contains(log, "copied again") || strings.Contains(log, "indexing") {
+		p.tr.Fatalf("a table was copied or indexed:\n%s", log)
+	}
+}
+
+func TestRandomCascadesUnderKills(t *testing.T) {
+	t.Parallel()
+	for seed := range *keyGraphs {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			tr, random := newTrial(t), rand.New(rand.NewPCG(seed, 0))
+			graph := rig.NewKeyGraph(tr.database, seed, false)
+			tr.must(tr.server.Exec(append([]string{"DROP DATABASE " + tr.database}, graph.Schema...)...))
+			conn, err := tr.server.Connect()
+			tr.must(err)
+			defer conn.Close()
+			underKills := func() (runs []*process) {
+				worked := make(chan error, 1)
+				for range 3 {
+					go func() { worked <- graph.Work(conn, 70) }()
+					p := tr.run().awaitLog("resuming")
+					time.Sleep(time.Duration(random.IntN(300)) * time.Millisecond)
+					p.crash()
+					tr.must(<-worked)
+					runs = append(runs, p)
+				}
+				runs = append(runs, tr.catchUp())
+				tr.expectMirrored(graph.Captured...)
+				return runs
+			}
+			tr.must(graph.Work(conn, 200))
+			tr.catchUp()
+			for _, p := range underKills() {
+				p.expectNoRepair()
+			}
+			tr.deleteIndexes()
+			underKills()
+		})
+	}
+}
+
+func TestCascadesReachEveryKindOfSinkTable(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.pipeline(settings{source: []string{"tables.exclude: ${db}.parent"}, rest: `transform:
+  - {source-table: "${db}.filtered", filter: "p > 0 AND v <> 'hidden'"}
+  - {source-table: "${db}.rekeyed", primary-keys: v}
+  - {source-table: "${db}.soft", projection: '\*, __data_event_type__ AS op', converter-after-transform: SOFT_DELETE, primary-keys: id}
+  - {source-table: "${db}.appended", projection: '\*, __data_event_type__ AS op', converter-after-transform: SOFT_DELETE, primary-keys: ''}
+`})
+	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY)", "INSERT INTO parent VALUES (1), (2), (3), (4)")
+	for _, name := range []string{"plain", "keyless", "filtered", "rekeyed", "soft", "appended"} {
+		id := "id INT PRIMARY KEY"
+		if name == "keyless" {
+			id = "id INT"
+		}
+		tr.sql(fmt.Sprintf("CREATE TABLE %s (%s, p INT, v VARCHAR(9) NOT NULL, FOREIGN KEY (p) REFERENCES parent (id) ON DELETE CASCADE ON UPDATE CASCADE)", name, id),
+			"INSERT INTO "+name+" VALUES (1, 1, 'a'), (2, 2, 'b'), (3, 3, 'c')")
+	}
+	tr.sql("INSERT INTO keyless SELECT * FROM keyless",
+		"CREATE TABLE narrow (id INT PRIMARY KEY, p INT, v VARCHAR(9) NOT NULL, FOREIGN KEY (p) REFERENCES plain (id) ON DELETE CASCADE)",
+		"INSERT INTO narrow VALUES (1, 1, 'a'), (2, 2, 'b')")
+	tr.catchUp()
+	tr.sql("DELETE FROM parent WHERE id = 1", "UPDATE parent SET id = -2 WHERE id = 2", "SET foreign_key_checks = 0", "DELETE FROM parent WHERE id = 3")
+	tr.catchUp().expectNoRepair()
+	tr.expectMirrored("plain", "keyless", "rekeyed", "narrow")
+	tr.expectRows("filtered", `[3,3,"c"]`)
+	tr.expectRows("soft", `[1,1,"a","-D"]`, `[2,-2,"b","+U"]`, `[3,3,"c","+I"]`)
+	tr.expectRows("appended", `[1,1,"a","+I"]`, `[1,1,"a","-D"]`, `[2,-2,"b","+U"]`, `[2,2,"b","+I"]`, `[2,2,"b","-U"]`, `[3,3,"c","+I"]`)
+	if warnings := tr.tableStatus("plain").Warnings; len(warnings) > 0 {
+		t.Errorf("the status warns: %q", warnings)
+	}
+	for _, store := range tr.indexStores() {
+		if info, err := os.Stat(store); err != nil || info.Mode().Perm() != 0o700 || logsCascades(tr) {
+			t.Errorf("the index %s is %v: %v", store, info, err)
+		}
+	}
+}
+
+func TestKafkaSinkGetsTheWholeRowsOfACascade(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	b := tr.kafka()
+	b.sinkFromMySQL("")
+	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY)", "INSERT INTO parent VALUES (1), (2)",
+		"CREATE TABLE child (id INT PRIMARY KEY, v TEXT, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE)", "INSERT INTO child VALUES (1, 'a'), (2, 'b')")
+	tr.catchUp()
+	tr.sql("DELETE FROM parent WHERE id = 1")
+	tr.catchUp().expectNoRepair()
+	const byWholeRow = false
+	if got := b.replayed(tr.database+".child", byWholeRow); !slices.Equal(got, []string{"2b"}) {
+		t.Errorf("a reader has %v", got)
+	}
+}
+
+func TestAKeyThatIsAddedCascadesFromThenOn(t *testing.T) {
+	t.Parallel()
+	tr := newTrialWithServer(t, "--sync-binlog=0")
+	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY)", "CREATE TABLE child (id INT PRIMARY KEY, parent INT)",
+		"INSERT INTO parent VALUES (1), (2)", "INSERT INTO child VALUES (1, 1), (2, 2)")
+	p := tr.run().awaitCaughtUp()
+	if stores := tr.indexStores(); len(stores) > 0 {
+		t.Fatalf("a schema without foreign keys has %q", stores)
+	}
+	if !onMariaDB() {
+		tr.sql("SET GLOBAL binlog_group_commit_sync_delay = 500000") // the statement is read before it is committed
+	}
+	tr.sql("ALTER TABLE child ADD FOREIGN KEY (parent) REFERENCES parent (id) ON DELETE CASCADE")
+	if !logsCascades(tr) {
+		p.awaitLog("indexing")
+	}
+	tr.sql("DELETE FROM parent WHERE id = 1")
+	p.awaitMirrored("child")
+	if strings.Contains(p.stderr.String(), "copied again") {
+		t.Error("the table was copied again")
+	}
+}
+
+func TestAParentThatTheUserCannotRead(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	user, other := tr.database+"_user", tr.database+"_other"
+	tr.pipeline(settings{source: []string{"username: " + user}})
+	tr.sql("CREATE DATABASE "+other, "CREATE TABLE "+other+".parent (id INT PRIMARY KEY)", "INSERT INTO "+other+".parent VALUES (1), (2), (3)",
+		"CREATE TABLE child (id INT PRIMARY KEY, CONSTRAINT follows FOREIGN KEY (id) REFERENCES "+other+".parent (id) ON DELETE CASCADE)",
+		"INSERT INTO child VALUES (1), (2), (3)", fmt.Sprintf("CREATE USER %s IDENTIFIED BY '%s'", user, rig.Password),
+		"GRANT SHOW DATABASES, REPLICATION CLIENT, REPLICATION SLAVE ON *.* TO "+user, "GRANT SELECT ON "+tr.database+".* TO "+user)
+	if !logsCascades(tr) {
+		tr.check(0, "warning|db.child|foreign key follows|GRANT SELECT")
+	}
+	tr.catchUp()
+	tr.sql("DELETE FROM " + other + ".parent WHERE id = 1")
+	tr.catchUp()
+	tr.expectMirrored("child")
+
+	tr.sql("GRANT SELECT ON " + other + ".parent TO " + user)
+	tr.check(0)
+	tr.catchUp()
+	tr.sql("DELETE FROM " + other + ".parent WHERE id = 2")
+	tr.catchUp().expectNoRepair()
+	tr.expectMirrored("child")
+}
