@@ -3,6 +3,7 @@ package egress
 import (
 	"errors"
 
+	"github.com/jetcdc/jetcdc/internal/remote"
 	"github.com/jetcdc/jetcdc/schema"
 )
 
@@ -25,9 +26,10 @@ func (e *TableError) Error() string { return e.Err.Error() }
 
 func (e *TableError) Unwrap() error { return e.Err }
 
-// OfTable marks an error as a table's. It leaves nil as it is, and so an error that concerns the whole sink.
+// OfTable marks an error as a table's. It leaves nil as it is, and so an error that concerns the whole sink, such as
+// one that remote.Permanent has marked.
 func OfTable(table schema.ID, err error) error {
-	if err == nil || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrConflict) || errors.Is(err, ErrOtherRun) {
+	if err == nil || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrConflict) || errors.Is(err, ErrOtherRun) || remote.IsPermanent(err) {
 		return err
 	}
 	return &TableError{table, err}

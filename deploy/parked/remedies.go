@@ -73,6 +73,8 @@ func (r remedies) Remedy(p *stream.Parking) string {
 		return "restore the sink table and run again, or " + elsewhere
 	case p.Kind == stream.CreationFault && canCopy:
 		return "mend the sink table or the rule as the error in jetcdc status says, and run " + resync
+	case p.Kind == stream.CreationFault:
+		return "mend the sink table as the error in jetcdc status says, and run again; after an edit of its rule, only jetcdc reset reads its messages again"
 	case canCopy:
 		return fmt.Sprintf("mend the sink as the error in jetcdc status says, and %s; or route the table to a new sink table, and run %s", again, resync)
 	default:
@@ -95,11 +97,16 @@ func (r remedies) explain(parkings []stream.Parking) error {
 		names = append(names, fmt.Sprintf("%d more", len(parkings)-mostNamed))
 	}
 	message := fmt.Sprintf("parked %s: %s", strings.Join(slices.Compact(names), ", "), first.Error)
-	// The other errors have their remedy.
-	if remedy := r.Remedy(&first); first.Kind == stream.LostTable || first.Kind == stream.AlteredTable {
-		message += "; the remedy: " + remedy
-	} else if resync := r.resyncLine(&first); first.Kind == stream.RowFault && resync != "" {
+	// Each error says what to mend. This adds the step after that, where it is not just to run again.
+	switch resync := r.resyncLine(&first); {
+	case first.Kind == stream.LostTable || first.Kind == stream.AlteredTable:
+		message += "; the remedy: " + r.Remedy(&first)
+	case first.Kind == stream.RowFault && resync != "":
 		message += "; or correct the row in the source, and run " + resync
+	case first.IsOfSink() && resync != "" && !strings.Contains(first.Error, "jetcdc resync"):
+		message += "; after an edit of a rule or a route, run " + resync
+	case first.Kind == stream.CreationFault:
+		message += "; after an edit of a rule, only jetcdc reset reads the messages again"
 	}
 	return &event.Fault{Message: message, InRule: first.InRule}
 }

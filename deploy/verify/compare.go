@@ -132,7 +132,7 @@ func (c *comparison) addShard(tracked *ingest.Tracked, target evolve.Target) err
 	for _, column := range out.Columns {
 		switch at := c.layout.Counterpart(out, column.Name); {
 		case at < 0 && target.Table.Counterpart(out, column.Name) >= 0:
-			return fmt.Errorf("it lacks the column %s, which another engine has dropped or renamed; undo that, or run jetcdc reset", schema.Quote(column.Name))
+			return fmt.Errorf("it lacks the column %s, which another engine has dropped or renamed; undo that, or copy the table again with jetcdc resync", schema.Quote(column.Name))
 		case at < 0 && c.job.Policy.Adds():
 			c.result.Lacking = appendNew(c.result.Lacking, column.Name)
 		case at < 0:

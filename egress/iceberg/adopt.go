@@ -20,7 +20,7 @@ func (t *lakeTable) planAdoption(creation egress.Control) (egress.Decision, erro
 	}
 	decision, err := egress.Decide(t.assumeActualState(), creation, t.facts())
 	if errors.Is(err, egress.ErrCreatedTwice) {
-		return decision, fmt.Errorf("another of the pipeline's ids names the same Iceberg table, %s; spell both alike in the routes, and run jetcdc reset", strings.Join(identifier(t.id), "."))
+		return decision, fmt.Errorf("another of the pipeline's ids names the same Iceberg table, %s; spell both alike in the routes", strings.Join(identifier(t.id), "."))
 	}
 	if err != nil {
 		return decision, err
@@ -34,10 +34,10 @@ func (t *lakeTable) planAdoption(creation egress.Control) (egress.Decision, erro
 
 func (t *lakeTable) checkInheritance(wanted *schema.Table) error {
 	if had := t.head.properties[keyKey]; had != egress.KeyText(wanted) {
-		return fmt.Errorf("the table has the key %s, but the pipeline now gives it %s; drop it, or route to another table and run jetcdc reset", had, egress.KeyText(wanted))
+		return fmt.Errorf("the table has the key %s, but the pipeline now gives it %s; drop it, or route to another table", had, egress.KeyText(wanted))
 	}
 	if difference := t.partitionDifference(wanted); difference != "" {
-		return fmt.Errorf("%s; change its partitioning with another engine, drop it, or route to another table and run jetcdc reset", difference)
+		return fmt.Errorf("%s; change its partitioning with another engine, drop it, or route to another table", difference)
 	}
 	return nil
 }
@@ -64,7 +64,7 @@ func (t *lakeTable) checkAdoption(wanted *schema.Table) error {
 	}
 	differences = slices.DeleteFunc(differences, func(text string) bool { return text == "" })
 	if len(differences) > 0 {
-		return fmt.Errorf("the table exists and does not fit: %s; alter it, or else fit the pipeline to it with a transform rule or route to another table, and run jetcdc reset", strings.Join(differences, ", and "))
+		return fmt.Errorf("the table exists and does not fit: %s; alter it, or else fit the pipeline to it with a transform rule or route to another table", strings.Join(differences, ", and "))
 	}
 	_, err = newPartitioner(t.head.spec, t.schema)
 	return err

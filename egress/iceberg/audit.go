@@ -68,7 +68,7 @@ func (t *lakeTable) readVersion(ctx context.Context, visit func(row []schema.Val
 	if now, failure := t.writer.catalog.LoadTable(ctx, identifier(t.id)); failure == nil && now.SnapshotByID(t.head.snapshot.SnapshotID) == nil {
 		return fmt.Errorf("%w; if that recurs, raise the table's history.expire.max-snapshot-age-ms", egress.ErrExpired)
 	}
-	return fmt.Errorf("%w; no resync mends a file that is lost or damaged: restore it, or drop the table and run jetcdc reset", err)
+	return fmt.Errorf("%w; no resync mends a file that is lost or damaged: restore it, or drop the table, which the next run makes again", err)
 }
 
 func (t *lakeTable) eachRow(ctx context.Context, visit func(row []schema.Value, keeping egress.Keeping) error) error {

@@ -89,7 +89,7 @@ func checkDecimals(spec iceberg.PartitionSpec, layout *iceberg.Schema) error {
 		}
 	}
 	if len(names) > 1 {
-		return fmt.Errorf("the partitions %s are decimals, of which jetcdc can write only one; partition by bucket[N] of the others, or cast them to STRING in a transform rule; after an edit of a rule, run jetcdc reset", strings.Join(names, " and "))
+		return fmt.Errorf("the partitions %s are decimals, of which jetcdc can write only one; partition by bucket[N] of the others, or cast them to STRING in a transform rule", strings.Join(names, " and "))
 	}
 	return nil
 }
@@ -168,7 +168,7 @@ func newSpec(keys []string, layout *iceberg.Schema) (iceberg.PartitionSpec, erro
 			var err error
 			transform, err = iceberg.ParseTransform(spelling)
 			if _, unknown := transform.(iceberg.UnknownTransform); err != nil || unknown {
-				return iceberg.PartitionSpec{}, fmt.Errorf("the partition key %s needs a number from 1 to 2147483647; correct it, and after an edit of a rule run jetcdc reset", key)
+				return iceberg.PartitionSpec{}, fmt.Errorf("the partition key %s needs a number from 1 to 2147483647; correct it", key)
 			}
 			kind, _, _ := strings.Cut(spelling, "[")
 			name += "_" + strings.TrimSuffix(kind, "ate")
@@ -183,13 +183,13 @@ func newSpec(keys []string, layout *iceberg.Schema) (iceberg.PartitionSpec, erro
 		}
 		source := layout.Field(i)
 		if stored, _ := valueType(source.Type); !transform.CanTransform(source.Type) || stored.Kind.IsFloating() {
-			return iceberg.PartitionSpec{}, fmt.Errorf("the partition key %s does not apply to a column of type %s; choose another, or cast the column in a transform rule; after an edit of a rule, run jetcdc reset", key, stored)
+			return iceberg.PartitionSpec{}, fmt.Errorf("the partition key %s does not apply to a column of type %s; choose another, or cast the column in a transform rule", key, stored)
 		}
 		options = append(options, iceberg.AddPartitionFieldBySourceID(source.ID, name, transform, layout, nil))
 	}
 	spec, err := iceberg.NewPartitionSpecOpts(options...)
 	if err != nil {
-		return spec, fmt.Errorf("the partition keys %s do not go together: %w; correct them, and after an edit of a rule run jetcdc reset", strings.Join(keys, ", "), err)
+		return spec, fmt.Errorf("the partition keys %s do not go together: %w; correct them", strings.Join(keys, ", "), err)
 	}
 	return spec, checkDecimals(spec, layout)
 }

@@ -28,7 +28,7 @@ func (v view) eachLiveRow(ctx context.Context, path string, rows int64, deleted 
 func (v view) readRows(ctx context.Context, path string, rows int64, fields []iceberg.NestedField, from uint32, visit func(position uint32, row []schema.Value) error) error {
 	source, err := v.storage.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("a file of the table is missing (%w); restore it, or drop the table and run jetcdc reset", err)
+		return fmt.Errorf("a file of the table is missing (%w); restore it, or drop the table, which the next run makes again", err)
 	}
 	if err != nil {
 		return err

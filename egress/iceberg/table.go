@@ -202,7 +202,7 @@ func (t *lakeTable) prepareForRows(ctx context.Context, wanted *schema.Table) er
 
 func (t *lakeTable) layOut(wanted *schema.Table) (err error) {
 	if err := t.head.state.AdmitRows(); err != nil {
-		return fmt.Errorf("%w; drop it and run jetcdc reset, or route its source to a new sink table", err)
+		return fmt.Errorf("%w; drop it and run jetcdc reset, since its rows cannot be read again otherwise", err)
 	}
 	wanted = wanted.WithSourceColumn(t.sourceColumn())
 	layout := wanted.Clone()

@@ -142,7 +142,7 @@ func (e *encoder) count(t *schema.Type, v schema.Value, seconds, nanos int64) {
 	whole := seconds * perSecond
 	count := whole + nanos/unit
 	if nanos%unit != 0 || whole/perSecond != seconds || count < whole {
-		e.fail(fmt.Errorf("%s does not fit %s; cast the column to another precision in a transform rule and run jetcdc reset, or turn debezium-json.include-schema.enabled off",
+		e.fail(fmt.Errorf("%s does not fit %s; cast the column to another precision in a transform rule, or turn debezium-json.include-schema.enabled off",
 			schema.Format(*t, v), describeType(t, "").Name))
 	}
 	e.Int64(count)

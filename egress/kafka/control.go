@@ -15,7 +15,7 @@ import (
 
 const (
 	allowStaleKey = "sink.allow-stale-records"
-	staleRemedy   = "delete the topic and what was made of it and run jetcdc reset, or set " + allowStaleKey
+	staleRemedy   = "route the table to a new sink table with a topic of its own, or set " + allowStaleKey
 )
 
 // followedKinds are the control events that bear on which rows a topic has. After any other, the next row tells all.

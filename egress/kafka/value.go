@@ -93,7 +93,7 @@ func (e *encoder) text(text string) {
 
 func (e *encoder) checkText(text string) {
 	if !utf8.ValidString(text) {
-		e.fail(errors.New("its text is not UTF-8, which JSON cannot hold; leave the column out or encode it in a transform rule, and run jetcdc reset"))
+		e.fail(errors.New("its text is not UTF-8, which JSON cannot hold; leave the column out or encode it in a transform rule"))
 	}
 }
 

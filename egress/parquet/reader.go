@@ -122,7 +122,7 @@ type DamageError struct {
 }
 
 func (e *DamageError) Error() string {
-	return fmt.Sprintf("%s is damaged: it yields %d %s, where %d are listed; restore it, or drop the table and run jetcdc reset", e.Path, e.Found, e.What, e.Listed)
+	return fmt.Sprintf("%s is damaged: it yields %d %s, where %d are listed; restore it, or drop the table, which the next run makes again", e.Path, e.Found, e.What, e.Listed)
 }
 
 // batchRows is how many rows fit the processor's cache.

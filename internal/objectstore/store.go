@@ -81,19 +81,19 @@ func (s *Store) once(verb, location string, send request) error {
 	case err == nil:
 		return nil
 	case ErrorCode(err) == "NoSuchBucket":
-		err = errors.New("there is no such bucket; create it, or correct the warehouse")
+		err = remote.Permanent(errors.New("there is no such bucket; create it, or correct the warehouse"))
 	case ErrorCode(err) == "NoSuchUpload":
 		err = errUploadGone
 	case ErrorCode(err) == "EntityTooLarge" || statusOf(err) == http.StatusRequestEntityTooLarge:
-		err = remote.WithRemedy(err, "set s3.multipart.part-size-bytes to what the store takes in one request")
+		err = remote.Permanent(remote.WithRemedy(err, "set s3.multipart.part-size-bytes to what the store takes in one request"))
 	case statusOf(err) == http.StatusNotFound:
 		err = fs.ErrNotExist
 	case statusOf(err) == http.StatusMethodNotAllowed || statusOf(err) == http.StatusNotImplemented:
 		err = fmt.Errorf("%w of this store: %w", errors.ErrUnsupported, err)
 	case statusOf(err) == http.StatusMovedPermanently || ErrorCode(err) == "AuthorizationHeaderMalformed":
-		err = remote.WithRemedy(err, "set s3.region to the bucket's region")
+		err = remote.Permanent(remote.WithRemedy(err, "set s3.region to the bucket's region"))
 	case isDenied(err):
-		err = remote.WithRemedy(err, "check the store's access key, and that it may read, write, list and delete there")
+		err = remote.Permanent(remote.WithRemedy(err, "check the store's access key, and that it may read, write, list and delete there"))
 	}
 	if !errors.Is(err, fs.ErrNotExist) {
 		err = remote.Redact(err, client.Key.Token)

@@ -43,7 +43,7 @@ func (r *Retrier) Do(ctx context.Context, server string, attempt func() error) e
 	case err == nil || !r.IsTransient(err):
 		return err
 	case r.isWrongAddress(err):
-		return fmt.Errorf("cannot reach %s: %w; check its address, and that it is running", server, err)
+		return Permanent(fmt.Errorf("cannot reach %s: %w; check its address, and that it is running", server, err))
 	default:
 		r.gaveUp.Store(new(time.Now()))
 		return fmt.Errorf("%s is %w: %w", server, r.Unavailable, err)

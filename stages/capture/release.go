@@ -35,9 +35,9 @@ type returning struct {
 	Parking string              `msgpack:"parking"`
 	Cursor  stream.ParkedCursor `msgpack:"cursor"`
 	OfSink  bool                `msgpack:"of-sink,omitempty"`
-	// DropsRows and Resynced are the verdict's.
+	// DropsRows and Copied are the verdict's.
 	DropsRows bool `msgpack:"drops-rows,omitempty"`
-	Resynced  bool `msgpack:"resynced,omitempty"`
+	Copied    bool `msgpack:"copied,omitempty"`
 }
 
 // release is the part of the checkpoint that lasts from the end of some parkings to the last of their events.
@@ -87,7 +87,7 @@ func (r *releaser) begin(ctx context.Context) error {
 		}
 		addToRelease(unpark, &p, now.selected(&p), v)
 		if !v.anew {
-			plan.Waiting = append(plan.Waiting, returning{Parking: p.ID, OfSink: p.IsOfSink(), DropsRows: v.dropsRows, Resynced: v.resynced})
+			plan.Waiting = append(plan.Waiting, returning{Parking: p.ID, OfSink: p.IsOfSink(), DropsRows: v.dropsRows, Copied: v.copied})
 		}
 	}
 	slices.SortStableFunc(plan.Waiting, func(a, b returning) int { return cmp.Compare(a.turn(), b.turn()) })
@@ -212,7 +212,8 @@ func nextKept(ctx context.Context, events *stream.ParkedEvents, from *returning)
 }
 
 func (r *releaser) bringBack(ctx context.Context, batch *event.Batch, from *returning) error {
-	if from.Resynced {
+	// The request for the copy ends the source's own parking, or the source parks the table anew.
+	if from.Copied {
 		batch.TableFaults = nil
 	}
 	if from.DropsRows {

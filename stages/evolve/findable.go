@@ -22,7 +22,7 @@ func (t *target) keepRowsFindable(before *schema.Table, change schema.Change) er
 	for _, column := range t.table.Columns {
 		findsStoredRows := (keyless || t.table.IsKey(column.Name)) && !change.Recopied && !t.fresh
 		if findsStoredRows && t.printsAnew(column, before, change) {
-			return fmt.Errorf("column %s finds rows in sink table %s, where it is text, and its stored values are no longer spelled as new ones will be; cast it to one type in a transform rule, drop the sink table or route to another, and run jetcdc reset",
+			return fmt.Errorf("column %s finds rows in sink table %s, where it is text, and its stored values are no longer spelled as new ones will be; cast it to one type in a transform rule, and route the table to a new sink table",
 				schema.Quote(column.Name), t.table.ID)
 		}
 	}
@@ -58,7 +58,7 @@ func (t *target) checkKey(change schema.Change) error {
 	if mustMatch && !slices.Equal(source.PrimaryKey, table.PrimaryKey) {
 		remedy := "give them the same primary-keys in a transform rule and run again"
 		if !t.isMerge() {
-			remedy += ", or drop the sink table and run jetcdc reset"
+			remedy += ", or route the table to a new sink table"
 		}
 		return fmt.Errorf("it has the key (%s), but its sink table %s has (%s); %s", strings.Join(source.PrimaryKey, ", "), table.ID, strings.Join(table.PrimaryKey, ", "), remedy)
 	}

@@ -303,7 +303,7 @@ func (ts *targets) changeKey(t *target, change schema.Change) error {
 	ts.changed = true
 	t.table.PrimaryKey = change.After.PrimaryKey
 	if err := t.table.Validate(); err != nil {
-		return fmt.Errorf("the new key cannot reach its sink table (%w); drop that table, and run jetcdc reset", err)
+		return fmt.Errorf("the new key cannot reach its sink table (%w); route the table to a new sink table", err)
 	}
 	if err := t.keepRowsFindable(before, change); err != nil {
 		return err

@@ -155,7 +155,7 @@ func (c *Catalog) claimName(identity uuid.UUID, id table.Identifier) error {
 	c.mutex.Lock()
 	defer c.mutex.Unlock()
 	if other, known := c.names[identity]; known && !slices.Equal(other, id) {
-		return fmt.Errorf("the catalog takes it for the same table as %s; route one of them to another name, and run jetcdc reset", strings.Join(other, "."))
+		return fmt.Errorf("the catalog takes it for the same table as %s; route one of them to another name", strings.Join(other, "."))
 	}
 	c.names[identity] = id
 	return nil

@@ -70,7 +70,7 @@ func shortenGlueComments(ctx context.Context, in middleware.InitializeInput, nex
 func diagnoseGlue(err error) error {
 	refusals := []string{"AccessDeniedException", "UnrecognizedClientException", "InvalidSignatureException", "ExpiredTokenException"}
 	if slices.Contains(refusals, objectstore.ErrorCode(err)) && !isTransient(err) {
-		return fmt.Errorf("the catalog denies access: %w; check the AWS credentials, and their rights in Glue", err)
+		return remote.Permanent(fmt.Errorf("the catalog denies access: %w; check the AWS credentials, and their rights in Glue", err))
 	}
 	return err
 }

@@ -18,7 +18,6 @@ import (
 const (
 	rename = "route the table to another name"
 	// An edit of the routes does not reach what already waits for the sink.
-	andReset = ", and if the pipeline has run, run jetcdc reset"
 )
 
 // CheckName refuses a name that no kind of catalog takes.
@@ -37,11 +36,11 @@ func (p *Plan) CheckName(id table.Identifier) error {
 	name := strings.Join(id, ".")
 	switch kind := p.kind; {
 	case kind == restKind && strings.Contains(catalog.TableNameFromIdent(id), "%"):
-		return errors.New("a name with % cannot be sent to a REST catalog; " + rename + andReset)
+		return errors.New("a name with % cannot be sent to a REST catalog; " + rename)
 	case kind == hadoopKind && !isPlain(name):
-		return errors.New("a hadoop catalog makes a folder of the name, where other engines could not read a space or another special character; " + rename + andReset)
+		return errors.New("a hadoop catalog makes a folder of the name, where other engines could not read a space or another special character; " + rename)
 	case (kind == glueKind || kind == hiveKind) && len(id) > 2:
-		return fmt.Errorf("a %s catalog takes only names of the form database.table; %s", kind, rename+andReset)
+		return fmt.Errorf("a %s catalog takes only names of the form database.table; %s", kind, rename)
 	}
 	return nil
 }

@@ -165,10 +165,10 @@ var cannotVend = regexp.MustCompile(`Credential vending was requested|No credent
 func diagnoseREST(err error) error {
 	switch {
 	case isRefusal(err):
-		return fmt.Errorf("the catalog denies access: %w; check its credentials, and their rights", err)
+		return remote.Permanent(fmt.Errorf("the catalog denies access: %w; check its credentials, and their rights", err))
 	case cannotVend.MatchString(err.Error()):
-		return fmt.Errorf("%w; give s3.access-key-id and s3.secret-access-key, or set %s to '' to use AWS's variables, profiles and roles",
-			err, PropertyPrefix+headerPrefix+delegationHeader)
+		return remote.Permanent(fmt.Errorf("%w; give s3.access-key-id and s3.secret-access-key, or set %s to '' to use AWS's variables, profiles and roles",
+			err, PropertyPrefix+headerPrefix+delegationHeader))
 	default:
 		return err
 	}

@@ -177,7 +177,7 @@ func diagnoseSQL(err error) error {
 		return remote.Transient(err)
 	}
 	if local != nil && local.Code()&0xff == sqlitecodes.SQLITE_IOERR {
-		return remote.WithRemedy(err, "if its disk is full, make room and run again")
+		return remote.Permanent(remote.WithRemedy(err, "if its disk is full, make room and run again"))
 	}
 	return err
 }
