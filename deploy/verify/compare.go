@@ -306,7 +306,7 @@ func (c *comparison) remedy(hasStale bool) Remedy {
 	keepsRows := lostSource || c.version.KeepsRows || c.anyShardKeepsRows()
 	switch {
 	case keyless && unlabelled:
-		return Reset
+		return RekeyKeyless
 	case keyless && keepsRows, hasStale && sparesStale:
 		return Prune
 	default:

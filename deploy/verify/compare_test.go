@@ -151,7 +151,7 @@ func spell(t *Table) string {
 		}
 	}
 	if t.Remedy != NoRemedy {
-		words = append(words, fmt.Sprint([]string{Resync: "resync", Prune: "prune", Rekey: "rekey", Reset: "reset"}[t.Remedy], " ", t.ToResync))
+		words = append(words, fmt.Sprint([]string{Resync: "resync", Prune: "prune", Rekey: "rekey", RekeyKeyless: "rekey-keyless"}[t.Remedy], " ", t.ToResync))
 	}
 	return strings.Join(words, ", ")
 }
@@ -183,7 +183,7 @@ func TestVerdicts(t *testing.T) {
 		"no key":             {scene{keyless: true, source: from("1a 1a 1b"), sink: has("1b 1a 1a")}, "equal"},
 		"no key, one short":  {scene{keyless: true, source: from("1a 1a 1a"), sink: has("1a 1a")}, "DIFFERS, 1 missing, resync [s0]"},
 		"no key, behind":     {scene{keyless: true, source: from("1a 2b 1a>2b 1a>"), sink: has("1a 1a 1a")}, "equal"},
-		"no key, in a merge": {scene{keyless: true, source: from("1a", "1a"), sink: has("1a")}, "DIFFERS, 1 missing, reset [s0]"},
+		"no key, in a merge": {scene{keyless: true, source: from("1a", "1a"), sink: has("1a")}, "DIFFERS, 1 missing, rekey-keyless [s0]"},
 
 		"kept rows":                   {scene{source: from("1a"), sink: fakeSink{truncated, "1a 2b* 3c?"}}, "kept, 1 kept, 1 maybe-kept"},
 		"a missed delete among them":  {scene{source: from("1a"), sink: fakeSink{truncated, "1a 2b* 3c"}}, "DIFFERS, 1 extra, 1 kept, resync [s0]"},

@@ -59,7 +59,7 @@ const (
 	Resync
 	Prune
 	Rekey
-	Reset
+	RekeyKeyless
 )
 
 // Table is the result for one sink table.
@@ -258,7 +258,7 @@ func (t *Table) notes(pace Pace) (notes []string) {
 		{t.Volatile != nil, "not compared, since they are made by the clock, by chance or of the event: " + strings.Join(t.Volatile, ", ")},
 		{t.NotAdded != nil, "not compared, since a schema change was kept from the sink: " + strings.Join(t.NotAdded, ", ")},
 		{t.Colliding > 0 && t.Remedy != Rekey, "no resync repairs keys that collide; route to a new sink table, with the default source column or with primary-keys that tell the rows apart"},
-		{t.Remedy == Reset, "no resync repairs a merged table without a key or a source column; route its sources to a new sink table with the source column, and resync them"},
+		{t.Remedy == RekeyKeyless, "no plain resync repairs a merged table without a key or a source column; jetcdc resync --rekey gives it that column, unless merge.source-column is ''"},
 	} {
 		if note.applies {
 			notes = append(notes, note.text)

@@ -1,6 +1,7 @@
 package evolve
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,6 +64,7 @@ func (s *stage) firstFault(batch *event.Batch) error {
 // the tables whose copy begins in it.
 func (s *stage) evolveOthers(ctx context.Context, message *stream.Message) (copied []schema.ID, err error) {
 	input, parked := *message.Batch, s.targets.repairs.Parked
+	var first error
 	for {
 		parked = followRenames(parked, input.Controls)
 		hasNewParking := !slices.EqualFunc(parked, s.targets.repairs.Parked, func(a, b stream.Parking) bool { return len(a.Sources) == len(b.Sources) })
@@ -74,8 +76,13 @@ func (s *stage) evolveOthers(ctx context.Context, message *stream.Message) (copi
 		if err == nil && checkpoint == nil && hasNewParking {
 			checkpoint, err = s.checkpoint(ctx)
 		}
+		// A run that has delivered nothing starts afresh after any edit, which a parking would only stand in the way of.
+		if err == nil && first != nil && message.Number == 1 && len(s.targets.byID) == 0 {
+			return nil, first
+		}
 		if err == nil {
 			s.setState(checkpoint)
+			logParkings(parked, message.Number)
 			return copied, nil
 		}
 
@@ -86,6 +93,7 @@ func (s *stage) evolveOthers(ctx context.Context, message *stream.Message) (copi
 		if len(parked) >= stream.MostParkings {
 			return nil, fmt.Errorf("%d tables are parked, and no more can be: %w", len(parked), err)
 		}
+		first = cmp.Or(first, err)
 		parked = append(slices.Clone(parked), s.park(fault, message.Number))
 		// The attempt may have changed sink tables, so the batch starts again from the checkpoint.
 		if s.Evolver, err = NewEvolver(ctx, s.policy, s.schemas, s.state); err != nil {
@@ -119,8 +127,15 @@ func (s *stage) park(fault *tableFault, batch uint64) stream.Parking {
 	if earlier, isEarlier := errors.AsType[*event.Fault](fault.err); isEarlier {
 		parking.InRule = earlier.InRule
 	}
-	slog.Warn("parking a table; the others go on, and jetcdc status has the remedy", "table", fault.table, "cause", fault)
 	return parking
+}
+
+func logParkings(parked []stream.Parking, batch uint64) {
+	for _, parking := range parked {
+		if parking.Batch == batch {
+			slog.Warn("parking a table; the others go on, and jetcdc status has the remedy", "table", parking.Name(), "cause", parking.Error)
+		}
+	}
 }
 
 // followRenames parks the other names in a rename of a parked table, whose events must not pass those that are kept.
