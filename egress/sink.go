@@ -125,3 +125,9 @@ type Table interface {
 	// Write takes a change, which is valid only during the call.
 	Write(ctx context.Context, change *event.Change) error
 }
+
+// Keeper is a Table that can read its rows, so that a change keeps the values that it does not carry.
+type Keeper interface {
+	// Stored returns the row that has an image's key, committed or not, or nil. The table has a key.
+	Stored(ctx context.Context, image []schema.Value) ([]schema.Value, error)
+}

@@ -40,8 +40,8 @@ type Events interface {
 	// Park sets a table aside at this place, until a resync of it is accepted. What the source still puts out for the
 	// table is kept from the sink. The cause names the remedy. Park returns it if the pipeline parks no table.
 	Park(table schema.ID, cause error) error
-	// Abandon says, before any event, that the rest of a transaction of which a part was passed on will not come. The
-	// source copies or parks every table that it may have changed.
+	// Abandon says that a transaction of which a part was passed on will not come as it did, so that no later event is
+	// taken for a repeat. The source copies or parks every table that it may have changed.
 	Abandon()
 	// Omit says, before any event, that so many of those which were passed on from such a transaction will not come
 	// again. The others come in their order.

@@ -249,10 +249,10 @@ func TestCheckOfTablesThatExist(t *testing.T) {
 
 func TestCheckGivesTheStatementsThatMendAServer(t *testing.T) {
 	t.Parallel()
-	tr := newTrialWithServer(t, "--binlog-format=MIXED", "--binlog-row-image=MINIMAL", "--performance-schema=ON")
+	tr := newTrialWithServer(t, "--binlog-format=MIXED", "--performance-schema=ON")
 	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "CREATE USER weak IDENTIFIED BY '"+rig.Password+"'", "GRANT SELECT (id) ON t TO weak")
 	tr.pipeline(settings{source: []string{"username: weak"}})
-	report := tr.check(1, "error|binlog_format='ROW'", "error|binlog_row_image='FULL'", "error|run GRANT REPLICATION CLIENT ON *.* TO `weak`@`%`",
+	report := tr.check(1, "error|binlog_format='ROW'", "error|run GRANT REPLICATION CLIENT ON *.* TO `weak`@`%`",
 		"error|run GRANT REPLICATION SLAVE", "error|run GRANT SELECT ON `db`.`t`").stdout.String()
 	for line := range strings.Lines(report) {
 		if _, statement, found := strings.Cut(line, "; run "); found {

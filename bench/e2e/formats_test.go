@@ -132,8 +132,8 @@ func TestNamesAbsentValuesAndFaultsShowInEveryStream(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
 	tr.useNATS()
-	tr.writeFile("input.jsonl", `{"event":"create.table","table":"t","columns":[{"name":"id","type":"INT"},{"name":"doc","type":"STRING"}]}
-{"event":"insert","table":"t","after":{"id":1},"absent":{"after":["doc"]}}
+	tr.writeFile("input.jsonl", `{"event":"create.table","table":"t","columns":[{"name":"id","type":"INT"},{"name":"doc","type":"STRING"}],"primary-keys":["id"]}
+{"event":"update","table":"t","before":{"id":1,"doc":"a"},"after":{"id":1},"absent":{"after":["doc"]}}
 {"event":"create.table","table":"u","columns":[{"name":"id","type":"INT"}]}`)
 	tr.writeFile("pipeline.yaml", `
 source: {type: file, path: input.jsonl}
@@ -180,8 +180,8 @@ pipeline: {name: p}`)
 	stopped := tr.start("run", "pipeline.yaml", "--stage", "route,transform,schema-evolve").expectExit(2)
 	stopped.awaitLog("jetcdc: source eu: ", "for table u: ")
 
-	const rows = `{"event":"create.table","table":"t","source-name":"eu","columns":[{"name":"id","type":"INT"},{"name":"doc","type":"STRING"}]}
-{"event":"insert","table":"t","source-name":"eu","after":{"id":1},"absent":{"after":["doc"]}}
+	const rows = `{"event":"create.table","table":"t","source-name":"eu","columns":[{"name":"id","type":"INT NOT NULL"},{"name":"doc","type":"STRING"}],"primary-keys":["id"]}
+{"event":"update","table":"t","source-name":"eu","before":{"id":1,"doc":"a"},"after":{"id":1},"absent":{"after":["doc"]}}
 `
 	for stage, want := range map[string]string{"transform": rows + `{"event":"fault","table":"u","source-name":"eu","error":"`, "schema-evolve": rows} {
 		tapped := tap(stage, "--json")
@@ -190,7 +190,7 @@ pipeline: {name: p}`)
 			t.Errorf("after %s the tap prints\n%sand the example\n%s", stage, tapped, read)
 		}
 	}
-	if text := tap("transform"); !strings.Contains(text, "insert t of eu id=1 doc=<absent>\nfault u of eu: ") {
+	if text := tap("transform"); !strings.Contains(text, "<absent>\nfault u of eu: ") {
 		t.Errorf("the tap prints\n%s", text)
 	}
 }

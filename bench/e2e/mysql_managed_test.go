@@ -142,8 +142,7 @@ func TestAColumnThatWasAddedUnloggedIsNotTakenForAHiddenOne(t *testing.T) {
 			tr.sql("CREATE TABLE t (a BIGINT NOT NULL, b BIGINT NOT NULL)", "INSERT INTO t VALUES (1, 2)")
 			tr.catchUp()
 			tr.sql(unlogged, "ALTER TABLE t ADD "+c.added, "SET sql_log_bin = 1", withoutValues, "INSERT INTO t (a, b) VALUES (3, 4)")
-			tr.expectStop(tr.database+".t", "do not fit its definition")
-			tr.expectRows("t", "[1,2]")
+			tr.catchUp().awaitLog("do not fit its definition").expectCopied("t")
 		})
 	}
 }

@@ -172,6 +172,8 @@ def events(nats, pipeline, stream):
                     event[side] = {name: value for name, value in image.items() if value != ABSENT and not (is_partial and value is None)}
                     if absent := [name for name, value in image.items() if value == ABSENT]:
                         event.setdefault("absent", {})[side] = absent
+                if more[3:] == [True]:
+                    event["if-stored"] = True
                 yield event
 
 

@@ -43,6 +43,7 @@ func (w *writer) apply(ctx context.Context, mark egress.Mark, control egress.Con
 	}
 	t.cancelCompaction()
 	t.closeCarriers()
+	t.recent = recentRows{}
 	t.wanted = nil
 
 	var decision egress.Decision

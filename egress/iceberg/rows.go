@@ -9,7 +9,6 @@ import (
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/egress/iceberg/keyindex"
-	"github.com/jetcdc/jetcdc/egress/parquet"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 )
@@ -27,6 +26,15 @@ func (t *lakeTable) write(ctx context.Context, change *event.Change) error {
 	if change.IsCopied() {
 		t.delta.hasCopiedRows = true
 	}
+	remains := change.Remains
+	if remains != nil && change.Partial {
+		// Without a row there is none to mark as deleted.
+		if found, err := t.keepLastValues(ctx, remains); err != nil {
+			return err
+		} else if !found {
+			remains = nil
+		}
+	}
 	if change.Before != nil && (!keyed || !t.index.sameKey(change.Before, change.After)) {
 		if (change.Partial || change.Doubtful) && !keyed {
 			if err := t.checkIdentifies(change); err != nil {
@@ -37,11 +45,8 @@ func (t *lakeTable) write(ctx context.Context, change *event.Change) error {
 			return err
 		}
 	}
-	if change.Remains != nil && change.Partial {
-		return errors.New("an update that lacks columns moves a row to another key, so the row to be marked deleted is unknown; send whole rows, and run jetcdc reset")
-	}
-	if change.Remains != nil {
-		if err := t.insert(change.Remains); err != nil {
+	if remains != nil {
+		if err := t.insert(remains); err != nil {
 			return err
 		}
 	}
@@ -49,9 +54,8 @@ func (t *lakeTable) write(ctx context.Context, change *event.Change) error {
 		return nil
 	}
 	if change.Partial && change.Before == nil && keyed {
-		// Without a row there is none to mark as deleted.
 		if found, err := t.keepLastValues(ctx, change.After); err != nil || !found {
-			return t.markConflict(ctx, err)
+			return err
 		}
 	}
 	if len(change.Lacking) > 0 && len(t.head.state.Copies) > 0 {
@@ -156,6 +160,7 @@ func (t *lakeTable) insert(row []schema.Value) error {
 			return err
 		}
 	}
+	t.remember(rowPlace{file.dataFile, uint32(file.rows)}, row)
 	return t.appendRow(file, row)
 }
 
@@ -180,28 +185,4 @@ func (t *lakeTable) makeOptional(column int) error {
 	fields[column].Required = false
 	t.useSchema(newSchema(0, fields, t.layout.PrimaryKey))
 	return nil
-}
-
-// keepLastValues fills the NULLs of a row from the stored one with its key.
-func (t *lakeTable) keepLastValues(ctx context.Context, row []schema.Value) (found bool, err error) {
-	var stored *dataFile
-	var position uint32
-	err = t.index.find(t.index.keyOf(row), func(file *dataFile, row uint32) keyindex.Verdict {
-		stored, position = file, row
-		return keyindex.Stop
-	})
-	if err != nil || stored == nil {
-		return false, err
-	}
-	if err := t.makeReadable(stored); err != nil {
-		return false, err
-	}
-	return true, t.readRows(ctx, stored.path, stored.rows, t.schema.Fields(), position, func(_ uint32, last []schema.Value) error {
-		for i := range row {
-			if row[i].IsNull() {
-				row[i] = last[i]
-			}
-		}
-		return parquet.ErrEnough
-	})
 }

@@ -81,6 +81,7 @@ type lakeTable struct {
 	delta delta
 	// carriers are in use only during a copy.
 	carriers []*carrier
+	recent   recentRows
 	// failure is why rows of the delta are lost.
 	failure error
 

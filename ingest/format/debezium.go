@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/go-faster/jx"
+
 	"github.com/jetcdc/jetcdc/schema"
 )
 
@@ -71,8 +73,10 @@ func (p *parser) addDebeziumChange(record *Record, e *envelope) (err error) {
 	if change.after == nil && string(e.op) != "d" {
 		return lacksAfter(e.op)
 	}
-	if i := slices.IndexFunc(change.after, p.isUnavailable); i >= 0 {
-		return lacksValue(e.connector, change.after[i].name)
+	for i, c := range change.after {
+		if p.isUnavailable(c) {
+			change.after[i] = cell{name: c.name, kind: jx.Null, absent: true}
+		}
 	}
 	change.before = slices.DeleteFunc(change.before, p.isUnavailable)
 	if err := p.decodeImages(e.wrapper, &change); err != nil {

@@ -160,12 +160,12 @@ func TestADeclaredTypeDecodesWithoutASchema(t *testing.T) {
 	})
 }
 
-func TestAPlaceholderIsDirtyWithItsConnectorsRemedy(t *testing.T) {
+func TestAPlaceholderInANewRowIsDirtyWithItsConnectorsRemedy(t *testing.T) {
 	const option = "debezium-json.unavailable.value.placeholder"
 	runCases(t, Debezium, []producerCase{
-		{name: "Oracle", messages: schemaless("oracle", `"__debezium_unavailable_value"`), dirty: []string{"out; have Debezium reselect the column"}},
-		{name: "custom", options: []string{option, "?gone"}, messages: schemaless("postgresql", `"?gone"`, `"P2dvbmU="`), dirty: []string{"REPLICA IDENTITY", "REPLICA IDENTITY"}},
-		{name: "bytes", options: []string{option, "hex:ff01"}, messages: schemaless("mysql", `"/wE="`, `[-1,1]`), dirty: []string{"binlog_row_image", "binlog_row_image"}},
+		{name: "Oracle", messages: schemaless("oracle", `"__debezium_unavailable_value"`), dirty: []string{"out; have Debezium reselect the column"}, want: "d.t(v STRING)"},
+		{name: "custom", options: []string{option, "?gone"}, messages: schemaless("postgresql", `"?gone"`, `"P2dvbmU="`), dirty: []string{"REPLICA IDENTITY", "REPLICA IDENTITY"}, want: "d.t(v STRING)"},
+		{name: "bytes", options: []string{option, "hex:ff01"}, messages: schemaless("mysql", `"/wE="`, `[-1,1]`), dirty: []string{"binlog_row_image", "binlog_row_image"}, want: "d.t(v STRING)"},
 	})
 }
 

@@ -45,6 +45,8 @@ type cell struct {
 	value schema.Value
 	// infinity is 1 or -1 for an infinite date, whose value is NULL.
 	infinity int8
+	// absent says that the producer has sent its placeholder. The cell is then a null.
+	absent bool
 }
 
 // rowChange has a nil image where the message has none. An update may lack the one before.

@@ -412,7 +412,7 @@ func TestDebeziumsPlaceholderIsNoValueInAnySpelling(t *testing.T) {
 	} {
 		const update = `{"op": "u", "source": {"table": "t"}, "before": {"id": 1, "v": %s}, "after": {"id": 1, "v": %s}}`
 		in := newTopic(t, fmt.Sprintf(update, `"a"`, spelling), fmt.Sprintf(update, spelling, `"b"`))
-		if in.read(Debezium, all); len(in.dirty) != 1 || len(in.changes) != 1 || !in.changes[0].Before[1].IsNull() {
+		if in.read(Debezium, all); len(in.dirty) != 0 || len(in.changes) != 2 || in.changes[0].After[1].Text() != "a" || !in.changes[1].Before[1].IsNull() {
 			t.Errorf("%s gave %d dirty records and %d changes", spelling, len(in.dirty), len(in.changes))
 		}
 	}

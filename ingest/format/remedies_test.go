@@ -11,8 +11,9 @@ import (
 
 func TestDebeziumsSettingsMendWhatTheMessageSays(t *testing.T) {
 	const lacking, whole, right = `{"id":1,"doc":"__debezium_unavailable_value"}`, `{"id":1,"doc":"b"}`, "d.t(id BIGINT, doc STRING) [1, b]"
+	// The row is new to the sink, as after a change of its key.
 	updates := func(connector, before, after string) []string {
-		return []string{insertBy(connector, `{"id":1,"doc":"a"}`), sentBy(connector, "u", before, lacking), sentBy(connector, "u", before, after)}
+		return []string{insertBy(connector, lacking), sentBy(connector, "u", before, after)}
 	}
 	moved := func(partition, value, time string) string {
 		return partition + "@" + sentBy("mysql", "u", "null", `{"id":1,"doc":"`+value+`"}`, `"ts_ms":`+time)
@@ -22,7 +23,7 @@ func TestDebeziumsSettingsMendWhatTheMessageSays(t *testing.T) {
 		{name: "REPLICA IDENTITY FULL", needs: keyedByID, messages: updates("postgresql", `{"id":1,"doc":"a"}`, whole), dirty: []string{"REPLICA IDENTITY FULL"}, want: right},
 		{name: "reselect on PostgreSQL", needs: keyedByID, messages: updates("postgresql", "null", whole), dirty: []string{"reselect"}, want: right},
 		{name: "reselect on Oracle, which leaves the old row as it is", needs: keyedByID, messages: updates("oracle", lacking, whole), dirty: []string{"reselect"}, want: right},
-		{name: "column.exclude.list", needs: keyedByID, messages: updates("oracle", `{"id":1}`, `{"id":1}`), dirty: []string{"column.exclude.list"}, want: "d.t(id BIGINT, doc STRING) [1, null]"},
+		{name: "column.exclude.list", needs: keyedByID, messages: updates("oracle", `{"id":1}`, `{"id":1}`), dirty: []string{"column.exclude.list"}, want: "d.t(id BIGINT) [1]"},
 		{name: "binlog_row_image", needs: keyedByID, messages: updates("mysql", `{"id":1,"doc":"a"}`, whole), dirty: []string{"binlog_row_image to FULL"}, want: right},
 		{
 			name: "capture.mode", dirty: []string{"change_streams_update_full"}, want: "d.t(_id BIGINT, v STRING) [1, b]",

@@ -156,6 +156,9 @@ func (t *table) encode(out []byte, m *message, record *Record) (_ []byte, err er
 			}
 			change.Partial = t.completeBefore(from.isUpdate)
 		}
+		if err := t.takeAbsent(from, m); err != nil {
+			return out, err
+		}
 		if from.padded {
 			if err := t.checkLogged(from.before, from.logged); err != nil {
 				return out, err

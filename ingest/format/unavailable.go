@@ -61,6 +61,41 @@ func (s *Settings) isUnavailable(c cell) bool {
 	return false
 }
 
+// takeAbsent gives the new row's columns with a placeholder the old row's value, or else makes them absent, so that the
+// sink keeps what it has. It fails where no sink can, unless a rule may leave the column out.
+func (t *table) takeAbsent(change *rowChange, m *message) error {
+	for n := range change.after {
+		c := &change.after[n]
+		if !c.absent {
+			continue
+		}
+		i := t.place(c.name)
+		sinkMayKeep := change.isUpdate && len(t.finders) > 0
+		switch {
+		case i < 0 && t.settings.isStatic():
+		case i >= 0 && change.isUpdate && t.hasOldValue(i, m):
+			t.after.values[i] = t.before.values[i]
+		case i < 0, slices.Contains(t.finders, i), !sinkMayKeep && t.needs.Rule == "":
+			return lacksValue(m.connector, c.name)
+		default:
+			t.after.values[i] = schema.Absent
+		}
+	}
+	return nil
+}
+
+// hasOldValue reports whether an update's old row has a column's real value. Where a key changes, PostgreSQL may log only
+// that, and Debezium makes up the rest.
+func (t *table) hasOldValue(i int, m *message) bool {
+	old := t.before.values[i]
+	if m.connector != postgres || t.settings.replicaIdentity == fullIdentity {
+		return !old.IsNull()
+	}
+	movesKey := slices.ContainsFunc(t.finders, func(k int) bool { return !t.before.values[k].Identical(t.after.values[k]) })
+	isBlank := old.IsNull() || old.Text() == "" && len(old.Items()) == 0
+	return !movesKey && !isBlank
+}
+
 func lacksValue(from connector, column []byte) error {
 	remedy := "have Debezium reselect the column, or leave it out with the connector's column.exclude.list"
 	switch {

@@ -19,6 +19,7 @@ type cursor struct {
 	place `msgpack:",inline"`
 	// RepeatsUntil is set while transactions may come that GTIDs has already.
 	RepeatsUntil *position `msgpack:"repeats-until,omitempty"`
+	LookedUp     *lookedUp `msgpack:"looked-up,omitempty"`
 	// Prepared are the XA transactions that wait for their commit. Their rows are in memory.Held.
 	Prepared []preparedTransaction `msgpack:"prepared,omitempty"`
 }
@@ -99,7 +100,7 @@ func (r *reader) encodeCursor() ([]byte, error) {
 		r.cursor.GTIDs = new(r.gtids.String())
 	}
 	copies := r.tracker.Cursor()
-	if copies.IsIdle() && r.cursor.RepeatsUntil == nil && len(r.cursor.Prepared) == 0 {
+	if copies.IsIdle() && r.cursor.RepeatsUntil == nil && r.cursor.LookedUp == nil && len(r.cursor.Prepared) == 0 {
 		return event.Marshal(checkpointVersion, &plainCursor{place: r.cursor.place, NextCopy: copies.Next})
 	}
 	return event.Marshal(checkpointVersion, &storedCursor{cursor: r.cursor, Cursor: copies})

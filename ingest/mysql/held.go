@@ -26,6 +26,8 @@ type heldRows struct {
 	Linked *linkedChanges `msgpack:"linked,omitempty"`
 
 	rowEvent int
+	// conditions, if there are any, has for each change what looks its new row up, or "".
+	conditions []string
 }
 
 // holding is the rows of the transaction being read.
@@ -40,6 +42,10 @@ type holding struct {
 	dropped, certain bool
 	// unread are the tables of an XA transaction that are not followed.
 	unread []schema.ID
+	// outdated has why a table's rows can no longer be looked up.
+	outdated map[*table]error
+	// omitted says that changes were left out which an earlier reading may have put out.
+	omitted bool
 }
 
 func (h *holding) reset() {
@@ -61,15 +67,15 @@ func (h *holding) forgetRows() {
 }
 
 // makeRoom passes on the rows that are held, or if they may yet be undone, drops them.
-func (r *reader) makeRoom(tx *transaction) error {
+func (r *reader) makeRoom(ctx context.Context, tx *transaction) error {
 	if r.held.certain || tx.xid == "" && tx.savepoints == nil {
-		return r.passHeld(tx)
+		return r.passHeld(ctx, tx)
 	}
 	r.held.drop()
 	return nil
 }
 
-func (r *reader) passHeld(tx *transaction) error {
+func (r *reader) passHeld(ctx context.Context, tx *transaction) error {
 	h := &r.held
 	for _, rows := range h.rows {
 		if tx.isUndone(rows.rowEvent) {
@@ -85,7 +91,7 @@ func (r *reader) passHeld(tx *transaction) error {
 		if t == nil {
 			continue
 		}
-		if err := r.put(t, rows.Changes, rows.Count); err != nil {
+		if err := r.putHeld(ctx, t, rows); err != nil {
 			return err
 		}
 		if !slices.Contains(h.passedTables, t) {
@@ -111,7 +117,7 @@ func (r *reader) endTransaction(ctx context.Context, tx *transaction) error {
 	if r.held.dropped {
 		return r.readAgain(ctx, *tx, r.held.passed)
 	}
-	return r.passHeld(tx)
+	return r.passHeld(ctx, tx)
 }
 
 // missUndone takes the tables whose rows were passed on and then rolled back.
@@ -124,15 +130,18 @@ func (r *reader) missUndone() {
 
 // readAgain puts out the row events of a transaction that has ended, from the given one on.
 func (r *reader) readAgain(ctx context.Context, ended transaction, first int) error {
+	passedTables, omitted := slices.Clone(r.held.passedTables), r.held.omitted
 	r.held.reset()
 	r.held.certain = true
+	r.held.passedTables = passedTables
+	r.held.omitted = omitted
 	return r.scan(ctx, ended.start, position{File: ended.start.File, Offset: math.MaxUint64}, func(b *binlogStream, next *replication.BinlogEvent) (more bool, err error) {
 		switch body := next.Event.(type) {
 		case *replication.TableMapEvent:
 			err = r.handleTableMap(ctx, b, next, body)
 		case *replication.RowsEvent:
 			if i := b.tx.rowEvents - 1; i >= first && !ended.isUndone(i) {
-				err = r.handleRows(b, next.Header, body)
+				err = r.handleRows(ctx, b, next.Header, body)
 			}
 		default:
 			if b.tx.xid != "" { // its statements have waited too
@@ -140,10 +149,17 @@ func (r *reader) readAgain(ctx context.Context, ended transaction, first int) er
 			}
 		}
 		if b.tx.ended {
-			return false, errors.Join(err, r.passHeld(&b.tx))
+			return false, errors.Join(err, r.passHeld(ctx, &b.tx))
 		}
 		return true, err
 	})
+}
+
+func (r *reader) putHeld(ctx context.Context, t *table, rows heldRows) error {
+	if rows.conditions != nil && !r.tracker.AwaitsView(t.Table) {
+		return r.putLookedUp(ctx, t, rows)
+	}
+	return r.put(t, rows.Changes, rows.Count)
 }
 
 // put passes on committed rows.

@@ -56,14 +56,11 @@ func (r *reader) hidesSurplus(ctx context.Context, t *table) (bool, error) {
 	return r.ahead.hasAlteredSince(t.ID, r.cursor.At), err
 }
 
-// passOverHidden lets the images be read without the hidden columns that they lack. It fails if they have values of
-// one that the server does not hide.
-func (r *reader) passOverHidden(t *table, rows *replication.RowsEvent) error {
-	for i := int(rows.ColumnCount) - 1; i >= loggedWidth(t.Definition); i-- {
-		switch {
-		case lacksColumn(rows, i) && r.server.provider == alibaba:
-			r.images.leaveOut(i)
-		case !hasColumn(rows, i) || !r.server.mayHide(t.Definition, rows.Table.ColumnType[i]):
+// checkHidden fails if an event has a column beyond the definition that the server does not hide.
+func (r *reader) checkHidden(t *table, rows *replication.RowsEvent) error {
+	for i := loggedWidth(t.Definition); i < int(rows.ColumnCount); i++ {
+		isIndexExpression := lacksColumn(rows, i) && r.server.provider == alibaba
+		if !isIndexExpression && !r.server.mayHide(t.Definition, rows.Table.ColumnType[i]) {
 			return misfit(t, otherWidth(rows.Table, t.Definition))
 		}
 	}

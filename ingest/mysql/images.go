@@ -15,14 +15,16 @@ import (
 
 var errCutShort = errors.New("a row is cut short")
 
-// rowImages is what is left of a row event that has all columns but hidden ones.
+// rowImages is what is left of a row event.
 type rowImages struct {
 	event *replication.RowsEvent
 	rest  []byte
-	// kinds and metas describe the columns that the images have.
-	kinds []byte
-	metas []uint16
-	// cells, nulls and text are those of the last image.
+	// isUpdate says that an old image and a new one take turns, and isNew that the last was a new one.
+	isUpdate, isNew bool
+	// isPartial says that an image may lack columns, and hasDiffs that a new one may have only the differences of JSON values.
+	isPartial, hasDiffs bool
+	// cells, nulls and text are those of the last image. In an update's new image, a column that is left out has not
+	// changed, and so keeps the old image's cell and bit.
 	cells []cell
 	nulls []byte
 	text  []byte
@@ -37,13 +39,17 @@ func (l *rowImages) open(kind replication.EventType, event *replication.RowsEven
 	width := len(event.Table.ColumnType)
 	l.event = event
 	l.rest = data
-	l.kinds = append(l.kinds[:0], event.Table.ColumnType...)
-	l.metas = append(l.metas[:0], event.Table.ColumnMeta...)
+	l.hasDiffs = kind == replication.PARTIAL_UPDATE_ROWS_EVENT
+	l.isUpdate = l.hasDiffs || event.Type() == replication.EnumRowsEventTypeUpdate
+	l.isNew = event.Type() != replication.EnumRowsEventTypeDelete
+	l.isPartial = l.hasDiffs
 	l.cells = slices.Grow(l.cells[:0], width)[:width]
+	l.nulls = slices.Grow(l.nulls[:0], bitmapSize(width))[:bitmapSize(width)]
 	if event.ColumnCount != uint64(width) {
 		return errDamaged
 	}
 	for i, kind := range event.Table.ColumnType {
+		l.isPartial = l.isPartial || !hasColumn(event, i)
 		if !isPossibleLayout(kind, event.Table.ColumnMeta[i]) {
 			return errDamaged
 		}
@@ -76,38 +82,117 @@ func lacksColumn(event *replication.RowsEvent, i int) bool {
 	return !hasBit(event.ColumnBitmap1, i) && (event.ColumnBitmap2 == nil || !hasBit(event.ColumnBitmap2, i))
 }
 
-func hasFirstColumns(event *replication.RowsEvent, count int) bool {
-	for i := range count {
-		if !hasColumn(event, i) {
-			return false
-		}
+func bitmapSize(bits int) int { return (bits + 7) / 8 }
+
+// takeBitmap takes the bytes of so many bits.
+func (l *rowImages) takeBitmap(bits int) ([]byte, error) {
+	size := bitmapSize(bits)
+	if len(l.rest) < size {
+		return nil, errCutShort
 	}
-	return true
+	bitmap := l.rest[:size]
+	l.rest = l.rest[size:]
+	return bitmap, nil
 }
 
-// leaveOut takes a column that the images lack. Those after it move up.
-func (l *rowImages) leaveOut(i int) {
-	l.kinds = slices.Delete(l.kinds, i, i+1)
-	l.metas = slices.Delete(l.metas, i, i+1)
-	l.cells = l.cells[:len(l.kinds)]
+// rewind goes back to the start of a change.
+func (l *rowImages) rewind(rest []byte) {
+	l.rest = rest
+	l.isNew = l.isNew || l.isUpdate
+}
+
+// finishChange passes over the new image of an update, if only the old one has been read.
+func (l *rowImages) finishChange() error {
+	if !l.isUpdate || l.isNew {
+		return nil
+	}
+	return l.next()
 }
 
 // next splits an image into cells.
-func (l *rowImages) next() (err error) {
-	size := (len(l.cells) + 7) / 8
-	if len(l.rest) < size {
-		return errCutShort
+func (l *rowImages) next() error {
+	if l.isUpdate {
+		l.isNew = !l.isNew
 	}
-	l.nulls = l.rest[:size]
-	l.rest = l.rest[size:]
+	if l.isPartial {
+		return l.nextPartial()
+	}
+	nulls, err := l.takeBitmap(len(l.cells))
+	copy(l.nulls, nulls)
 	l.text = l.text[:0]
+	kinds, metas := l.event.Table.ColumnType, l.event.Table.ColumnMeta
 	for i := 0; i < len(l.cells) && err == nil; i++ {
 		l.cells[i] = cell{logged: true}
-		if !hasBit(l.nulls, i) {
-			err = l.read(&l.cells[i], l.kinds[i], l.metas[i])
+		if !hasBit(nulls, i) {
+			err = l.read(&l.cells[i], kinds[i], metas[i])
 		}
 	}
 	return err
+}
+
+// nextPartial is next for an image whose NULL bits are only those of the columns that it has.
+func (l *rowImages) nextPartial() error {
+	present, followsOld := l.event.ColumnBitmap1, l.isUpdate && l.isNew
+	if followsOld {
+		present = l.event.ColumnBitmap2
+	} else {
+		l.text = l.text[:0]
+		clear(l.nulls)
+		for i := range l.cells {
+			l.cells[i] = cell{absent: true}
+		}
+	}
+	isDiff, err := l.takeDiffBits(followsOld)
+	if err != nil {
+		return err
+	}
+	var columns []int
+	for i := range l.cells {
+		if hasBit(present, i) {
+			columns = append(columns, i)
+		}
+	}
+	if len(columns) == 0 && !followsOld {
+		return errDamaged
+	}
+	nulls, err := l.takeBitmap(len(columns))
+	for n := 0; n < len(columns) && err == nil; n++ {
+		i := columns[n]
+		old, hadValue := l.cells[i], !l.cells[i].absent && !hasBit(l.nulls, i)
+		l.cells[i] = cell{logged: true}
+		l.nulls[i/8] &^= 1 << (i % 8)
+		switch meta := l.event.Table.ColumnMeta[i]; {
+		case hasBit(nulls, n):
+			l.nulls[i/8] |= 1 << (i % 8)
+		case !isDiff[i]:
+			err = l.read(&l.cells[i], l.event.Table.ColumnType[i], meta)
+		default:
+			err = l.read(&l.cells[i], mysql.MYSQL_TYPE_BLOB, meta)
+			document, unfit := l.applyDiffs(old.bytes, l.cells[i].bytes)
+			l.cells[i] = cell{logged: true, bytes: document, absent: !hadValue || unfit != nil}
+		}
+	}
+	return err
+}
+
+// takeDiffBits returns the JSON columns of which the image has only the differences.
+func (l *rowImages) takeDiffBits(followsOld bool) (isDiff map[int]bool, err error) {
+	const partialJSON = 1
+	if !l.hasDiffs || !followsOld {
+		return nil, nil
+	}
+	options, err := l.takeBitmap(8)
+	if err != nil || options[0]&partialJSON == 0 {
+		return nil, err
+	}
+	bits, err := l.takeBitmap(int(l.event.Table.JsonColumnCount()))
+	isDiff = map[int]bool{}
+	for i, kind := range l.event.Table.ColumnType {
+		if kind == mysql.MYSQL_TYPE_JSON && err == nil {
+			isDiff[i] = hasBit(bits, len(isDiff))
+		}
+	}
+	return isDiff, err
 }
 
 // layoutOf returns a column's real type, and the size of its values or else of the length before each.

@@ -54,6 +54,7 @@ func (s *Source) Inspect(ctx context.Context, inspection *ingest.Inspection) ing
 	if in.found.Add(finding.Failure, in.inspectTables()) {
 		return ingest.NoTables
 	}
+	in.inspectRowImage()
 	if inspection.From.Cursor != nil {
 		in.found.Add(finding.Failure, in.inspectCheckpoint(ctx))
 	}
@@ -64,7 +65,7 @@ func (s *Source) Inspect(ctx context.Context, inspection *ingest.Inspection) ing
 func (in *inspector) inspectCheckpoint(ctx context.Context) error {
 	source := *in.Source
 	source.heartbeat = min(source.heartbeat, time.Second) // it also bounds the wait for a replica
-	past := source.unconnectedReader(nil)
+	past := source.unconnectedReader(in.out)
 	past.conn = in.conn
 	past.server = in.server
 	if err := past.restore(in.inspection.From); err != nil {
@@ -82,7 +83,23 @@ func (in *inspector) inspectCheckpoint(ctx context.Context) error {
 	if err == nil {
 		in.found.Addf(finding.Passed, "", "the binlog reaches back to the pipeline's position, %s", past.cursor.At)
 	}
+	if gap, isGap := errors.AsType[*tablecopy.GapError](err); isGap {
+		return past.tracker.StopAtGap(gap, err)
+	}
 	return err
+}
+
+// inspectRowImage names the tables that cannot do with the images that the server logs by default.
+func (in *inspector) inspectRowImage() {
+	if in.server.rowImage == "FULL" {
+		return
+	}
+	for _, t := range in.allFollowed() {
+		if obstacle := in.imageNeedsOf(t).noLookup; obstacle != "" {
+			in.found.Addf(finding.Warning, "tables", "the server has binlog_row_image=%s, and a change to table %s that lacks columns cannot be completed, since %s; %s",
+				in.server.rowImage, t.ID, obstacle, in.server.howToSet("binlog_row_image", "FULL"))
+		}
+	}
 }
 
 func (in *inspector) introduce() error {

@@ -159,6 +159,7 @@ func (r *reader) findPlace(ctx context.Context, from ingest.Checkpoint) error {
 	r.remember = true
 	if moved {
 		r.tracker.NoteOtherServer()
+		r.noteLookupsMoved(from.InTransaction)
 	}
 	return nil
 }

@@ -218,6 +218,7 @@ func (s *server) noteCommittedXA(xid string) {
 }
 
 // isCurrentVersion tells a system-versioned table's live rows, whose row end is the largest value, from its history.
+// An insert that leaves it out is of a live row.
 func isCurrentVersion(rowEnd cell) bool {
-	return rowEnd.number == -1 || string(rowEnd.bytes) == "2038-01-19 03:14:07.999999" || string(rowEnd.bytes) == "2106-02-07 06:28:15.999999"
+	return rowEnd.absent || rowEnd.number == -1 || string(rowEnd.bytes) == "2038-01-19 03:14:07.999999" || string(rowEnd.bytes) == "2106-02-07 06:28:15.999999"
 }

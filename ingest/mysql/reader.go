@@ -41,7 +41,8 @@ type reader struct {
 	held   holding
 	images rowImages
 	// values is room for the images of one change.
-	values []schema.Value
+	values  []schema.Value
+	lookups lookups
 	// foundXA are prepared transactions that a search has come across.
 	foundXA map[string]transaction
 	// cut says that the transaction at hand has been passed on in part before.
@@ -164,6 +165,9 @@ func (r *reader) resume(ctx context.Context, from ingest.Checkpoint) error {
 	if err := r.tracker.Resume(finishCut); err != nil {
 		return err
 	}
+	if err := r.copyLookedUp(); err != nil {
+		return err
+	}
 	return r.widenOwed()
 }
 
@@ -177,9 +181,9 @@ func explainFailedCut(err error) error {
 // Position implements tablecopy.Driver.
 func (r *reader) Position() string { return r.cursor.At.String() }
 
-// defersFaults reports whether the transaction at hand is an XA transaction, which may commit after a copy or never. If so
+// defersToCommit reports whether the transaction at hand is an XA transaction, which may commit after a copy or never. If so
 // it is left to be read again at its commit.
-func (r *reader) defersFaults() bool {
+func (r *reader) defersToCommit() bool {
 	if r.binlog.tx.xid == "" || r.held.certain {
 		return false
 	}
@@ -189,7 +193,7 @@ func (r *reader) defersFaults() bool {
 
 // relearn takes rows that do not fit their table's definition.
 func (r *reader) relearn(t *table, cause error) error {
-	if r.defersFaults() {
+	if r.defersToCommit() {
 		return nil
 	}
 	return r.tracker.Relearn(t.Table, cause)
@@ -198,7 +202,7 @@ func (r *reader) relearn(t *table, cause error) error {
 // miss takes a change that cannot be read, though the table's later ones can.
 func (r *reader) miss(t *table, cause error) {
 	switch {
-	case r.defersFaults():
+	case r.defersToCommit():
 	case errors.Is(cause, tablecopy.ErrBadValue):
 		r.tracker.Park(t.Table, cause)
 	default:

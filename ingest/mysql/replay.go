@@ -3,6 +3,7 @@ package mysql
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/go-mysql-org/go-mysql/replication"
@@ -78,6 +79,9 @@ func (r *reader) FollowLog(ctx context.Context, done func() bool) error {
 		if until := r.cursor.RepeatsUntil; until != nil && !r.cursor.At.before(*until) {
 			r.cursor.RepeatsUntil = nil
 		}
+		if ahead := r.cursor.LookedUp; ahead != nil && !r.cursor.At.before(ahead.Until) {
+			r.cursor.LookedUp = nil
+		}
 		if err := r.Commit(); err != nil {
 			return err
 		}
@@ -132,6 +136,9 @@ func (r *reader) replayCut(ctx context.Context, name string) error {
 			inTurn = false
 			continue
 		}
+		if r.held.omitted {
+			r.abandonCut()
+		}
 		if inTurn {
 			r.cursor.At = r.binlog.at
 			r.cursor.FileCreated = r.binlog.fileCreated
@@ -139,6 +146,14 @@ func (r *reader) replayCut(ctx context.Context, name string) error {
 			r.closeBinlog()
 		}
 		return r.Commit()
+	}
+}
+
+// abandonCut is for a transaction that has come out shorter than before, so that any of its rows may have been taken for a repeat.
+func (r *reader) abandonCut() {
+	r.out.Abandon()
+	for _, t := range r.held.passedTables {
+		r.tracker.MissOutdated(t.Table, fmt.Errorf("a transaction on table %s, of which a part was passed on, cannot be read again as it was", t.ID))
 	}
 }
 
@@ -181,7 +196,7 @@ func (r *reader) handle(ctx context.Context, b *binlogStream, next *replication.
 	case *replication.TableMapEvent:
 		return r.handleTableMap(ctx, b, next, body)
 	case *replication.RowsEvent:
-		return r.handleRows(b, next.Header, body)
+		return r.handleRows(ctx, b, next.Header, body)
 	case *replication.QueryEvent:
 		if b.tx.role == statement {
 			return r.handleQuery(ctx, &b.tx, next.Header, body)

@@ -1,18 +1,20 @@
 package mysql
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/go-mysql-org/go-mysql/replication"
 
+	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/ingest/tablecopy"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 )
 
-func (r *reader) handleRows(b *binlogStream, header *replication.EventHeader, rows *replication.RowsEvent) error {
+func (r *reader) handleRows(ctx context.Context, b *binlogStream, header *replication.EventHeader, rows *replication.RowsEvent) error {
 	id := r.idOfMap(rows.Table)
 	if err := r.cascades.hold(b, id, header, rows); err != nil {
 		return err
@@ -33,35 +35,27 @@ func (r *reader) holdFollowed(b *binlogStream, id schema.ID, header *replication
 	case r.tracker.AwaitsView(t.Table) && b.tx.xid == "":
 		t.touched = r.cursor.At
 		return nil
-	case header.EventType == replication.PARTIAL_UPDATE_ROWS_EVENT:
-		r.miss(t, fmt.Errorf("a session logged only a part of a JSON value of table %s; keep binlog_row_value_options empty", t.ID))
-		return nil
 	}
 	if err := r.images.open(header.EventType, rows, b.rows); err != nil {
 		return r.relearn(t, unreadableRows(t, err))
 	}
-	if !hasFirstColumns(rows, loggedWidth(t.Definition)) {
-		r.miss(t, fmt.Errorf("a session logged only some columns of table %s; keep binlog_row_image at FULL", t.ID))
-		return nil
-	}
-	if err := r.passOverHidden(t, rows); err != nil {
+	if err := r.checkHidden(t, rows); err != nil {
 		return r.relearn(t, err)
 	}
 
 	for widened := false; ; widened = true {
-		err := r.hold(t, b, b.tx.timeOf(header))
+		err := r.hold(ctx, t, b, b.tx.timeOf(header))
 		narrow, isNarrow := errors.AsType[*narrowError](err)
 		switch {
-		case errors.Is(err, tablecopy.ErrBadValue):
-			r.miss(t, err)
-			return nil
+		case errors.Is(err, ingest.ErrInterrupted), errors.As(err, new(*tablecopy.GapError)):
+			return err
 		case err != nil && !isNarrow:
 			return r.relearn(t, err)
 		case err == nil && !widened && len(r.held.room) < holdMemory:
 			return nil
 		}
 		// The rows before a change of type go out before it.
-		if err := r.makeRoom(&b.tx); err != nil || narrow == nil || r.held.dropped {
+		if err := r.makeRoom(ctx, &b.tx); err != nil || narrow == nil || r.held.dropped {
 			return err
 		}
 		if err := r.widen(t, narrow.column); err != nil || !t.IsFollowed() || r.tracker.AwaitsView(t.Table) {
@@ -75,13 +69,14 @@ func unreadableRows(t *table, cause error) error {
 }
 
 // hold encodes rows until one fails, and leaves that one first among the rest.
-func (r *reader) hold(t *table, b *binlogStream, time int64) (err error) {
+func (r *reader) hold(ctx context.Context, t *table, b *binlogStream, time int64) (err error) {
 	images, width, start, count := &r.images, len(t.decoders), len(r.held.room), 0
 	kind, packed := images.event.Type(), b.packed[images.event.TableID]
 	r.values = slices.Grow(r.values[:0], 2*width)[:2*width]
 	// The zero dates of an image before were counted when it was an image after.
 	var zeroDates, uncounted int64
-	for len(images.rest) > 0 && err == nil {
+	var conditions []string
+	for len(images.rest) > 0 && err == nil && !r.held.dropped {
 		change, rest := event.Change{Time: time}, images.rest
 		if kind != replication.EnumRowsEventTypeInsert {
 			change.Before, err = t.decodeLogged(images, packed, r.values[:width], &uncounted)
@@ -89,16 +84,28 @@ func (r *reader) hold(t *table, b *binlogStream, time int64) (err error) {
 		if kind != replication.EnumRowsEventTypeDelete && err == nil {
 			change.After, err = t.decodeLogged(images, packed, r.values[width:], &zeroDates)
 		}
-		if err != nil {
-			images.rest = rest
-		} else if change.Before != nil || change.After != nil {
+		condition, keep := "", change.Before != nil || change.After != nil
+		if images.isPartial && keep && err == nil {
+			condition, keep, err = r.complete(ctx, t, &change)
+		}
+		switch {
+		case errors.Is(err, tablecopy.ErrBadValue):
+			r.miss(t, err)
+			err = images.finishChange()
+		case err != nil:
+			images.rewind(rest)
+		case keep && condition != "" && r.defersToCommit(): // the row cannot be looked up before its commit
+		case keep:
 			r.held.room = event.AppendChange(r.held.room, t.Schema, &change)
 			count++
+			if images.isPartial {
+				conditions = append(conditions, condition)
+			}
 		}
 	}
 	t.CountZeroDates(zeroDates)
-	if count > 0 {
-		r.held.rows = append(r.held.rows, heldRows{Table: t.ID, Changes: r.held.room[start:], Count: count, rowEvent: b.tx.rowEvents - 1})
+	if count > 0 && !r.held.dropped {
+		r.held.rows = append(r.held.rows, heldRows{Table: t.ID, Changes: r.held.room[start:], Count: count, rowEvent: b.tx.rowEvents - 1, conditions: conditions})
 	}
 	return err
 }
@@ -117,6 +124,10 @@ func (t *table) decodeLogged(images *rowImages, packed []int, row []schema.Value
 			continue
 		}
 		raw := images.cells[i]
+		if raw.absent {
+			row[i] = schema.Absent
+			continue
+		}
 		if slices.Contains(packed, i) {
 			if raw.bytes, err = unpack(raw.bytes); err != nil {
 				return nil, fmt.Errorf("table %s, column %s: %w", t.ID, schema.Quote(t.Schema.Columns[i].Name), err)

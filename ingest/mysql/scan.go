@@ -120,7 +120,8 @@ func queriedCell(value *mysql.FieldValue) cell {
 	return cell{number: value.AsInt64(), float: value.AsFloat64()}
 }
 
-func (s *scanner) add(values []mysql.FieldValue) (err error) {
+// decode fills s.row.
+func (s *scanner) decode(values []mysql.FieldValue) (err error) {
 	for i := range s.row {
 		if values[i].Type == mysql.FieldValueTypeNull {
 			s.row[i] = schema.Null
@@ -129,6 +130,13 @@ func (s *scanner) add(values []mysql.FieldValue) (err error) {
 		if s.row[i], err = s.table.decode(i, queriedCell(&values[i]), &s.piece.ZeroDates); err != nil {
 			return err
 		}
+	}
+	return nil
+}
+
+func (s *scanner) add(values []mysql.FieldValue) error {
+	if err := s.decode(values); err != nil {
+		return err
 	}
 	for i, slot := range s.keySlots {
 		s.keyBytes[i] = append(s.keyBytes[i][:0], values[slot].AsString()...)

@@ -21,6 +21,7 @@ type server struct {
 	ordersCommits  bool
 	foldsNames     bool
 	fullMetadata   bool
+	rowImage       string
 	statusQuery    string
 	charsetOf      map[uint64]string // by collation id
 	onlyDatabases  []string
@@ -39,7 +40,7 @@ type server struct {
 
 // inspectServer goes on after a wrong setting, and returns the server beside the option.Faults of its error.
 func inspectServer(conn *connection) (*server, error) {
-	settings, err := conn.variables("log_bin", "binlog_format", "binlog_row_image", "binlog_row_metadata", "binlog_row_value_options",
+	settings, err := conn.variables("log_bin", "binlog_format", "binlog_row_image", "binlog_row_metadata",
 		"binlog_order_commits", "lower_case_table_names", "log_slave_updates", "log_replica_updates", "gtid_mode", "innodb_native_foreign_keys",
 		"read_only", "innodb_read_only", "basedir", "rds_release_date", "implicit_primary_key")
 	if err != nil {
@@ -48,7 +49,7 @@ func inspectServer(conn *connection) (*server, error) {
 	s := &server{
 		conn: conn, logs: settings["log_bin"] == "ON", ordersCommits: settings["binlog_order_commits"] == "ON",
 		foldsNames: settings["lower_case_table_names"] != "0", fullMetadata: settings["binlog_row_metadata"] == "FULL",
-		statusQuery: "SHOW BINARY LOG STATUS", charsetOf: map[uint64]string{},
+		rowImage: settings["binlog_row_image"], statusQuery: "SHOW BINARY LOG STATUS", charsetOf: map[uint64]string{},
 		hasGTIDs: conn.mariaDB || settings["gtid_mode"] == "ON", logsCascades: settings["innodb_native_foreign_keys"] == "OFF",
 		isReadOnly: settings["read_only"] != "OFF", isFrozen: settings["innodb_read_only"] == "ON",
 	}
@@ -60,10 +61,8 @@ func inspectServer(conn *connection) (*server, error) {
 	}
 	err = s.findUnlogged(settings)
 	faults := []error{s.unlogged, err}
-	for _, needed := range [][2]string{{"binlog_format", "ROW"}, {"binlog_row_image", "FULL"}, {"binlog_row_value_options", ""}} {
-		if name := needed[0]; settings[name] != needed[1] {
-			faults = append(faults, fmt.Errorf("the MySQL server has %s=%s, which does not log whole rows; %s", name, settings[name], s.howToSet(name, needed[1])))
-		}
+	if format := settings["binlog_format"]; format != "ROW" {
+		faults = append(faults, fmt.Errorf("the MySQL server has binlog_format=%s, which logs statements in place of rows; %s", format, s.howToSet("binlog_format", "ROW")))
 	}
 	collations := "SELECT ID, CHARACTER_SET_NAME FROM information_schema.COLLATIONS"
 	if conn.mariaDB {

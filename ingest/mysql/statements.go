@@ -95,7 +95,7 @@ func (r *reader) handleQuery(ctx context.Context, tx *transaction, header *repli
 	s.withRows = tx.explicit
 	s.at = tx.start
 	if s.Kind == mysqlddl.ChangeRows || s.Kind == mysqlddl.CallFunction {
-		if r.defersFaults() {
+		if r.defersToCommit() {
 			return nil
 		}
 		return r.missStatement(ctx, s)

@@ -27,6 +27,9 @@ type table struct {
 	sinkKey []string
 	// checkedMap is the last table map that was found to fit the definition.
 	checkedMap []byte
+	// needs is nil until an image lacks columns. lookupSize is the mean size of the rows that were last looked up.
+	needs      *imageNeeds
+	lookupSize int
 	// touched is where the last transaction that changed the table began.
 	touched position
 }
@@ -74,6 +77,7 @@ func (r *reader) define(definition *mysqlddl.Table, layout *schema.Table) (*tabl
 	t.layout = layout
 	t.decoders = decoders
 	t.checkedMap = nil
+	t.needs = nil
 	t.sinkKey = r.tracker.MappingOf(layout).Key
 	return t, nil
 }

@@ -25,6 +25,8 @@ type cell struct {
 	bytes  []byte
 	// logged tells the binlog's form of a value from a query's, where they differ.
 	logged bool
+	// absent says that the binlog has left the column out.
+	absent bool
 }
 
 type decoder func(cell) (schema.Value, error)

@@ -85,7 +85,7 @@ func (r *reader) decideXA(ctx context.Context, tx *transaction) error {
 		slog.Warn("an XA transaction commits whose rows are no longer in the binlog", "position", r.cursor.At)
 	}
 	r.held.rows = held
-	if err := r.passHeld(tx); err != nil {
+	if err := r.passHeld(ctx, tx); err != nil {
 		return err
 	}
 	// A start from the latest offset has asked for nothing that was logged before it.

@@ -24,7 +24,8 @@ func (tr *Tracker) Assume(table *schema.Table, rowSize int64, kept Kept) *Table 
 	return t
 }
 
-func (tr *Tracker) isAudit() bool { return tr.copyRows != nil }
+// IsAudit reports whether the Tracker is in Audit.
+func (tr *Tracker) IsAudit() bool { return tr.copyRows != nil }
 
 // Audit reads the one table that has been assumed, as ingest.Auditor describes. Its changes go to the output, and its
 // rows to scanned.

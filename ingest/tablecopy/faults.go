@@ -27,8 +27,8 @@ type fault struct {
 	cause error
 	// needsResync says that no copy is made unasked.
 	needsResync bool
-	// addsCopy is false if the table was still waiting for its turn in the queue.
-	addsCopy bool
+	// counts says that its copy is one of mostRepairs. It is none if the table was still waiting for its turn in the queue.
+	counts bool
 }
 
 // Parking is why a table has been set aside. It gets no copy until a resync, and what can be read of it still goes out.
@@ -47,6 +47,14 @@ func (e *TableError) Unwrap() error { return e.Err }
 
 // Miss takes a change of a captured table's rows that the log does not spell out.
 func (tr *Tracker) Miss(t *Table, cause error) { tr.noteFault(t, cause, false) }
+
+// MissOutdated is Miss where a later change of the table's schema is to blame. That is as rare as DDL, so the copy does
+// not count towards a parking.
+func (tr *Tracker) MissOutdated(t *Table, cause error) {
+	if !slices.ContainsFunc(tr.faults, func(f fault) bool { return f.table == t }) {
+		tr.faults = append(tr.faults, fault{table: t, cause: tr.Placed(cause)})
+	}
+}
 
 // Relearn is Miss where the table's schema is no longer known either. The table is awaited from here on.
 func (tr *Tracker) Relearn(t *Table, cause error) error {
@@ -68,7 +76,7 @@ func (tr *Tracker) noteFault(t *Table, cause error, needsResync bool) {
 	i := slices.IndexFunc(tr.faults, func(f fault) bool { return f.table == t })
 	switch {
 	case i < 0:
-		tr.faults = append(tr.faults, fault{table: t, cause: tr.Placed(cause), needsResync: needsResync, addsCopy: t.CopyNumber <= tr.cursor.Next})
+		tr.faults = append(tr.faults, fault{table: t, cause: tr.Placed(cause), needsResync: needsResync, counts: t.CopyNumber <= tr.cursor.Next})
 	case needsResync && !tr.faults[i].needsResync:
 		tr.faults[i].cause = tr.Placed(cause)
 		tr.faults[i].needsResync = true
@@ -92,7 +100,7 @@ func (tr *Tracker) settle(f fault) error {
 	_, isRequested := tr.requestedCopy(t.ID)
 	repairs := slices.DeleteFunc(slices.Clone(t.Repairs), func(at int64) bool { return now.Sub(time.UnixMilli(at)) >= repairPeriod })
 	switch {
-	case tr.isAudit():
+	case tr.IsAudit():
 		return f.cause
 	case !t.IsCaptured() || !tr.Selects(t.ID):
 		return nil
@@ -107,9 +115,9 @@ func (tr *Tracker) settle(f fault) error {
 		return tr.skipChanges(t, requested)
 	case f.needsResync:
 		return tr.park(t, f.cause)
-	case f.addsCopy && len(repairs) >= mostRepairs:
+	case f.counts && len(repairs) >= mostRepairs:
 		return tr.park(t, fmt.Errorf("%w; the table has been copied again twice within a day", f.cause))
-	case f.addsCopy:
+	case f.counts:
 		t.Repairs = append(repairs, now.UnixMilli())
 	}
 	slog.Warn("the table will be copied again, since its changes could not be followed", "table", t.ID, "cause", f.cause)

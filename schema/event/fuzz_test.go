@@ -84,7 +84,7 @@ func survivesTheWire(table *schema.Table, change *Change) (isSame bool) {
 
 func areSame(a, b *Change) bool {
 	same := func(a, b []schema.Value) bool { return slices.EqualFunc(a, b, schema.Value.Identical) }
-	sameFlags := a.Partial == b.Partial && a.Doubtful == b.Doubtful && a.HasAbsent == b.HasAbsent
+	sameFlags := a.Partial == b.Partial && a.Doubtful == b.Doubtful && a.IfStored == b.IfStored && a.HasAbsent == b.HasAbsent
 	return a.Time == b.Time && sameFlags && same(a.Before, b.Before) && same(a.After, b.After) && same(a.Remains, b.Remains)
 }
 

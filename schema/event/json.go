@@ -22,6 +22,7 @@ type jsonEvent struct {
 	Before        members      `json:"before,omitzero"`
 	After         members      `json:"after,omitzero"`
 	Absent        jsonAbsent   `json:"absent,omitzero"`
+	IfStored      bool         `json:"if-stored,omitempty"`
 	Columns       []jsonColumn `json:"columns,omitempty"`
 	PrimaryKeys   []string     `json:"primary-keys,omitempty"`
 	PartitionKeys []string     `json:"partition-keys,omitempty"`
@@ -113,6 +114,7 @@ func (f *Fault) AppendJSON(out []byte) []byte {
 func AppendRowJSON(out []byte, table *schema.Table, address *Address, change *Change) []byte {
 	line := newJSONEvent(change.Name(), table.ID, address)
 	line.Time = change.Time
+	line.IfStored = change.IfStored
 	line.Before, line.Absent.Before = jsonImage(table, change.Before, change.Partial)
 	line.After, line.Absent.After = jsonImage(table, change.After, false)
 	return appendJSON(out, line)
@@ -261,7 +263,7 @@ func eventNames() []string {
 }
 
 func (e *jsonEvent) row(name string, table *schema.Table) (change *Change, err error) {
-	change = &Change{Time: e.Time, Partial: e.Before != nil && len(e.Before)+len(e.Absent.Before) < len(table.Columns)}
+	change = &Change{Time: e.Time, IfStored: e.IfStored, Partial: e.Before != nil && len(e.Before)+len(e.Absent.Before) < len(table.Columns)}
 	if (e.Before != nil) != (name != "insert") || (e.After != nil) != (name != "delete") {
 		return nil, errors.New(`an insert has "after", a delete has "before", and an update has both`)
 	}

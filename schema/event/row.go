@@ -24,6 +24,8 @@ type Change struct {
 	// Doubtful says that the sink may hold the old row with NULL for some of its values. Without a key, it is then
 	// an error to find no row.
 	Doubtful bool
+	// IfStored says that the change is void unless the sink has the old row, as when a filter cannot tell whether it has.
+	IfStored bool
 	// Lacking are the places of the sink table's columns that the row's source does not have. The sink stage sets it,
 	// and it is not on the wire.
 	Lacking []int
@@ -32,10 +34,11 @@ type Change struct {
 }
 
 var (
-	shortChange   = msgpcode.FixedArrayLow + 3
-	longChange    = msgpcode.FixedArrayLow + 5
-	longestChange = msgpcode.FixedArrayLow + 6
-	boolean       = schema.Type{Kind: schema.Boolean}
+	shortChange    = msgpcode.FixedArrayLow + 3
+	longChange     = msgpcode.FixedArrayLow + 5
+	doubtfulChange = msgpcode.FixedArrayLow + 6
+	ifStoredChange = msgpcode.FixedArrayLow + 7
+	boolean        = schema.Type{Kind: schema.Boolean}
 )
 
 // IsCopied reports whether the change is a row of a copy.
@@ -54,17 +57,21 @@ func (c *Change) Name() string {
 }
 
 // AppendChange appends the array [time, before, after], or where needed [time, before, after, partial, remains],
-// which a doubtful change follows with true. An image is nil or an array with a value per column.
+// which doubtful and then if-stored may follow. An image is nil or an array with a value per column.
 func AppendChange(out []byte, table *schema.Table, change *Change) []byte {
 	start := len(out)
 	out = appendInt(append(out, shortChange), change.Time)
 	out = appendImage(appendImage(out, table, change.Before), table, change.After)
-	if change.Partial || change.Remains != nil || change.Doubtful {
+	if change.Partial || change.Remains != nil || change.Doubtful || change.IfStored {
 		out[start] = longChange
 		out = appendImage(AppendValue(out, &boolean, schema.BoolValue(change.Partial)), table, change.Remains)
 	}
-	if change.Doubtful {
-		out[start] = longestChange
+	if change.Doubtful || change.IfStored {
+		out[start] = doubtfulChange
+		out = AppendValue(out, &boolean, schema.BoolValue(change.Doubtful))
+	}
+	if change.IfStored {
+		out[start] = ifStoredChange
 		out = append(out, msgpcode.True)
 	}
 	return out
@@ -148,8 +155,9 @@ func eachChange(changes []byte, table *schema.Table, allowsAbsent bool, visit fu
 	var change Change
 	for c.left() > 0 {
 		c.metAbsent = false
-		longest := c.accept(longestChange)
-		long := longest || c.accept(longChange)
+		hasIfStored := c.accept(ifStoredChange)
+		hasDoubtful := hasIfStored || c.accept(doubtfulChange)
+		long := hasDoubtful || c.accept(longChange)
 		if !long {
 			c.expect(shortChange)
 		}
@@ -158,7 +166,8 @@ func eachChange(changes []byte, table *schema.Table, allowsAbsent bool, visit fu
 			change.Partial = c.value(&boolean).Bool()
 			change.Remains = c.image(table, make([]schema.Value, width))
 		}
-		change.Doubtful = longest && c.value(&boolean).Bool()
+		change.Doubtful = hasDoubtful && c.value(&boolean).Bool()
+		change.IfStored = hasIfStored && c.value(&boolean).Bool()
 		change.HasAbsent = c.metAbsent
 		isEmpty := change.Before == nil && change.After == nil
 		if c.err != nil || isEmpty {
@@ -169,7 +178,7 @@ func eachChange(changes []byte, table *schema.Table, allowsAbsent bool, visit fu
 			for !change.Lacks(first) {
 				first++
 			}
-			return change.AbsenceError(table, first, "the sink")
+			return change.AbsenceError(table, first, "which its reader needs")
 		}
 		if err := visit(&change); err != nil {
 			return err
@@ -183,10 +192,10 @@ func (c *Change) Lacks(i int) bool {
 	return slices.ContainsFunc([][]schema.Value{c.Before, c.After, c.Remains}, func(row []schema.Value) bool { return row != nil && row[i].IsAbsent() })
 }
 
-// AbsenceError says that needer, such as "the sink", cannot do without the value of the i-th column.
-func (c *Change) AbsenceError(table *schema.Table, i int, needer string) error {
-	return fmt.Errorf("%s of table %s: the event does not carry the value of column %s, which %s needs; have the source send whole rows, and run jetcdc reset",
-		c.Name(), table.ID, schema.Quote(table.Columns[i].Name), needer)
+// AbsenceError says that the value of the i-th column cannot be done without. need ends the sentence, and says why.
+func (c *Change) AbsenceError(table *schema.Table, i int, need string) error {
+	return fmt.Errorf("%s of table %s: the event does not carry the value of column %s, %s; have the source send whole rows, and leave the column out in a transform rule until it does",
+		c.Name(), table.ID, schema.Quote(table.Columns[i].Name), need)
 }
 
 // SkipChanges returns what follows the first n of the encoded changes.

@@ -160,7 +160,7 @@ func (p *packer) Park(table schema.ID, cause error) error {
 }
 
 // Abandon implements ingest.Events.
-func (p *packer) Abandon() { p.skip = 0 }
+func (p *packer) Abandon() { p.skip = min(p.skip, p.seen) }
 
 // Omit implements ingest.Events.
 func (p *packer) Omit(count int) { p.skip -= count }

@@ -64,7 +64,7 @@ func (w *rowWriter) write(ctx context.Context, writer egress.Writer, mark egress
 		return err
 	}
 	if table == nil {
-		return event.EachChange(run.Changes, layout, func(change *event.Change) error {
+		return event.EachChangeAllowingAbsent(run.Changes, layout, func(change *event.Change) error {
 			counted.add(change)
 			return nil
 		})
@@ -94,12 +94,17 @@ func (w *rowWriter) write(ctx context.Context, writer egress.Writer, mark egress
 		}
 		return room[slot], nil
 	}
-	return event.EachChange(run.Changes, layout, func(change *event.Change) (err error) {
+	return event.EachChangeAllowingAbsent(run.Changes, layout, func(change *event.Change) (err error) {
 		counted.add(change)
 		fitted = *change
 		fitted.Lacking = fitter.Lacking()
 		for slot, image := range [...]*[]schema.Value{&fitted.Before, &fitted.After, &fitted.Remains} {
 			if *image, err = fit(*image, slot); err != nil {
+				return err
+			}
+		}
+		if change.HasAbsent || change.IfStored {
+			if write, err := fillAbsent(ctx, table, &fitted); err != nil || !write {
 				return err
 			}
 		}

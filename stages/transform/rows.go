@@ -23,6 +23,7 @@ type image struct {
 	eventType schema.Value
 	// old says that it is the image before, and partial that a NULL in it may be a value that was not sent.
 	old, partial bool
+	hasAbsent    bool
 }
 
 // result is what a run becomes.
@@ -41,39 +42,20 @@ func (p *plan) run(run *event.Run, position string, room []byte) (result, error)
 		p.origins = nil
 	}()
 	err := event.EachChangeAllowingAbsent(run.Changes, p.in, func(change *event.Change) error {
-		if change.HasAbsent {
-			if err := p.checkAbsent(change); err != nil {
-				return &event.Fault{Message: fmt.Sprintf("at or before %s: %v", position, err)}
-			}
-		}
 		p.origins.Next()
 		p.env.NextEvent()
 		p.env.Row[opTSSlot] = schema.IntValue(change.Time)
 		if err := p.transform(change); err != nil && !p.succeedsByKey(change) {
-			cause := fmt.Sprintf("%s fails on table %s: %s of %s: %v; correct the rule (TRY_CAST and CASE can avoid such errors), and run again",
-				p.rule.block, p.in.ID, change.Name(), p.describe(change), err)
+			remedy := "correct the rule (TRY_CAST and CASE can avoid such errors), and run again"
+			if errors.As(err, new(*absenceError)) {
+				remedy = absenceRemedy
+			}
+			cause := fmt.Sprintf("%s fails on table %s: %s of %s: %v; %s", p.rule.block, p.in.ID, change.Name(), p.describe(change), err, remedy)
 			p.result.dirty = append(p.result.dirty, p.origins.Dirty(p.in, change, cause))
 		}
 		return nil
 	})
 	return p.result, err
-}
-
-// checkAbsent fails if the rule would compute from an absent value, or find a row by one. Other such values are passed on.
-func (p *plan) checkAbsent(change *event.Change) error {
-	read := slices.Clone(p.keyInputs)
-	for _, f := range slices.Concat(p.early, p.late, []*formula{p.filter}) {
-		if f != nil {
-			read = append(read, f.inputs...)
-		}
-	}
-	for i, column := range p.in.Columns {
-		isNeeded := p.in.IsKey(column.Name) || slices.Contains(read, sourceSlot+i)
-		if isNeeded && change.Lacks(i) {
-			return change.AbsenceError(p.in, i, fmt.Sprint(p.rule.block))
-		}
-	}
-	return nil
 }
 
 // succeedsByKey tries a change again with only the key of its old row. So the change that mends or deletes a
@@ -82,7 +64,7 @@ func (p *plan) succeedsByKey(change *event.Change) bool {
 	if change.Before == nil || p.key == nil || p.out.KeepsRows {
 		return false
 	}
-	byKey := event.Change{Time: change.Time, Before: make([]schema.Value, len(change.Before)), After: change.After, Partial: true}
+	byKey := event.Change{Time: change.Time, Before: make([]schema.Value, len(change.Before)), After: change.After, Partial: true, IfStored: change.IfStored, HasAbsent: change.HasAbsent}
 	for _, slot := range p.keyInputs {
 		if slot >= sourceSlot {
 			byKey.Before[slot-sourceSlot] = change.Before[slot-sourceSlot]
@@ -108,7 +90,9 @@ func (p *plan) describe(change *event.Change) string {
 	var key []string
 	for _, name := range p.in.PrimaryKey {
 		i := p.in.Index(name)
-		key = append(key, name+"="+schema.Excerpt(schema.Format(p.in.Columns[i].Type, row[i])))
+		if !row[i].IsAbsent() {
+			key = append(key, name+"="+schema.Excerpt(schema.Format(p.in.Columns[i].Type, row[i])))
+		}
 	}
 	if key == nil {
 		return "a row"
@@ -117,19 +101,22 @@ func (p *plan) describe(change *event.Change) string {
 }
 
 func (p *plan) transform(change *event.Change) (err error) {
-	result := event.Change{Time: change.Time, Doubtful: change.Doubtful}
-	before := image{source: change.Before, eventType: deleted, old: true, partial: change.Partial}
+	result := event.Change{Time: change.Time, Doubtful: change.Doubtful, IfStored: change.IfStored}
+	before := image{source: change.Before, eventType: deleted, old: true, partial: change.Partial, hasAbsent: change.HasAbsent}
 	switch {
 	case change.Before != nil && p.unfindable && !p.out.SoftDelete:
 		return errors.New("the key is made by the clock, by UUID() or of the record's metadata, so it cannot find the row")
 	case change.Before == nil:
-		result.After, err = p.project(image{source: change.After, eventType: inserted}, 1)
+		result.After, err = p.project(image{source: change.After, eventType: inserted, hasAbsent: change.HasAbsent}, 1)
 	case change.After == nil:
 		result.Before, err = p.project(before, 0)
 	default:
-		if result.After, err = p.project(image{source: change.After, eventType: updatedAfter}, 1); err == nil {
+		if result.After, err = p.project(image{source: change.After, eventType: updatedAfter, hasAbsent: change.HasAbsent}, 1); err == nil {
 			err = p.finishUpdate(&result, before)
 		}
+	}
+	if err == nil && change.HasAbsent {
+		err = p.checkAbsent(change, &result)
 	}
 	if err != nil {
 		return err
@@ -139,6 +126,7 @@ func (p *plan) transform(change *event.Change) (err error) {
 	case !p.out.SoftDelete || result.Before == nil:
 	case result.After == nil:
 		result.Before, result.After = nil, result.Before
+		result.IfStored = change.HasAbsent && slices.ContainsFunc(result.After, schema.Value.IsAbsent)
 	case p.out.IsAppendOnly():
 		hasOldValue := func(c schema.Column) bool { return !c.Volatile && !change.Before[p.in.Index(c.Name)].IsNull() }
 		if !change.Partial || slices.ContainsFunc(p.in.Columns, hasOldValue) {
@@ -178,13 +166,13 @@ func (p *plan) project(in image, buffer int) ([]schema.Value, error) {
 	slots := p.env.Row
 	slots[eventTypeSlot] = in.eventType
 	copy(slots[sourceSlot:], in.source)
-	if err := p.compute(p.early, in.partial); err != nil {
+	if err := p.compute(p.early, in); err != nil {
 		return nil, err
 	}
 	if passes, err := p.passes(in); !passes {
 		return nil, err
 	}
-	if err := p.compute(p.late, in.partial); err != nil {
+	if err := p.compute(p.late, in); err != nil {
 		return nil, err
 	}
 	row := p.rows[buffer]
@@ -211,6 +199,8 @@ func (p *plan) passes(in image) (bool, error) {
 	switch {
 	case p.filter == nil, in.old && p.filter.volatile() && !p.out.KeepsRows:
 		return true, nil
+	case in.hasAbsent && p.absentInput(p.filter) != "":
+		return true, nil // checkAbsent judges a new row
 	case in.partial && p.lacksInput(p.filter) && slices.Contains(p.filter.inputs, eventTypeSlot):
 		return false, fmt.Errorf("in the filter: %w", errLacksColumns)
 	case in.partial && p.lacksInput(p.filter):
@@ -223,10 +213,12 @@ func (p *plan) passes(in image) (bool, error) {
 	return result.Bool(), nil
 }
 
-func (p *plan) compute(formulas []*formula, partial bool) (err error) {
+func (p *plan) compute(formulas []*formula, in image) (err error) {
 	for _, f := range formulas {
 		switch {
-		case !partial || !p.lacksInput(f):
+		case in.hasAbsent && p.absentInput(f) != "":
+			p.env.Row[f.slot] = schema.Absent
+		case !in.partial || !p.lacksInput(f):
 			p.env.Row[f.slot], err = f.Eval(&p.env)
 		case p.out.SoftDelete && slices.Contains(f.inputs, eventTypeSlot):
 			err = errLacksColumns

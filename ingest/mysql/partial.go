@@ -1,0 +1,130 @@
+package mysql
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+// With binlog_row_image at MINIMAL or NOBLOB, images lack columns. Where the old image and the columns' defaults
+// supply them, the change is as exact as any. Otherwise a sink table with a key needs only that of the old row, and the
+// new row is looked up. Any other table has missed the change.
+
+// imageNeeds is what the rules and the sink need of a table's images.
+type imageNeeds struct {
+	// used are the places of the columns that reach the sink or a rule, and finders those that find a row in the sink.
+	used, finders []int
+	// noLookup, if not empty, is why nothing but the whole images will do.
+	noLookup string
+	// defaults is what an insert gives each column, or schema.Absent. It is nil until it is needed.
+	defaults []schema.Value
+}
+
+func (r *reader) imageNeedsOf(t *table) *imageNeeds {
+	if t.needs != nil {
+		return t.needs
+	}
+	mapping, rule := r.tracker.Mapping(t.Table), r.out.Needs(t.ID)
+	finders := t.Schema.PrimaryKey
+	if rule.SetsKey {
+		finders = rule.KeyInputs
+	}
+	t.needs = &imageNeeds{}
+	for i, column := range t.Schema.Columns {
+		isNamesake := func(name string) bool { return strings.EqualFold(name, column.Name) }
+		finds := slices.ContainsFunc(finders, isNamesake)
+		if finds {
+			t.needs.finders = append(t.needs.finders, i)
+		}
+		if finds || slices.ContainsFunc(rule.Named, isNamesake) || !slices.Contains(mapping.Covered, column.Name) {
+			t.needs.used = append(t.needs.used, i)
+		}
+	}
+	switch {
+	case mapping.AppendOnly:
+		t.needs.noLookup = "its sink table keeps every image, which the server no longer has"
+	case len(mapping.Key) == 0 || len(t.Schema.PrimaryKey) == 0:
+		t.needs.noLookup = "the table lacks a key in the source or in the sink"
+	}
+	return t.needs
+}
+
+func lacksAny(row []schema.Value, columns []int) bool {
+	return row != nil && slices.ContainsFunc(columns, func(i int) bool { return row[i].IsAbsent() })
+}
+
+// complete readies a change whose images may lack columns, and reports whether it is to be put out. If its new row is to
+// be looked up, it returns the condition that finds that.
+func (r *reader) complete(ctx context.Context, t *table, change *event.Change) (condition string, keep bool, err error) {
+	needs := r.imageNeedsOf(t)
+	if change.Before == nil && lacksAny(change.After, needs.used) {
+		if err := r.fillInsertDefaults(ctx, t, change.After); err != nil {
+			return "", false, err
+		}
+	}
+	lacksOld, lacksNew := lacksAny(change.Before, needs.used), lacksAny(change.After, needs.used)
+	if !lacksOld && !lacksNew {
+		return "", true, nil
+	}
+	if lacksNew {
+		condition = t.conditionOf(&r.images)
+	}
+	obstacle := needs.noLookup
+	switch {
+	case r.tracker.IsAudit():
+		r.miss(t, fmt.Errorf("%w (a change after the sink's position was logged with only some columns)", ingest.ErrBusy))
+		return "", false, nil
+	case obstacle != "":
+	case lacksAny(change.Before, needs.finders), change.Before == nil && lacksAny(change.After, needs.finders), lacksNew && condition == "":
+		obstacle = "the columns that find its row are not among them"
+	default:
+		change.Partial = lacksOld
+		for i, value := range change.Before {
+			if lacksOld && value.IsAbsent() {
+				change.Before[i] = schema.Null
+			}
+		}
+		return condition, true, nil
+	}
+	r.held.omitted = r.held.omitted || change.Before == nil // its defaults may have been known at an earlier reading
+	r.miss(t, fmt.Errorf("a session logged only some columns of a change to table %s, and it cannot be completed, since %s; keep binlog_row_image at FULL", t.ID, obstacle))
+	return "", false, nil
+}
+
+// fillInsertDefaults gives the columns that an insert has left out their defaults, as far as those are certain. The
+// tracked definition does not follow SET DEFAULT, so the server is asked, and believed unless DDL has come since.
+func (r *reader) fillInsertDefaults(ctx context.Context, t *table, row []schema.Value) error {
+	if t.needs.defaults == nil {
+		listed, err := r.conn.columns(whereTable(t.ID))
+		if err == nil {
+			err = r.lookAhead(ctx)
+		}
+		if err != nil {
+			return err
+		}
+		columns := listed[t.ID.Name]
+		isCurrent := sameLayout(columns, t.Definition.Columns) && !r.ahead.hasAlteredSince(t.ID, r.cursor.At)
+		t.needs.defaults = slices.Repeat([]schema.Value{schema.Absent}, len(row))
+		for i := 0; isCurrent && i < len(columns); i++ {
+			column, valueType := columns[i], t.Schema.Columns[i].Type
+			column.Widened = t.Definition.Columns[i].Widened
+			switch text := constantDefault(column, valueType); {
+			case text != nil && !strings.Contains(*text, "?"): // the server lists so what it cannot spell
+				t.needs.defaults[i], _ = schema.Parse(valueType, *text) // constantDefault has parsed it
+			case column.Default == nil && !column.NotNull && !isComputed(column):
+				t.needs.defaults[i] = schema.Null
+			}
+		}
+	}
+	for i, value := range row {
+		if value.IsAbsent() {
+			row[i] = t.needs.defaults[i]
+		}
+	}
+	return nil
+}
