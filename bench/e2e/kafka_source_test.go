@@ -199,7 +199,12 @@ func TestKafkaOffsetsThatAreGoneStopIt(t *testing.T) {
 	tr.catchUp()
 	b.produce("t", 0, numbered(2, 6)...)
 	tr.must(b.DeleteRecords("t", 0, 3))
-	tr.expectStop("no longer has offset 2 of topic t, partition 0, which now starts at 3", "jetcdc reset")
+	tr.expectStop("no longer has offset 2 of topic t, partition 0, which now starts at 3", "set scan.skip-expired-offsets: true")
+	b.fromKafka(settings{source: []string{"scan.skip-expired-offsets: true"}})
+	tr.catchUp()
+	tr.catchUp()
+	tr.expectNumbers("t", 0, 1, 3, 4, 5)
+	tr.expectLostChanges("t", 1)
 
 	tr.must(b.DeleteTopic("t"))
 	tr.must(b.CreateTopic("t", 1, nil))

@@ -118,3 +118,13 @@ func (r *Reader) Compacted(at event.Origin, hasExpired bool) error {
 	}
 	return nil
 }
+
+// Expired marks the tables of a topic from which the broker has removed records before they were read.
+func (r *Reader) Expired(at event.Origin) error {
+	for _, t := range r.tables.ofTopic(at.Source) {
+		if err := r.mark(loss{t.ID, "the broker has removed records of its topic before they were read; raise the topic's retention"}, at.String(), nil, nil); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -14,7 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/ingest/format"
 	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
 )
 
 // discover begins to read the partitions that are not read yet. Only at a pipeline's first start does the startup
@@ -52,7 +54,7 @@ func (r *reader) discover(ctx context.Context, first bool) error {
 			if err != nil {
 				return err
 			}
-			added[topic.Topic][p.number] = kgo.NewOffset().At(p.next()).WithEpoch(p.topic.Epochs[p.number])
+			added[topic.Topic][p.number] = kgo.NewOffset().At(p.fetched).WithEpoch(p.topic.Epochs[p.number])
 		}
 		slog.Info("reading a topic", "topic", topic.Topic, "partitions", len(topic.Partitions))
 	}
@@ -127,7 +129,13 @@ func (r *reader) addPartition(ctx context.Context, topic kadm.TopicDetail, held 
 	}
 	p.fetched = p.next()
 	if p.fetched < start {
-		return nil, p.gone(p.fetched, start)
+		if !r.startup.skipsExpired {
+			return nil, fmt.Errorf("the broker no longer has offset %d of topic %s, partition %d, which now starts at %d; the records between are lost, so to go on without them set %s: true, and have the producer send the tables again",
+				p.fetched, p.topic.Name, p.number, start, skipExpiredKey)
+		}
+		p.fetched = start
+		p.hasExpired = true
+		p.topic.Epochs[p.number] = -1
 	}
 	if p.fetched > p.end {
 		if err := r.checkWithinLog(ctx, p); err != nil {
@@ -137,6 +145,26 @@ func (r *reader) addPartition(ctx context.Context, topic kadm.TopicDetail, held 
 	r.byTopic[topic.Topic] = append(r.byTopic[topic.Topic], p)
 	r.merge.partitions = append(r.merge.partitions, p)
 	return p, nil
+}
+
+// skipExpired follows discover. The cursor passes a partition's lost records only once their tables are marked.
+func (r *reader) skipExpired(rows *format.Reader) error {
+	for _, p := range r.merge.partitions {
+		if !p.hasExpired {
+			continue
+		}
+		at := event.Origin{Source: p.topic.Name, Partition: p.number, Number: p.next()}
+		slog.Warn("the broker has removed records before they were read", "from", at, "until", p.fetched)
+		if err := rows.Expired(at); err != nil {
+			return err
+		}
+		p.topic.Offsets[p.number] = p.fetched
+		p.hasExpired = false
+		if err := rows.Commit(); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // checkWithinLog lets an offset lie past the committed records only because a transaction is still open.

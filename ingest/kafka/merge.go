@@ -35,9 +35,11 @@ type partition struct {
 	// gap is the last offset that was found to hold no record, if hasGap says that nobody has looked into it.
 	gap    int64
 	hasGap bool
-	queue  []*kgo.Record
-	queued int
-	paused bool
+	// hasExpired says that the records between the cursor and fetched are gone, and no table is marked for that yet.
+	hasExpired bool
+	queue      []*kgo.Record
+	queued     int
+	paused     bool
 }
 
 func (p *partition) next() int64 { return p.topic.Offsets[p.number] }

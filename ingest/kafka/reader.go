@@ -67,6 +67,9 @@ func (s *Source) read(ctx context.Context, from ingest.Checkpoint, out ingest.Ou
 	if err == nil && from.Cursor == nil {
 		err = rows.Commit() // else a crash would move latest-offset past the records that came meanwhile
 	}
+	if err == nil {
+		err = r.skipExpired(rows)
+	}
 	if err != nil {
 		return err
 	}
@@ -104,6 +107,9 @@ func (r *reader) follow(ctx context.Context, rows *format.Reader, out ingest.Out
 		if err == nil && r.discovery > 0 && time.Since(discovered) >= r.discovery {
 			err = r.discover(ctx, false)
 			discovered = time.Now()
+			if err == nil {
+				err = r.skipExpired(rows)
+			}
 		}
 		if err == nil && len(r.merge.partitions) > 1 && len(r.merge.ready) > 0 && time.Since(r.surveyed) >= skew {
 			err = r.findEnds(ctx)
@@ -174,8 +180,9 @@ func (r *reader) poll(ctx context.Context, wait time.Duration) (progressed bool,
 
 func (p *partition) receive(fetched kgo.FetchPartition) error {
 	var truncated *kgo.ErrDataLoss
+	skipsRecords := len(fetched.Records) > 0 && fetched.Records[0].Offset > p.fetched && fetched.LogStartOffset > p.fetched
 	switch {
-	case errors.Is(fetched.Err, kerr.OffsetOutOfRange):
+	case errors.Is(fetched.Err, kerr.OffsetOutOfRange), skipsRecords:
 		// The next Read compares the offset with the partition's bounds, and says which of them it has left.
 		return fmt.Errorf("%w: the broker does not have offset %d of topic %s, partition %d", ingest.ErrInterrupted, p.fetched, p.topic.Name, p.number)
 	case errors.As(fetched.Err, &truncated):
@@ -185,8 +192,6 @@ func (p *partition) receive(fetched kgo.FetchPartition) error {
 		return failed(fmt.Sprintf("read topic %s, partition %d", p.topic.Name, p.number), fetched.Err)
 	case len(fetched.Records) == 0:
 		return nil
-	case fetched.Records[0].Offset > p.fetched && fetched.LogStartOffset > p.fetched:
-		return p.gone(p.fetched, fetched.LogStartOffset)
 	}
 	for _, record := range fetched.Records {
 		p.queued += sizeOf(record)
@@ -199,11 +204,6 @@ func (p *partition) receive(fetched kgo.FetchPartition) error {
 }
 
 const startAnew = "run jetcdc reset, and choose where to begin with scan.startup.mode"
-
-func (p *partition) gone(offset, start int64) error {
-	return fmt.Errorf("the broker no longer has offset %d of topic %s, partition %d, which now starts at %d; the records between are lost, so %s",
-		offset, p.topic.Name, p.number, start, startAnew)
-}
 
 // investigate finds out why nothing comes. The client retries a broker that is down in silence, and does not tell
 // when a partition's last offsets hold only aborted or compacted records.

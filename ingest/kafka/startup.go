@@ -22,9 +22,10 @@ const (
 	timestampMode   = "timestamp"
 	specificOffsets = "specific-offsets"
 
-	modeKey      = "scan.startup.mode"
-	timestampKey = "scan.startup.timestamp-millis"
-	specificKey  = "scan.startup.specific-offsets"
+	modeKey        = "scan.startup.mode"
+	timestampKey   = "scan.startup.timestamp-millis"
+	specificKey    = "scan.startup.specific-offsets"
+	skipExpiredKey = "scan.skip-expired-offsets"
 )
 
 // startup says where a pipeline without a checkpoint begins.
@@ -33,6 +34,7 @@ type startup struct {
 	timestamp          int
 	specific           map[int32]int64
 	checksGroup        bool
+	skipsExpired       bool
 }
 
 var specificOffset = regexp.MustCompile(`^\s*partition\s*:\s*(\d{1,9})\s*,\s*offset\s*:\s*(\d{1,18})\s*$`)
@@ -50,6 +52,8 @@ func (s *startup) options() []option.Option {
 		}),
 		option.Choice(&s.reset, "properties.auto.offset.reset", "none", []string{"earliest", "latest", "none"},
 			"Where a partition begins for which the group has no offset: `earliest`, `latest`, or `none`, which stops."),
+		option.Bool(&s.skipsExpired, skipExpiredKey, "false",
+			"Goes on from a partition's oldest record if the broker has removed unread ones, and marks the topic's tables as having lost a change."),
 		option.Bool(&s.checksGroup, "scan.check.duplicated.group.id", "false", "Refuses to start while the group has members."),
 	}
 }

@@ -142,7 +142,7 @@ func (in *inspector) inspectBinlog(ctx context.Context) bool {
 	stream.close()
 	in.readsBinlog = faults == nil
 	if in.readsBinlog {
-		in.found.Addf(finding.Passed, "", "the binlog has whole rows and can be read; it ends at %s", end)
+		in.found.Addf(finding.Passed, "", "the binlog has rows and can be read; it ends at %s", end)
 	}
 	if end.File != "" && !in.inspection.Resumes && in.startsInThePast() {
 		in.found.Add(finding.Failure, in.seekStart(ctx))

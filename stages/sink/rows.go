@@ -105,7 +105,7 @@ func (w *rowWriter) write(ctx context.Context, writer egress.Writer, mark egress
 		}
 		if change.HasAbsent || change.IfStored {
 			if write, err := fillAbsent(ctx, table, &fitted); err != nil || !write {
-				return err
+				return egress.OfTable(actual.ID, err)
 			}
 		}
 		return table.Write(ctx, &fitted)
