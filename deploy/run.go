@@ -81,7 +81,7 @@ func (p *Pipeline) assemble(server *broker.Broker, options RunOptions) (*process
 		here.sink = &sink.Stage{
 			Sink: connector, Pipeline: p.Name, Stdout: options.Stdout, Sinks: p.RoutedTo, Folder: server.SinkFolder(p.Name),
 			TolerateMisfits: p.Policy.Tolerant(), TolerateRefusals: p.Policy.Behaviour == evolve.TryEvolve,
-			Parks: p.Policy.Parks(), MarksEachTable: sinkType.MarksEachTable,
+			SkipsIncomplete: p.Policy.Tolerance.Ignore, Parks: p.Policy.Parks(), MarksEachTable: sinkType.MarksEachTable,
 		}
 		here.services[stages.Sink] = here.sink.Serve
 		here.identity.Sink = connector.Identity()

@@ -196,6 +196,7 @@ func TestABusyTableWithoutAKeyAsksForTheLock(t *testing.T) {
 	writes.await(50)
 	tr.expectStop("never stops changing", "GRANT LOCK TABLES")
 	tr.sql("GRANT LOCK TABLES ON *.* TO " + tr.database)
+	tr.resync("bag")
 	tr.catchUp()
 	writes.stop()
 	tr.catchUp()

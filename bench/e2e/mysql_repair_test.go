@@ -71,6 +71,18 @@ func TestALoggedStatementIsMendedUnasked(t *testing.T) {
 		}
 	}
 
+	// The copy must renew the index of foreign keys too.
+	tr = tr.startingAt("initial")
+	tr.sql("CREATE TABLE apart.parent (id INT PRIMARY KEY)", "INSERT INTO apart.parent VALUES (1), (2), (3)",
+		"CREATE TABLE child (id INT PRIMARY KEY, parent INT, FOREIGN KEY (parent) REFERENCES apart.parent (id) ON DELETE CASCADE)", "INSERT INTO child VALUES (1, 1), (2, 3)")
+	tr.catchUp()
+	tr.sql(logStatements, "DELETE FROM apart.parent WHERE id = 1", "INSERT INTO child VALUES (3, 2)")
+	tr.catchUp().expectCopied("child")
+	tr.sql("DELETE FROM apart.parent WHERE id = 2")
+	tr.catchUp().expectCopied()
+	tr.expectRows("child", "[2,3]")
+	tr.sql("DROP TABLE child")
+
 	// By the time that these are read, the catalog no longer has the trigger, and the copy must wait for the commit.
 	tr = tr.startingAt("initial")
 	tr.catchUp()

@@ -205,6 +205,14 @@ func (c *cascades) unindex(t *linkedTable) {
 	c.r.tracker.RequestPreparation()
 }
 
+// linkedIn returns the tables of the graph that are in the chosen databases.
+func (c *cascades) linkedIn(chosen func(database string) bool) []*linkedTable {
+	if c == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(c.Tables), func(t *linkedTable) bool { return !chosen(t.ID.Schema) })
+}
+
 // wouldMiss reports whether a table's changes are put out, and no copy that is yet to begin stands in for them.
 func (c *cascades) wouldMiss(id schema.ID) bool {
 	t := c.r.followed(id)

@@ -38,12 +38,18 @@ func (r *reader) missStatement(ctx context.Context, s *loggedStatement) error {
 	isOutside := func(name mysqlddl.Name) bool { return !isSystemDatabase(name.Database) }
 	changesSystem := s.Kind == mysqlddl.ChangeRows && !slices.ContainsFunc(s.Names, isOutside)
 	suspects := slices.DeleteFunc(r.allFollowed(), func(t *table) bool { return !r.mayHaveUsed(s, t.ID.Schema) })
-	if len(suspects) == 0 || changesSystem {
+	linked := r.cascades.linkedIn(func(database string) bool { return r.mayHaveUsed(s, database) })
+	if len(suspects)+len(linked) == 0 || changesSystem {
 		return nil
 	}
 	reached, isComplete, err := r.reachOf(ctx, s)
 	if err != nil {
 		return err
+	}
+	for _, t := range linked {
+		if reached[t.ID] || !isComplete {
+			r.cascades.unindex(t)
+		}
 	}
 	const logged = "and logged the statement instead of the rows; keep binlog_format at ROW"
 	for _, t := range suspects {

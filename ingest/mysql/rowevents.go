@@ -19,13 +19,13 @@ func (r *reader) handleRows(ctx context.Context, b *binlogStream, header *replic
 	if err := r.cascades.hold(b, id, header, rows); err != nil {
 		return err
 	}
-	if err := r.holdFollowed(b, id, header, rows); err != nil || len(r.held.room) < holdMemory {
+	if err := r.holdFollowed(ctx, b, id, header, rows); err != nil || len(r.held.room) < holdMemory {
 		return err
 	}
-	return r.makeRoom(&b.tx)
+	return r.makeRoom(ctx, &b.tx)
 }
 
-func (r *reader) holdFollowed(b *binlogStream, id schema.ID, header *replication.EventHeader, rows *replication.RowsEvent) error {
+func (r *reader) holdFollowed(ctx context.Context, b *binlogStream, id schema.ID, header *replication.EventHeader, rows *replication.RowsEvent) error {
 	t := r.followed(id)
 	switch {
 	case t == nil:

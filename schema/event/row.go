@@ -194,7 +194,7 @@ func (c *Change) Lacks(i int) bool {
 
 // AbsenceError says that the value of the i-th column cannot be done without. need ends the sentence, and says why.
 func (c *Change) AbsenceError(table *schema.Table, i int, need string) error {
-	return fmt.Errorf("%s of table %s: the event does not carry the value of column %s, %s; have the source send whole rows, and leave the column out in a transform rule until it does",
+	return fmt.Errorf("%s of table %s: the event does not carry the value of column %s, %s",
 		c.Name(), table.ID, schema.Quote(table.Columns[i].Name), need)
 }
 

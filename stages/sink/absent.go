@@ -12,11 +12,11 @@ import (
 
 // fillAbsent gives the absent values of a fitted change those that the table has, so that no sink is given one. It
 // reports whether the change is to be written.
-func fillAbsent(ctx context.Context, table egress.Table, change *event.Change) (write bool, err error) {
+func (w *rowWriter) fillAbsent(ctx context.Context, table egress.Table, change *event.Change) (write bool, err error) {
 	layout := table.Schema()
 	for i, column := range layout.Columns {
 		if change.Lacks(i) && (len(layout.PrimaryKey) == 0 || layout.IsKey(column.Name)) {
-			return false, change.AbsenceError(layout, i, "which the sink needs to find the row")
+			return false, w.skip(layout.ID, change.AbsenceError(layout, i, "which the sink needs to find the row"))
 		}
 	}
 	for i, value := range change.Before {
@@ -33,9 +33,9 @@ func fillAbsent(ctx context.Context, table egress.Table, change *event.Change) (
 	keeper, keeps := table.(egress.Keeper)
 	switch {
 	case !keeps && first >= 0:
-		return false, change.AbsenceError(layout, first, "and this sink cannot keep the value that it has")
+		return false, w.skip(layout.ID, change.AbsenceError(layout, first, "and this sink cannot keep the value that it has"))
 	case !keeps:
-		return false, fmt.Errorf("%s of table %s: the event does not carry a value that the filter reads, and this sink cannot tell whether it has the row; have the source send whole rows", change.Name(), layout.ID)
+		return false, w.skip(layout.ID, fmt.Errorf("%s of table %s: the event does not carry a value that the filter reads, and this sink cannot tell whether it has the row", change.Name(), layout.ID))
 	}
 	old := change.Before
 	if old == nil {
@@ -46,7 +46,7 @@ func fillAbsent(ctx context.Context, table egress.Table, change *event.Change) (
 	case err != nil, stored == nil && change.IfStored:
 		return false, err
 	case stored == nil:
-		return false, change.AbsenceError(layout, first, "and the sink has no earlier row to keep it from")
+		return false, w.skip(layout.ID, change.AbsenceError(layout, first, "and the sink has no earlier row to keep it from"))
 	}
 	for _, row := range [][]schema.Value{change.After, change.Remains} {
 		for i := range row {
@@ -56,4 +56,13 @@ func fillAbsent(ctx context.Context, table egress.Table, change *event.Change) (
 		}
 	}
 	return true, nil
+}
+
+// skip takes a change that cannot be completed, and fails unless the pipeline skips such changes.
+func (w *rowWriter) skip(table schema.ID, cause error) error {
+	if !w.skipsIncomplete {
+		return fmt.Errorf("%w; have the source send whole rows and that row again, and to go on without this change, set ingestion.ignore-errors in the source", cause)
+	}
+	addMisfit(w.skipped, table, cause)
+	return nil
 }

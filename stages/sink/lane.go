@@ -79,7 +79,7 @@ func newLane(stage *Stage, share *lanes.Lane, cursor lanes.Cursor, reader *strea
 	stage.written[share.Number].Store(cursor.Link.Number)
 	return &lane{
 		stage: stage, share: share, reader: reader, saved: cursor.Link, stored: cursor, complete: cursor, parkings: map[schema.ID]*stream.Parking{}, atBoundary: true,
-		rows: newRowWriter(share.Schemas, stage.TolerateMisfits), tables: newTables(cursor.Tables),
+		rows: newRowWriter(share.Schemas, stage), tables: newTables(cursor.Tables),
 		behind: map[schema.ID]bool{}, working: map[schema.ID]bool{}, finished: make(chan jobResult),
 	}
 }

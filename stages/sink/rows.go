@@ -13,12 +13,14 @@ import (
 
 // rowWriter decodes runs and fits their rows to the sink's tables.
 type rowWriter struct {
-	schemas  *store.Schemas
-	tolerant bool
+	schemas                   *store.Schemas
+	tolerant, skipsIncomplete bool
 	// fitters has only the latest of each route, so that earlier schemas can be freed.
 	fitters map[route]cachedFitter
 	// misfits counts the rows of each table in which a value became NULL since the last report.
 	misfits map[schema.ID]*misfits
+	// skipped counts those that were passed over for an absent value.
+	skipped map[schema.ID]*misfits
 }
 
 // route is a source table and one of its sink tables.
@@ -34,8 +36,11 @@ type misfits struct {
 	example error
 }
 
-func newRowWriter(schemas *store.Schemas, tolerant bool) rowWriter {
-	return rowWriter{schemas: schemas, tolerant: tolerant, fitters: map[route]cachedFitter{}, misfits: map[schema.ID]*misfits{}}
+func newRowWriter(schemas *store.Schemas, stage *Stage) rowWriter {
+	return rowWriter{
+		schemas: schemas, tolerant: stage.TolerateMisfits, skipsIncomplete: stage.SkipsIncomplete,
+		fitters: map[route]cachedFitter{}, misfits: map[schema.ID]*misfits{}, skipped: map[schema.ID]*misfits{},
+	}
 }
 
 func (c *counts) add(change *event.Change) {
@@ -104,7 +109,7 @@ func (w *rowWriter) write(ctx context.Context, writer egress.Writer, mark egress
 			}
 		}
 		if change.HasAbsent || change.IfStored {
-			if write, err := fillAbsent(ctx, table, &fitted); err != nil || !write {
+			if write, err := w.fillAbsent(ctx, table, &fitted); err != nil || !write {
 				return egress.OfTable(actual.ID, err)
 			}
 		}
@@ -133,16 +138,24 @@ func (w *rowWriter) count(table schema.ID, misfit error) error {
 	if !w.tolerant {
 		return fmt.Errorf("%w; set schema.change.behavior to TRY_EVOLVE to store NULL instead, or let alter.column.type reach the sink and copy the table again with jetcdc resync", misfit)
 	}
-	if w.misfits[table] == nil {
-		w.misfits[table] = &misfits{example: misfit}
-	}
-	w.misfits[table].rows++
+	addMisfit(w.misfits, table, misfit)
 	return nil
+}
+
+func addMisfit(counted map[schema.ID]*misfits, table schema.ID, misfit error) {
+	if counted[table] == nil {
+		counted[table] = &misfits{example: misfit}
+	}
+	counted[table].rows++
 }
 
 func (w *rowWriter) report() {
 	for table, counted := range w.misfits {
 		slog.Warn("values that do not fit the sink table were stored as NULL", "table", table, "rows", counted.rows, "example", counted.example)
 	}
+	for table, counted := range w.skipped {
+		slog.Warn("changes that lack a value were skipped, so their rows are missing or outdated", "table", table, "rows", counted.rows, "example", counted.example)
+	}
 	clear(w.misfits)
+	clear(w.skipped)
 }

@@ -12,7 +12,7 @@ import (
 
 func TestOnlyTheLatestFitterOfATableIsKept(t *testing.T) {
 	f := newFixture(t)
-	rows := newRowWriter(f.run.Schemas, false)
+	rows := newRowWriter(f.run.Schemas, new(Stage))
 	writer := &pen{ledger: f.ledger, written: map[string][]string{}}
 	const changes = 20
 	for n := range changes {

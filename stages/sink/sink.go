@@ -26,6 +26,8 @@ type Stage struct {
 	Sinks func(source schema.ID) []schema.ID
 	// TolerateMisfits makes a value that does not fit its column NULL. Else it stops the pipeline.
 	TolerateMisfits bool
+	// SkipsIncomplete passes over a change with an absent value that its table cannot supply. Else that parks the table.
+	SkipsIncomplete bool
 	// TolerateRefusals goes on after a schema change that the sink cannot make.
 	TolerateRefusals bool
 	// Parks sets a table aside at a fault of its own. Else that stops the pipeline, unless a copy makes the table again.
