@@ -203,7 +203,7 @@ func TestKafkaOffsetsThatAreGoneStopIt(t *testing.T) {
 	b.fromKafka(settings{source: []string{"scan.skip-expired-offsets: true"}})
 	tr.catchUp()
 	tr.catchUp()
-	tr.expectNumbers("t", 0, 1, 3, 4, 5)
+	tr.expectNumbers("default.t", 0, 1, 3, 4, 5)
 	tr.expectLostChanges("t", 1)
 
 	tr.must(b.DeleteTopic("t"))
