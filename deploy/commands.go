@@ -28,7 +28,12 @@ func (p *Pipeline) Status(ctx context.Context, server *broker.Broker) (gathered 
 	return gathered, nil
 }
 
-// Reset makes the pipeline's next run a stateless start.
-func (p *Pipeline) Reset(ctx context.Context, server *broker.Broker) error {
-	return server.WithStore(ctx, server.Connect, p.Name, func(store *stream.Store) error { return store.Reset(ctx) })
+// Reset makes the pipeline's next run a stateless start, or else a take-over.
+func (p *Pipeline) Reset(ctx context.Context, server *broker.Broker, forTakeOver bool) error {
+	return server.WithStore(ctx, server.Connect, p.Name, func(store *stream.Store) error {
+		if forTakeOver {
+			return store.ResetForTakeOver(ctx)
+		}
+		return store.Reset(ctx)
+	})
 }

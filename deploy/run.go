@@ -31,9 +31,11 @@ type RunOptions struct {
 	// Stages are those to run. Empty means all.
 	Stages        []stages.Stage
 	UntilCaughtUp bool
-	Edits         edits.Options
-	Stdout        io.Writer
-	Progress      func(ingest.Progress)
+	// TakeOver makes a pipeline without state go on from the positions in the sink.
+	TakeOver bool
+	Edits    edits.Options
+	Stdout   io.Writer
+	Progress func(ingest.Progress)
 	// HTTP, if not nil, is where the page, metrics and probes are served. Those fail once a stage has stalled for StuckAfter.
 	HTTP       net.Listener
 	StuckAfter time.Duration
@@ -64,10 +66,15 @@ func (p *Pipeline) assemble(server *broker.Broker, options RunOptions) (*process
 		if err != nil {
 			return nil, err
 		}
+		origin, err := p.Origin(source)
+		if err != nil {
+			return nil, err
+		}
 		guard := &check.Guard{Spec: p.Spec, HasSink: runs(stages.Sink)}
 		here.capture = &capture.Stage{
 			Source: source, Tolerance: p.Policy.Tolerance, Prepare: guard.Prepare, Progress: options.Progress,
 			Sinks: p.RoutedTo, Parking: capture.Parking{Read: parked.ForCapture, Parks: p.Policy.Parks(), HoldsRows: sinkType.MarksEachTable, CanCopy: p.CanCopy()},
+			Origin: origin, TakesOtherRules: options.Edits.FromNow,
 		}
 		here.services[stages.Capture] = here.capture.Serve
 		here.identity.Source = source.Identity()
@@ -82,6 +89,7 @@ func (p *Pipeline) assemble(server *broker.Broker, options RunOptions) (*process
 			Sink: connector, Pipeline: p.Name, Stdout: options.Stdout, Sinks: p.RoutedTo, Folder: server.SinkFolder(p.Name),
 			TolerateMisfits: p.Policy.Tolerant(), TolerateRefusals: p.Policy.Behaviour == evolve.TryEvolve,
 			SkipsIncomplete: p.Policy.Tolerance.Ignore, Parks: p.Policy.Parks(), MarksEachTable: sinkType.MarksEachTable,
+			SourceCanCopy: p.CanCopy(), Rules: p.RulesHash(), TakesOtherRules: options.Edits.FromNow,
 		}
 		here.services[stages.Sink] = here.sink.Serve
 		here.identity.Sink = connector.Identity()
@@ -107,6 +115,7 @@ func (p *Pipeline) Run(ctx context.Context, server *broker.Broker, options RunOp
 		connect = server.Await
 	}
 	return server.WithStore(ctx, connect, p.Name, func(store *stream.Store) error {
+		store.TakesOver = options.TakeOver
 		var run *stream.Run
 		err := store.Retry(ctx, func(ctx context.Context) (err error) {
 			run, err = p.join(ctx, store, here, options.Edits)

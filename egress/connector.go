@@ -57,6 +57,8 @@ type Parts struct {
 	// Catalog returns the name under Connector.CatalogKey, or "", and declares the keys of that statement. It is
 	// called before Validate.
 	Catalog func() (name string, options []option.Option)
+	// TakeOver is for a sink that stores positions. Its Writer is a PositionKeeper.
+	TakeOver TakeOver
 	// Audit opens the sink for jetcdc verify. Of the session it needs Run, LastBatches and Folder.
 	Audit func(ctx context.Context, session Session) (Auditor, error)
 }

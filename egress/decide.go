@@ -156,7 +156,8 @@ func (d *decider) create() error {
 		}
 		return nil
 	}
-	if d.facts.Owner == ThisRun && !s.Outlived {
+	goesOn := d.facts.Owner == ThisRun && s.TakenOver
+	if d.facts.Owner == ThisRun && !s.Outlived && !goesOn {
 		return ErrCreatedTwice
 	}
 
@@ -164,11 +165,15 @@ func (d *decider) create() error {
 	if s.SourceColumn == "" && slices.Contains(d.facts.Columns, wanted.SourceColumn) {
 		s.SourceColumn = wanted.SourceColumn
 	}
-	s.Unlabelled = s.SourceColumn == "" && wanted.SourceColumn != ""
+	s.Unlabelled = s.SourceColumn == "" && (wanted.SourceColumn != "" || goesOn && s.Unlabelled)
 	if wanted.SourceColumn != "" || s.OnlySource != d.source {
 		s.OnlySource = ""
 	}
 	s.Outlived = false
+	if goesOn {
+		return nil
+	}
+	s.TakenOver = false
 	d.forgetCopies()
 
 	if d.facts.Owner == NoRun {

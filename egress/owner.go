@@ -20,13 +20,17 @@ const (
 	ThisRun
 )
 
-// The sink adds to these where the table is, and what the user can do.
+// The sink adds to these where the table is, and to the second what the user can do.
 var (
 	// ErrOtherRun marks a table that a run has written which may still be going on.
-	ErrOtherRun = errors.New("another run has written it")
+	ErrOtherRun = errors.New("another run wrote the table")
 	// ErrLostCommits marks a table that lacks a batch which this run has committed to it.
 	ErrLostCommits = errors.New("it has lost commits")
 )
+
+// OtherRunRemedy follows ErrOtherRun for a pipeline that has committed nothing.
+const OtherRunRemedy = "use that run's data folder or NATS server; or to fence it and go on from the positions in the sink, use jetcdc run --take-over; " +
+	"or if it is another pipeline, route this one to other tables and run jetcdc reset"
 
 // Anew returns the session for a creation with Detail.Anew. It takes a table whose mark is earlier for an ended run's.
 func (s Session) Anew(creation Mark) *Session {

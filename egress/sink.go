@@ -48,6 +48,8 @@ type Session struct {
 	// Run is the id of this run, and Superseded those of the runs that a reset has ended.
 	Run        string
 	Superseded []string
+	// Taken are the lane's tables that the run has taken over. It may have dropped some since.
+	Taken []schema.ID
 	// Lane counts from 0. Limits on memory are for all Lanes together.
 	Lane, Lanes int
 	// Working tells the stage that a call which takes long is making progress.
@@ -77,6 +79,8 @@ type Mark struct {
 	Step     int
 	BatchID  string
 	Position string
+	// Stored comes with a table's events, and is for a PositionKeeper. It is nil if the table's position stays.
+	Stored *event.Position
 }
 
 // After reports whether m lies later than other.
@@ -94,6 +98,8 @@ type Control struct {
 	Prune bool
 	// BeforeDrop says that the event's batch goes on to drop the table. So if that batch comes again, the table may be gone.
 	BeforeDrop bool
+	// Repeated, on a creation, says that the run which was taken over has applied it. Only the table's state may change.
+	Repeated bool
 }
 
 // Job is slow work on one table. It runs beside the Writer, which gets nothing for that table meanwhile.

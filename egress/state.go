@@ -51,6 +51,8 @@ type TableState struct {
 	Inherited bool
 	// Outlived says that the drop of its last source has left the table in place, so this run may create it again.
 	Outlived bool
+	// TakenOver says that this run goes on with the table where an earlier one has left it, so its creation makes nothing new.
+	TakenOver bool
 }
 
 // KeptRange says that a source's rows are kept, from one sequence number through another. Its JSON form is stored.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jetcdc/jetcdc/internal/option"
 	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
 )
 
 // ErrInterrupted marks a failure that may pass, such as a lost connection. Capture then calls Read again.
@@ -51,6 +52,25 @@ type Checkpoint struct {
 	InTransaction bool
 	// Transaction is the name that Begin gave that transaction, if any.
 	Transaction string
+
+	// Server names the server that the Cursor belongs to, if only State tells that.
+	Server string
+	// Complete is a time by the source's clock, up to which all that it has committed lies before this place. It rests on
+	// proof, and is zero without any. At CaughtUp, the last one is no earlier than the start of the Read.
+	Complete time.Time
+	// Copying are the tables whose events so far do not add up to the table as it is here. The slice never changes.
+	Copying []CopyingTable
+	// Resynced is the number of the last Resync that the source has taken.
+	Resynced int
+
+	// TakeOver is given to every Read of a run that has taken tables over.
+	TakeOver *TakeOver
+}
+
+// CopyingTable is a source table with a pending copy.
+type CopyingTable struct {
+	Table schema.ID         `msgpack:"table"`
+	Copy  event.PendingCopy `msgpack:"copy"`
 }
 
 // Run is consecutive changes of one table from one topic or file. Its fields are those of event.Run.

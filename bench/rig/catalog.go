@@ -40,6 +40,8 @@ func StartRESTCatalog(warehouse string) (c *RESTCatalog, err error) {
 	routes := http.NewServeMux()
 	for pattern, serve := range map[string]func(*http.Request) (object, error){
 		"GET /v1/config":                                  func(*http.Request) (object, error) { return object{"defaults": object{}, "overrides": object{}}, nil },
+		"GET /v1/namespaces":                              c.listNamespaces,
+		"GET /v1/namespaces/{namespace}/tables":           c.listTables,
 		"POST /v1/namespaces":                             c.createNamespace,
 		"GET /v1/namespaces/{namespace}":                  c.loadNamespace,
 		"POST /v1/namespaces/{namespace}/tables":          c.createTable,
@@ -108,6 +110,26 @@ func (c *RESTCatalog) createNamespace(r *http.Request) (object, error) {
 		return nil, err
 	}
 	return object{"namespace": wanted.Namespace}, c.tables.CreateNamespace(r.Context(), wanted.Namespace, wanted.Properties)
+}
+
+func (c *RESTCatalog) listNamespaces(r *http.Request) (object, error) {
+	var parent table.Identifier
+	if text := r.URL.Query().Get("parent"); text != "" {
+		parent = strings.Split(text, "\x1f")
+	}
+	found, err := c.tables.ListNamespaces(r.Context(), parent)
+	return object{"namespaces": found}, err
+}
+
+func (c *RESTCatalog) listTables(r *http.Request) (object, error) {
+	found := []object{}
+	for id, err := range c.tables.ListTables(r.Context(), namespaceIn(r)) {
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, object{"namespace": id[:len(id)-1], "name": id[len(id)-1]})
+	}
+	return object{"identifiers": found}, nil
 }
 
 func (c *RESTCatalog) loadNamespace(r *http.Request) (object, error) {

@@ -8,7 +8,7 @@ import (
 )
 
 func (a *app) resetCommand() *cobra.Command {
-	var confirmed bool
+	var confirmed, forTakeOver bool
 	cmd := &cobra.Command{
 		Use:     "reset FILE --yes",
 		Short:   "Forget all progress, so that the next run copies everything again",
@@ -22,13 +22,18 @@ func (a *app) resetCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if err := pipeline.Reset(cmd.Context(), &a.broker); err != nil {
+			if err := pipeline.Reset(cmd.Context(), &a.broker, forTakeOver); err != nil {
 				return err
 			}
-			slog.Info("the pipeline is reset; its next run is a stateless start")
+			if forTakeOver {
+				slog.Info("the pipeline is reset; its next run goes on from the positions in the sink")
+			} else {
+				slog.Info("the pipeline is reset; its next run is a stateless start")
+			}
 			return nil
 		},
 	}
 	cmd.Flags().BoolVar(&confirmed, "yes", false, "confirm the reset")
+	cmd.Flags().BoolVar(&forTakeOver, "take-over", false, "let the next run go on from the positions in the sink, and not start over")
 	return cmd
 }

@@ -56,6 +56,7 @@ func (a *app) runCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&options.UntilCaughtUp, "until-caught-up", false, "exit once all that the source holds now is committed in the sink")
+	cmd.Flags().BoolVar(&options.TakeOver, "take-over", false, "without state, fence the earlier run and go on from the positions in the sink")
 	cmd.Flags().StringSliceVar(&stageNames, "stage", nil, "run only these `stages`: capture, route, transform, schema-evolve, sink")
 	cmd.Flags().BoolVar(&options.Edits.FromNow, "from-now", false, "apply edited rules to later changes, and leave the rows that the sink has as they are")
 	cmd.Flags().IntVar(&a.broker.Replicas, "replicas", 0, "keep each stream on this `number` of NATS nodes (default: 3 on a cluster)")

@@ -72,3 +72,8 @@ func (b *Broker) WithRun(ctx context.Context, pipeline string, work func(*stream
 func NeverRan(pipeline string) error {
 	return fmt.Errorf("pipeline %q has not run here; start it with jetcdc run, or give its --data-dir or --nats", pipeline)
 }
+
+// MayPass reports whether an error of WithStore may be gone at the next try, as when the server is down or is stopping.
+func MayPass(err error) bool {
+	return errors.Is(err, errUnreachable) || errors.Is(err, stream.ErrRestart) || errors.Is(err, nats.ErrConnectionClosed)
+}

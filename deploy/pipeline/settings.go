@@ -9,6 +9,7 @@ import (
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/internal/config"
 	"github.com/jetcdc/jetcdc/internal/option"
+	"github.com/jetcdc/jetcdc/schema/event"
 	"github.com/jetcdc/jetcdc/stages"
 	"github.com/jetcdc/jetcdc/stages/stream"
 )
@@ -66,4 +67,22 @@ func (p *Spec) Process(runs func(stages.Stage) bool) (stream.Process, error) {
 		process.Stages[stages.SchemaEvolve.String()], err = settingsOf("sink", p.File.Sink, p.Policy.SinkOptions(), evolveDecisive)
 	}
 	return process, err
+}
+
+// RulesHash is the Fingerprint as it is stored with each position in the sink.
+func (p *Spec) RulesHash() string {
+	const digits = 16
+	return p.Fingerprint()[:digits]
+}
+
+// Origin returns the parts of a place in the source's log that come from the pipeline file.
+func (p *Spec) Origin(source ingest.Source) (event.LogPlace, error) {
+	connector, err := p.SourceConnector()
+	if err != nil {
+		return event.LogPlace{}, err
+	}
+	choosing := option.Decisive{Lists: connector.Decisive.Lists}
+	settings, err := settingsOf("source", p.File.Source, connector.New(ingest.Setup{}).Options(), choosing)
+	selection := fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, settings.Hashes))) // a map prints in the order of its keys
+	return event.LogPlace{Source: source.Identity(), Rules: p.RulesHash(), Selection: selection}, err
 }

@@ -180,13 +180,30 @@ func (s *Status) addLanes(ctx context.Context, run *stream.Run, survey *runSurve
 		for _, t := range cursor.Tables {
 			if t.Table.Name != "" {
 				s.SinkTables = append(s.SinkTables, SinkTable{
-					Table: t.Table.String(), Lane: lane, Inserts: t.Inserts, Updates: t.Updates, Deletes: t.Deletes, LastCommit: timeOf(t.CommittedAt), Lag: lag,
+					Table: t.Table.String(), Lane: lane, Inserts: t.Inserts, Updates: t.Updates, Deletes: t.Deletes, LastCommit: timeOf(t.CommittedAt), Lag: lag, Copying: t.Copying,
 				})
 			}
 		}
 	}
+	s.forgetLagOfCopies()
 	slices.SortFunc(s.SinkTables, func(a, b SinkTable) int { return cmp.Compare(a.Table, b.Table) })
 	return nil
+}
+
+// forgetLagOfCopies leaves no lag to a table that lacks rows of any age. Capture knows of a copy first, and the sink last.
+func (s *Status) forgetLagOfCopies() {
+	copied := map[string]bool{}
+	for _, source := range s.Tables {
+		for _, sink := range source.Sinks {
+			copied[sink] = copied[sink] || source.Phase == ingest.Copying || source.Phase == ingest.Queued
+		}
+	}
+	for i, table := range s.SinkTables {
+		s.SinkTables[i].Copying = table.Copying || copied[table.Table]
+		if s.SinkTables[i].Copying {
+			s.SinkTables[i].Lag = nil
+		}
+	}
 }
 
 // History returns the latest revisions of a source table, oldest first. table is its id as text.

@@ -115,8 +115,9 @@ type SinkTable struct {
 	Updates    int64     `json:"updates"`
 	Deletes    int64     `json:"deletes"`
 	LastCommit time.Time `json:"last-commit,omitzero"`
-	// Lag is that of its lane.
-	Lag *Seconds `json:"lag-seconds,omitempty"`
+	// Lag is that of its lane. A table has none while Copying, which lasts until the sink has committed the end of its copy.
+	Lag     *Seconds `json:"lag-seconds,omitempty"`
+	Copying bool     `json:"copying,omitempty"`
 }
 
 // Revision is one step in the history of a source table's schema. It has no defaults or comments, which may hold data.

@@ -47,16 +47,16 @@ func (t *lakeTable) commit(ctx context.Context, c commit) error {
 		t.remove(next.written...)
 		return err
 	}
-	properties := checkpoint(&t.writer.session, c.mark)
+	properties := checkpoint(&t.writer.session, t.id, c.mark)
 	for _, key := range []string{runKey, batchKey, positionKey} {
 		snapshot.Summary.Properties[key] = properties[key]
 	}
 	maps.Copy(properties, c.set)
-	var unset []string
+	unset := t.head.setPosition(properties, c.mark.Stored)
 	if c.state != nil {
-		var set iceberg.Properties
-		set, unset = t.head.stateChanges(*c.state)
+		set, gone := t.head.stateChanges(*c.state)
 		maps.Copy(properties, set)
+		unset = append(unset, gone...)
 	}
 	properties[commitKey] = strconv.FormatInt(snapshot.SnapshotID, 10)
 	properties[listKey] = snapshot.ManifestList
@@ -82,8 +82,10 @@ func (t *lakeTable) commit(ctx context.Context, c commit) error {
 	t.head = committed
 	t.owner = egress.ThisRun
 	t.mark = c.mark
+	t.mark.Stored = nil
 	t.uncertainFiles = nil
 	t.writer.session.Working()
+	t.writer.provedAt.Store(time.Now().UnixMilli())
 	if !c.beforeDrop {
 		t.writer.session.Committed(t.id, c.mark.Batch)
 	}
@@ -226,6 +228,7 @@ func (t *lakeTable) commitDelta(ctx context.Context, mark egress.Mark) error {
 	if err := t.finishFiles(); err != nil || len(t.delta.finished)+len(t.delta.touched) == 0 {
 		return err
 	}
+	mark.Stored = t.nextPosition
 	step := commit{mark: mark, schema: t.schema, added: t.delta.finished, pendingDeletes: rowDeletes{}}
 	for _, file := range t.delta.touched {
 		step.pendingDeletes[file] = file.pendingDeletes

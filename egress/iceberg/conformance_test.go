@@ -53,7 +53,7 @@ func (f *fixture) readLocal(wanted *schema.Table, _ string) sinktest.Contents {
 func TestConformance(t *testing.T) {
 	sinktest.Suite{Connector: Connector, Histories: *histories, New: func(t *testing.T) sinktest.Subject {
 		f := newEmptyFixture(t)
-		return sinktest.Subject{Sink: f.sink, Read: f.readLocal}
+		return sinktest.Subject{Sink: f.sink, TakeOver: f.sink.takeOver, Read: f.readLocal}
 	}}.Run(t)
 }
 
@@ -63,7 +63,7 @@ func TestConformanceOnTheJavaCatalog(t *testing.T) {
 	connector.CheckName = func(id schema.ID) error { return newJavaFixture(t).sink.plan.CheckName(identifier(id)) }
 	sinktest.Suite{Connector: connector, Histories: *histories, New: func(t *testing.T) sinktest.Subject {
 		f := newJavaFixture(t)
-		return sinktest.Subject{Sink: f.sink, Read: func(wanted *schema.Table, _ string) sinktest.Contents {
+		return sinktest.Subject{Sink: f.sink, TakeOver: f.sink.takeOver, Read: func(wanted *schema.Table, _ string) sinktest.Contents {
 			table, err := pyiceberg(t).InCatalog(server.Properties(), wanted.ID.String())
 			f.must(err)
 			reads++
@@ -114,7 +114,7 @@ func (f *fixture) expectInEngines(id schema.ID, want []string) {
 func TestConformanceBesideAnotherEnginesCompaction(t *testing.T) {
 	sinktest.Suite{Connector: Connector, Histories: *histories, New: func(t *testing.T) sinktest.Subject {
 		f := newEmptyFixture(t)
-		return sinktest.Subject{Sink: compactedSink{f.sink, f.newCompactor()}, Read: f.readLocal}
+		return sinktest.Subject{Sink: compactedSink{f.sink, f.newCompactor()}, TakeOver: f.sink.takeOver, Read: f.readLocal}
 	}}.Run(t)
 }
 

@@ -34,11 +34,11 @@ func (w *writer) apply(ctx context.Context, mark egress.Mark, control egress.Con
 	switch {
 	case errors.Is(err, errNoTable) && (control.Kind == schema.DropTable || control.BeforeDrop):
 		return nil, nil
-	case errors.Is(err, errNoTable) && control.Kind == schema.CreateTable:
+	case errors.Is(err, errNoTable) && control.Kind == schema.CreateTable && !control.Repeated:
 		return nil, w.create(ctx, mark, control)
 	case err != nil || !mark.After(t.mark):
 		return nil, err
-	case !t.isOurs() && control.Kind != schema.CreateTable:
+	case !t.isOurs() && (control.Kind != schema.CreateTable || control.Repeated):
 		return nil, errReplaced
 	}
 	t.cancelCompaction()
@@ -66,7 +66,7 @@ func (w *writer) apply(ctx context.Context, mark egress.Mark, control egress.Con
 }
 
 func (t *lakeTable) decide(ctx context.Context, control egress.Control) (egress.Decision, error) {
-	if control.Kind == schema.CreateTable {
+	if control.Kind == schema.CreateTable && !control.Repeated {
 		return t.planAdoption(control)
 	}
 	if err := t.commitActualState(ctx); err != nil {
@@ -91,6 +91,9 @@ func (t *lakeTable) carryOut(ctx context.Context, mark egress.Mark, control egre
 	change.After = change.After.WithSourceColumn(decision.State.SourceColumn)
 	switch change.Kind {
 	case schema.CreateTable:
+		if control.Repeated {
+			break
+		}
 		if t.owner == egress.NoRun {
 			slog.Info("adopting a table that jetcdc did not write; the snapshots of other engines expire only if sink.snapshot.expiry is ALL", "table", t.id)
 		}
@@ -124,7 +127,7 @@ func (t *lakeTable) carryOut(ctx context.Context, mark egress.Mark, control egre
 	}
 	changesRows := len(step.removed)+len(step.pendingDeletes) > 0
 	if !changesRows && step.schema == nil && t.head.hasState(decision.State) {
-		return nil, nil
+		return nil, t.correctPosition(ctx, mark)
 	}
 	return nil, t.commit(ctx, step)
 }

@@ -53,12 +53,17 @@ func (w *writer) create(ctx context.Context, mark egress.Mark, creation egress.C
 		return err
 	}
 	maps.Copy(properties, stateProperties(decision.State))
-	maps.Copy(properties, checkpoint(&w.session, mark))
+	maps.Copy(properties, checkpoint(&w.session, wanted.ID, mark))
+	maps.Copy(properties, positionProperties(mark.Stored))
+	if err := w.checkNotTakenOver(ctx); err != nil {
+		return err
+	}
 	_, err = w.catalog.CreateTable(ctx, identifier(wanted.ID), layout, catalog.WithPartitionSpec(&spec), catalog.WithProperties(properties))
 	if errors.Is(err, catalog.ErrTableAlreadyExists) {
 		return fmt.Errorf("%w: %w", egress.ErrConflict, err)
 	}
 	if err == nil {
+		w.created[wanted.ID] = true
 		w.session.Committed(wanted.ID, mark.Batch)
 	}
 	return err

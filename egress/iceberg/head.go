@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema/event"
 )
 
 // head is what a writer needs of one version of a table's metadata. It leaves out the old snapshots, which for
@@ -40,7 +41,9 @@ type head struct {
 	expiryDue  map[expiry]time.Time
 	hasExpired bool
 
-	state egress.TableState
+	// position is nil in a table of the first release.
+	position *event.Position
+	state    egress.TableState
 	// bounds are those of the eras.
 	bounds         []int64
 	checkedThrough int64
@@ -77,6 +80,9 @@ func newHead(metadata table.Metadata, metadataLocation string) (*head, error) {
 	h.checkedThrough = int64(h.properties.GetInt(checkedKey, noSequence))
 	var err error
 	if h.state, err = readState(h.properties); err != nil {
+		return nil, err
+	}
+	if h.position, err = egress.DecodePosition(h.properties[storedPositionKey]); err != nil {
 		return nil, err
 	}
 	h.bounds = h.state.Bounds()

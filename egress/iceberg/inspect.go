@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 
@@ -66,6 +67,9 @@ func (s *Sink) Inspect(ctx context.Context, session egress.Session, wanted []*sc
 			err = w.planTable(ctx, table, tablePlan, found)
 		case errors.Is(openFault, catalog.ErrNoCatalog):
 			tablePlan.State = willBeCreated
+		}
+		if errors.Is(err, egress.ErrOtherRun) {
+			err = fmt.Errorf("%w; %s", err, egress.OtherRunRemedy)
 		}
 		if err != nil {
 			tablePlan.State = refused

@@ -25,6 +25,7 @@ type shape struct {
 	moves   egress.Moves
 	// hasDefaults says that the table's format can give a column a default.
 	hasDefaults bool
+	takenOver   bool
 }
 
 type shapedColumn struct {
@@ -180,7 +181,13 @@ func (s *shape) apply(change schema.Change) error {
 		}
 	case schema.AlterColumnType:
 		for _, column := range change.Retyped() {
-			if i := s.find(column.Name); i >= 0 {
+			i := s.find(column.Name)
+			if i < 0 {
+				continue
+			}
+			if was := change.Before.Columns[change.Before.Index(column.Name)]; s.takenOver && !change.Recopied && !storedType(was.Type).Equal(s.columns[i].stored) {
+				s.receive(column, change.After) // the earlier run has stored values that this one does not know of
+			} else {
 				s.retype(i, column.Type)
 			}
 		}
@@ -289,7 +296,7 @@ func (t *lakeTable) newShape(change schema.Change) (*shape, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &shape{change: change, old: columns, ids: fieldIDs{last: t.head.lastColumnID}, hasDefaults: t.head.version >= 3}
+	s := &shape{change: change, old: columns, ids: fieldIDs{last: t.head.lastColumnID}, hasDefaults: t.head.version >= 3, takenOver: t.head.state.TakenOver}
 	for i, field := range t.schema.Fields() {
 		s.columns = append(s.columns, shapedColumn{field: field, stored: columns[i].Type, origin: i})
 	}
@@ -315,6 +322,7 @@ func (t *lakeTable) takeShape(ctx context.Context, s *shape, step commit) (egres
 			err := (&rewrite{lakeTable: t, shape: s}).run(ctx, step)
 			if errors.Is(err, egress.ErrUnsupported) {
 				t.mark = step.mark // so that reading the batch again does not try again
+				t.mark.Stored = nil
 			}
 			return err
 		}), nil

@@ -36,6 +36,7 @@ const (
 	earlierRowsKey = "jetcdc.earlier-rows"
 	inheritedKey   = "jetcdc.inherited"
 	outlivedKey    = "jetcdc.outlived-source"
+	takenOverKey   = "jetcdc.taken-over"
 )
 
 // flagsOf returns the fields that each have a property of their own, which is set or absent.
@@ -48,6 +49,7 @@ func flagsOf(state *egress.TableState) map[string]*bool {
 		earlierRowsKey:    &state.HasEarlierRows,
 		inheritedKey:      &state.Inherited,
 		outlivedKey:       &state.Outlived,
+		takenOverKey:      &state.TakenOver,
 	}
 }
 

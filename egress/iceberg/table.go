@@ -28,6 +28,8 @@ const (
 	stepKey     = "jetcdc.step"
 	batchIDKey  = "jetcdc.batch-id"
 	positionKey = "jetcdc.source-position"
+	// idKey holds the parts of the id that the pipeline has for the table.
+	idKey = "jetcdc.table"
 	// commitKey holds the id of jetcdc's last snapshot. It tells another writer's commit from another engine's.
 	commitKey = "jetcdc.snapshot"
 	// listKey holds that snapshot's manifest list, which outlasts it.
@@ -55,6 +57,8 @@ type lakeTable struct {
 	owner  egress.Owner
 	// mark is the last that the table has, or zero if it is not this run's yet.
 	mark egress.Mark
+	// nextPosition goes with the rows that are not committed.
+	nextPosition *event.Position
 	// files is nil until it is needed.
 	files *contents
 	// uncertainFiles are the files of commits that failed, but may yet land.
@@ -97,21 +101,21 @@ func identifier(id schema.ID) table.Identifier {
 	return id.Parts()
 }
 
-func checkpoint(session *egress.Session, mark egress.Mark) iceberg.Properties {
+func checkpoint(session *egress.Session, id schema.ID, mark egress.Mark) iceberg.Properties {
 	return iceberg.Properties{
-		versionKey: strconv.Itoa(checkpointVersion), pipelineKey: session.Pipeline, runKey: session.Run,
+		versionKey: strconv.Itoa(checkpointVersion), pipelineKey: session.Pipeline, runKey: session.Run, idKey: listText(id.Parts()),
 		batchKey: strconv.FormatUint(mark.Batch, 10), stepKey: strconv.Itoa(mark.Step), batchIDKey: mark.BatchID, positionKey: mark.Position,
 	}
 }
 
-// openTable refuses the table of another run, unless a reset has ended that.
-func openTable(ctx context.Context, id schema.ID, w *writer, session *egress.Session, current *table.Table) (_ *lakeTable, err error) {
+// newLakeTable does not ask whose the table is.
+func newLakeTable(ctx context.Context, id schema.ID, w *writer, current *table.Table) (_ *lakeTable, err error) {
 	t := &lakeTable{id: id, writer: w, view: view{stamp: uuid.NewString()[:8], undeleted: new(undeleted)}}
 	if t.head, err = newHead(current.Metadata(), current.MetadataLocation()); err != nil {
 		return nil, err
 	}
-	if err := t.claim(ctx, session); err != nil {
-		return nil, err
+	if properties := t.head.properties; properties.GetInt(versionKey, 0) > checkpointVersion {
+		return nil, fmt.Errorf("its checkpoint has format version %s: %w", properties[versionKey], event.ErrNewerFormat)
 	}
 	storage, err := current.FS(ctx)
 	if err != nil {
@@ -125,6 +129,18 @@ func openTable(ctx context.Context, id schema.ID, w *writer, session *egress.Ses
 	t.useSchema(t.head.schema)
 	t.upkeep.firstSequence = t.head.lastSequence
 	t.upkeep.knowsTrash = !t.head.hasExpired
+	return t, nil
+}
+
+// openTable refuses the table of another run, unless a reset has ended that.
+func openTable(ctx context.Context, id schema.ID, w *writer, session *egress.Session, current *table.Table) (*lakeTable, error) {
+	t, err := newLakeTable(ctx, id, w, current)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.claim(ctx, session); err != nil {
+		return nil, err
+	}
 	// Only the files tell whether any kept row is left.
 	if len(t.head.state.Kept) > 0 {
 		if _, err := t.contents(); err != nil {
@@ -138,9 +154,6 @@ func openTable(ctx context.Context, id schema.ID, w *writer, session *egress.Ses
 // claim reads the table's checkpoint.
 func (t *lakeTable) claim(ctx context.Context, session *egress.Session) error {
 	properties := t.head.properties
-	if properties.GetInt(versionKey, 0) > checkpointVersion {
-		return fmt.Errorf("its checkpoint has format version %s: %w", properties[versionKey], event.ErrNewerFormat)
-	}
 	batch, err := strconv.ParseUint(properties[batchKey], 10, 64)
 	if err != nil && properties[runKey] == session.Run && !session.IsAnew() {
 		return fmt.Errorf("its property %s is damaged; %w", batchKey, egress.ErrAlteredTable)
@@ -152,8 +165,7 @@ func (t *lakeTable) claim(ctx context.Context, session *egress.Session) error {
 	case t.isOurs() && t.head.rolledBack:
 		return errRolledBack
 	case errors.Is(err, egress.ErrOtherRun):
-		return fmt.Errorf("another run wrote the table (pipeline %q, up to %s); use that run's data folder or NATS server, drop the table, or route to another and run jetcdc reset",
-			properties[pipelineKey], stored.Position)
+		return otherRunError(properties)
 	case errors.Is(err, egress.ErrLostCommits):
 		return fmt.Errorf("it has batch %d, but batch %d was committed to it, so it was replaced by an older copy; %w", t.mark.Batch, session.LastBatches[t.id], egress.ErrAlteredTable)
 	default:
@@ -206,6 +218,9 @@ func (t *lakeTable) layOut(wanted *schema.Table) (err error) {
 		return fmt.Errorf("%w; drop it and run jetcdc reset, since its rows cannot be read again otherwise", err)
 	}
 	wanted = wanted.WithSourceColumn(t.sourceColumn())
+	if err := t.checkTakenKey(wanted); err != nil {
+		return err
+	}
 	layout := wanted.Clone()
 	if layout.Columns, err = columnsOf(t.schema); err != nil {
 		return err
@@ -219,6 +234,9 @@ func (t *lakeTable) layOut(wanted *schema.Table) (err error) {
 		}
 	}
 	for _, column := range wanted.Columns {
+		if layout.Index(column.Name) < 0 && t.head.state.TakenOver {
+			return fmt.Errorf("it lacks column %s, so other rules or another schema.change.behavior wrote it, or another engine has dropped the column; %w", schema.Quote(column.Name), egress.ErrAlteredTable)
+		}
 		if layout.Index(column.Name) < 0 {
 			return fmt.Errorf("another engine has dropped or renamed column %s; %w", schema.Quote(column.Name), egress.ErrAlteredTable)
 		}

@@ -34,6 +34,8 @@ type writer struct {
 	catalog      catalog.Catalog
 	closeCatalog func() error
 	tables       map[schema.ID]*lakeTable
+	// created are the tables that this writer has made, and has not opened since.
+	created map[schema.ID]bool
 	// written are the tables that have been given rows since the last commit.
 	written map[schema.ID]*lakeTable
 
@@ -48,12 +50,14 @@ type writer struct {
 	reserved int64
 	// tidied is when the folder last lost the indexes that nothing needs.
 	tidied time.Time
+	// provedAt is when the catalog last showed that this run has not been taken over, in milliseconds since 1970.
+	provedAt atomic.Int64
 }
 
 func newWriter(sink *Sink, session egress.Session, tables catalog.Catalog, closeCatalog func() error) *writer {
 	w := &writer{
 		settings: &sink.tables, session: session, catalog: tables, closeCatalog: closeCatalog,
-		tables: map[schema.ID]*lakeTable{}, written: map[schema.ID]*lakeTable{}, folder: cmp.Or(sink.tables.folder, session.Folder),
+		tables: map[schema.ID]*lakeTable{}, written: map[schema.ID]*lakeTable{}, created: map[schema.ID]bool{}, folder: cmp.Or(sink.tables.folder, session.Folder),
 		finishers: semaphore.NewWeighted(parallelism), compactors: semaphore.NewWeighted(lastCompactors), cleaners: semaphore.NewWeighted(2),
 		reserved: lastCompactors - 1,
 	}
@@ -113,6 +117,7 @@ func (w *writer) open(ctx context.Context, id schema.ID, session *egress.Session
 	t, err := openTable(ctx, id, w, session, current)
 	if err == nil {
 		w.tables[id] = t
+		delete(w.created, id)
 	}
 	return t, err
 }
@@ -133,6 +138,13 @@ func (w *writer) checkLastBatches(ctx context.Context) error {
 		}
 		if _, err := w.load(ctx, id); err != nil {
 			return failureOf(id, err)
+		}
+	}
+	for _, id := range w.session.Taken {
+		w.session.Working()
+		// Any other fault shows when the table gets an event.
+		if _, err := w.load(ctx, id); errors.Is(err, egress.ErrOtherRun) || errors.Is(err, egress.ErrUnavailable) {
+			return fmt.Errorf("table %s: %w", id, err)
 		}
 	}
 	return nil
@@ -161,6 +173,7 @@ func (w *writer) tableForRows(ctx context.Context, mark egress.Mark, wanted *sch
 		return nil, err
 	}
 	w.written[t.id] = t
+	t.nextPosition = mark.Stored
 	t.upkeep.lastRows = time.Now()
 	return t, nil
 }

@@ -14,7 +14,7 @@ func TestConformance(t *testing.T) {
 	sinktest.Suite{Connector: Connector, New: func(t *testing.T) sinktest.Subject {
 		s := newStage(t)
 		sink := sure(configure("properties.bootstrap.servers: "+s.Address(), "topic: all"))
-		return sinktest.Subject{Sink: sink, Read: func(table *schema.Table, _ string) (contents sinktest.Contents) {
+		return sinktest.Subject{Sink: sink, TakeOver: sink.takeOver, Read: func(table *schema.Table, _ string) (contents sinktest.Contents) {
 			for line := range strings.Lines(s.kcat("-t", "all", "-f", "%s\n", "-X", "isolation.level=read_committed")) {
 				if line == "\n" {
 					continue // a tombstone

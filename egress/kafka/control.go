@@ -37,6 +37,9 @@ func (w *writer) Apply(_ context.Context, mark egress.Mark, control egress.Contr
 		delete(w.hasRows, control.After.ID)
 		delete(w.tables, control.After.ID)
 	}
+	if !w.hasCommitted(mark) {
+		w.place(control.After.ID, mark)
+	}
 	return nil, w.EndBatch()
 }
 
@@ -99,10 +102,7 @@ func (w *writer) keepRows(t *table, control egress.Control) error {
 		}
 		w.noteKept(t.table, kept.Source, &kept)
 	}
-	found, _, err := w.noteOf(t.table.ID)
-	if err != nil {
-		return err
-	}
+	found, _ := w.noteOf(t.table.ID)
 	decision, err := w.decide(found, control)
 	if err != nil {
 		return err
@@ -116,10 +116,9 @@ func (w *writer) beginCopy(t *table, control egress.Control) error {
 		return nil
 	}
 	id := t.table.ID
-	found, _, err := w.noteOf(id)
-	hasRows := w.hasRows[id] || found.Inherited
-	if err != nil || !hasRows {
-		return err
+	found, _ := w.noteOf(id)
+	if hasRows := w.hasRows[id] || found.Inherited; !hasRows {
+		return nil
 	}
 	switch {
 	case control.Prune:

@@ -20,6 +20,9 @@ import (
 const (
 	defaultIDPrefix = "jetcdc"
 	laneInfix       = "-lane-"
+
+	longestTopicPart    = 200
+	positionTopicSuffix = "-position"
 )
 
 // identity is the transactional id of a pipeline's first lane, and the topic with the positions of all its lanes.
@@ -46,15 +49,18 @@ var unsafeInTopic = regexp.MustCompile(`[^A-Za-z0-9-]+`)
 
 // positionTopicOf keeps different ids apart, so that no pipeline waits behind another's open transaction.
 func positionTopicOf(id string) string {
-	const longest = 200
-	return "_" + safename.Of(id, unsafeInTopic, "-", longest) + "-position"
+	return "_" + safename.Of(id, unsafeInTopic, "-", longestTopicPart) + positionTopicSuffix
+}
+
+func (s *Sink) idByName(session egress.Session) string {
+	return cmp.Or(s.idPrefix, defaultIDPrefix) + "-" + session.Pipeline
 }
 
 // chooseIdentity adds the random id of the pipeline's first run to its name, which another pipeline on the same brokers
 // may have too. A reset keeps that id. The name alone is for a user who chooses the prefix, and for a pipeline that has
 // a position under it.
 func (s *Sink) chooseIdentity(ctx context.Context, session egress.Session) (identity, error) {
-	byName := s.identityWith(cmp.Or(s.idPrefix, defaultIDPrefix) + "-" + session.Pipeline)
+	byName := s.identityWith(s.idByName(session))
 	if s.idPrefix != "" {
 		return byName, nil
 	}

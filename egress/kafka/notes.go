@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -64,52 +63,31 @@ func (n note) keeping(state egress.TableState) note {
 	return n
 }
 
-func (t *transactions) noteKeyPrefix() string { return t.identity.id + " table " }
-
-// readNotes is needed only once. A table keeps its lane, so no other writer changes this one's.
-func (t *transactions) readNotes() error {
-	notes := map[string]note{}
-	err := t.earlier.read(t.producer.ctx, t.properties, kgo.ReadCommitted(), func(record *kgo.Record) error {
-		table, isNote := strings.CutPrefix(string(record.Key), t.noteKeyPrefix())
-		if !isNote {
-			return nil
-		}
-		t.session.Working()
-		var stored note
-		err := event.Unmarshal(record.Value, noteVersion, &stored)
-		notes[table] = stored
-		return err
-	})
-	if err != nil {
-		return fmt.Errorf("cannot read what topic %s says of the tables: %w", t.identity.topic, t.producer.blame(err))
-	}
-	t.notes = notes
-	return nil
-}
+func (i identity) notePrefix() string { return i.id + " table " }
 
 // noteOf assumes kept rows where nothing is known, so that none is removed by mistake.
-func (w *writer) noteOf(table schema.ID) (found note, known bool, err error) {
-	t := w.transactions
-	if t != nil && t.notes == nil {
-		err = t.readNotes()
-	}
-	if t != nil {
+func (w *writer) noteOf(table schema.ID) (found note, known bool) {
+	if t := w.transactions; t != nil {
 		found, known = t.notes[table.String()]
 	}
 	if !known {
 		found = note{KeepsRows: true}
 	}
-	return found, known, err
+	return found, known
 }
 
 func (w *writer) saveNote(table *table, next note) error {
-	t, id := w.transactions, table.table.ID.String()
 	next.Run = w.session.Run
 	next.Topic = table.topic.name
-	found, _, err := w.noteOf(table.table.ID)
-	if err != nil || t == nil || reflect.DeepEqual(found, next) {
-		return err
+	if found, _ := w.noteOf(table.table.ID); w.transactions == nil || reflect.DeepEqual(found, next) {
+		return nil
 	}
+	return w.transactions.sendNote(table.table.ID.String(), next)
+}
+
+// sendNote makes a note this run's.
+func (t *transactions) sendNote(table string, next note) error {
+	next.Run = t.session.Run
 	value, err := event.Marshal(noteVersion, &next)
 	if err != nil {
 		return err
@@ -117,18 +95,17 @@ func (w *writer) saveNote(table *table, next note) error {
 	if err := t.begin(); err != nil {
 		return err
 	}
-	t.notes[id] = next
-	record := &kgo.Record{Topic: t.identity.topic, Key: []byte(t.noteKeyPrefix() + id), Value: value}
-	return w.producer.send(record, w.producer.awaiter("the sink's note of table "+id))
+	t.notes[table] = next
+	record := &kgo.Record{Topic: t.identity.topic, Key: []byte(t.identity.notePrefix() + table), Value: value}
+	return t.producer.send(record, t.producer.awaiter("the sink's note of table "+table))
 }
 
 // noteCreation finds out whether the topic has rows of the table from before this run.
 func (w *writer) noteCreation(t *table, mark egress.Mark) error {
 	id := t.table.ID
-	found, known, err := w.noteOf(id)
-	isThisRuns := known && found.Run == w.session.Run
-	if err != nil || isThisRuns {
-		return err
+	found, known := w.noteOf(id)
+	if isThisRuns := known && found.Run == w.session.Run; isThisRuns {
+		return nil
 	}
 	spans, err := spansOf(w.producer.ctx, w.producer.client, t.topic.name)
 	if err != nil {
@@ -156,9 +133,8 @@ func (w *writer) checkInherited(table *schema.Table) error {
 	if len(w.session.Superseded) == 0 || len(table.PrimaryKey) > 0 || table.SoftDelete || w.sink.allowStale {
 		return nil
 	}
-	found, _, err := w.noteOf(table.ID)
-	if err == nil && found.Inherited {
+	if found, _ := w.noteOf(table.ID); found.Inherited {
 		return fmt.Errorf("the table has no key, and topic %s has its rows from before the reset, which no copy replaces, so reading the source again would double them; to go on, %s", found.Topic, staleRemedy)
 	}
-	return err
+	return nil
 }

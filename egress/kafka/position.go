@@ -33,14 +33,20 @@ func (t *transactions) positionRecord(mark egress.Mark) (*kgo.Record, error) {
 	return &kgo.Record{Topic: t.identity.topic, Key: []byte(t.id), Value: value}, err
 }
 
-// resume takes the transactional id, and finds the last batch that was committed under it.
-func (t *transactions) resume(ctx context.Context, producer *producer, topics *topics) error {
+func (p position) mark() egress.Mark {
+	return egress.Mark{Batch: p.Batch, Step: p.Step, BatchID: p.BatchID, Position: p.Source}
+}
+
+const openingSuffix = " opening"
+
+// open takes the transactional id.
+func (t *transactions) open(ctx context.Context, producer *producer, topics *topics) error {
 	t.producer = producer
 	if err := t.prepareTopic(ctx, topics); err != nil {
 		return err
 	}
 	// A reader cannot tell the end of a topic from a transaction that holds it up, so it reads up to this record.
-	opening := &kgo.Record{Topic: t.identity.topic, Key: []byte(t.id + " opening"), Value: []byte{}}
+	opening := &kgo.Record{Topic: t.identity.topic, Key: []byte(t.id + openingSuffix), Value: []byte{}}
 	if err := t.begin(); err != nil {
 		return err
 	}
@@ -48,16 +54,27 @@ func (t *transactions) resume(ctx context.Context, producer *producer, topics *t
 		return err
 	}
 	t.earlier = span{topic: t.identity.topic, partition: opening.Partition, end: opening.Offset + 1}
-	stored, err := t.lastPosition(ctx)
-	if err != nil {
-		return fmt.Errorf("cannot read the position in topic %s: %w", t.identity.topic, err)
+	return nil
+}
+
+// resume takes the transactional id, and finds the last batch that was committed under it.
+func (w *writer) resume(ctx context.Context) (err error) {
+	t := w.transactions
+	if err := t.open(ctx, w.producer, w.topics); err != nil {
+		return err
 	}
-	mark := egress.Mark{Batch: stored.Batch, Step: stored.Step, BatchID: stored.BatchID, Position: stored.Source}
-	_, t.committed, err = t.session.Claim(ctx, positionTable, stored.Run, mark)
+	if err := w.recallTables(); err != nil {
+		return err
+	}
+	stored := t.lanes[t.id]
+	// A lane that has not committed yet goes by the first, which a take-over always claims.
+	if first := t.lanes[t.identity.id]; stored.Run == "" {
+		stored = position{Run: first.Run}
+	}
+	_, t.committed, err = t.session.Claim(ctx, positionTable, stored.Run, stored.mark())
 	switch {
 	case errors.Is(err, egress.ErrOtherRun):
-		return fmt.Errorf("another run has written under the transactional id %q, up to %s; use that run's data folder or NATS server, or change pipeline.name or sink.transactional-id-prefix",
-			t.id, stored.Source)
+		return fmt.Errorf("%w (under the transactional id %q, up to %s; another pipeline needs another pipeline.name or sink.transactional-id-prefix)", err, t.id, stored.Source)
 	case errors.Is(err, egress.ErrLostCommits):
 		return fmt.Errorf("topic %s lacks the position of batch %d, which was committed under the transactional id %q or an earlier one; "+
 			"restore the brokers' address, sink.transactional-id-prefix and sink.position-topic, or run once with at-least-once, which may repeat the last records",
@@ -78,22 +95,4 @@ func (t *transactions) prepareTopic(ctx context.Context, topics *topics) error {
 		return fmt.Errorf("topic %s has cleanup.policy=%s, under which the sink's position would expire; set it to compact", t.identity.topic, policy)
 	}
 	return err
-}
-
-// lastPosition returns the zero position if there is none.
-func (t *transactions) lastPosition(ctx context.Context) (stored position, err error) {
-	var value []byte
-	err = t.earlier.lookBack(func(tail span) (bool, error) {
-		err := tail.read(ctx, t.properties, kgo.ReadCommitted(), func(record *kgo.Record) error {
-			if string(record.Key) == t.id {
-				value = record.Value
-			}
-			return nil
-		})
-		return value != nil, err
-	})
-	if err == nil && value != nil {
-		err = event.Unmarshal(value, positionVersion, &stored)
-	}
-	return stored, err
 }

@@ -34,7 +34,7 @@ var Connector = egress.Connector{
 	},
 	New: func(egress.Setup) egress.Parts {
 		sink := new(Sink)
-		return egress.Parts{Sink: sink, Group: sink.groupOf}
+		return egress.Parts{Sink: sink, Group: sink.groupOf, TakeOver: sink.takeOver}
 	},
 }
 

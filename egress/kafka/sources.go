@@ -42,20 +42,17 @@ func (w *writer) removeSource(t *table, source schema.ID) error {
 		return err
 	}
 	w.noteKept(t.table, source.String(), nil)
-	found, _, err := w.noteOf(id)
-	if err != nil {
-		return err
-	}
+	found, _ := w.noteOf(id)
 	found.Keepers = slices.DeleteFunc(slices.Clone(found.Keepers), func(keeper string) bool { return keeper == source.String() })
 	return w.saveNote(t, found)
 }
 
 // relabel removes the rows of renamed sources, which a copy then sends with their new labels.
 func (w *writer) relabel(t *table, moves []schema.Move) error {
-	found, _, err := w.noteOf(t.table.ID)
-	if err != nil || t.table.IsAppendOnly() {
-		return err
+	if t.table.IsAppendOnly() {
+		return nil
 	}
+	found, _ := w.noteOf(t.table.ID)
 	for _, move := range moves {
 		if found.keepsRowsOf(move.From) || t.table.KeepsRows {
 			slog.Warn("the topic may have rows that were kept on purpose, so a renamed source's rows stay under its old name too", "table", t.table.ID, "source", move.From)

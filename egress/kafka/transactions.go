@@ -9,6 +9,7 @@ import (
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/internal/kafkaclient"
+	"github.com/jetcdc/jetcdc/schema"
 )
 
 // transactions makes delivery exactly once.
@@ -25,9 +26,11 @@ type transactions struct {
 	properties *kafkaclient.Properties
 	producer   *producer
 
-	// earlier is the position's topic as it was when this writer took the id. notes are by table, and nil until they are read.
+	// earlier is the position's topic as it was when this writer took the id, and ledger what it said then.
 	earlier span
-	notes   map[string]note
+	ledger
+	// unsent are the positions that the next commit stores.
+	unsent map[schema.ID]tablePosition
 
 	committed egress.Mark
 	// began is zero between transactions. beganAs is who the producer was then.
@@ -40,9 +43,8 @@ type producerID struct {
 	epoch int16
 }
 
-func (s *Sink) newTransactions(ctx context.Context, session egress.Session) (*transactions, error) {
-	chosen, err := s.chooseIdentity(ctx, session)
-	return &transactions{identity: chosen, id: chosen.ofLane(session.Lane), session: session, properties: &s.client}, err
+func newTransactions(s *Sink, session egress.Session, owner identity, id string) *transactions {
+	return &transactions{identity: owner, id: id, session: session, properties: &s.client, unsent: map[schema.ID]tablePosition{}}
 }
 
 func (t *transactions) clientOptions() []kgo.Opt {
@@ -92,14 +94,20 @@ func (t *transactions) overdue() bool {
 }
 
 func (t *transactions) commit(mark egress.Mark) error {
-	if t.began.IsZero() {
+	if t.began.IsZero() && len(t.unsent) == 0 {
 		return t.producer.failure()
 	}
 	record, err := t.positionRecord(mark)
-	if err == nil {
-		err = t.endWith(record)
-	}
 	if err != nil {
+		return err
+	}
+	if err := t.begin(); err != nil {
+		return err
+	}
+	if err := t.sendTablePositions(); err != nil {
+		return err
+	}
+	if err := t.endWith(record); err != nil {
 		return err
 	}
 	t.committed = mark

@@ -32,32 +32,51 @@ type writer struct {
 	current egress.Mark
 }
 
-// Open implements egress.Sink.
-func (s *Sink) Open(ctx context.Context, session egress.Session) (_ egress.Writer, err error) {
+func (s *Sink) newWriter(session egress.Session) *writer {
 	w := &writer{sink: s, session: session, tables: map[schema.ID]*table{}, hasRows: map[schema.ID]bool{}}
 	for id := range session.LastBatches {
 		w.hasRows[id] = true
 	}
 	w.topics = &topics{maxRequestSize: s.client.Producing.MaxRequestSize, known: map[string]topic{}}
+	return w
+}
+
+// connect takes nil unless delivery is exactly once.
+func (w *writer) connect(ctx context.Context, transactions *transactions) (err error) {
+	w.transactions = transactions
 	options := []kgo.Opt{kgo.ProducerBatchMaxBytesFn(w.topics.largestBatch)}
 	positionTopic := ""
-	if s.guarantee == exactlyOnce {
-		w.transactions, err = s.newTransactions(ctx, session)
-		if err != nil {
-			return nil, explain(err)
-		}
-		options = append(options, w.transactions.clientOptions()...)
-		positionTopic = w.transactions.identity.topic
+	if transactions != nil {
+		options = append(options, transactions.clientOptions()...)
+		positionTopic = transactions.identity.topic
 	}
-	if w.producer, err = connect(ctx, &s.client, append(options, kgo.RecordPartitioner(s.partitioner(positionTopic)))); err != nil {
-		return nil, explain(err)
+	if w.producer, err = connect(ctx, &w.sink.client, append(options, kgo.RecordPartitioner(w.sink.partitioner(positionTopic)))); err != nil {
+		return explain(err)
 	}
 	w.topics.client = w.producer.client
-	if w.transactions == nil {
+	return nil
+}
+
+// Open implements egress.Sink.
+func (s *Sink) Open(ctx context.Context, session egress.Session) (egress.Writer, error) {
+	w := s.newWriter(session)
+	if s.guarantee != exactlyOnce {
+		if err := w.connect(ctx, nil); err != nil {
+			return nil, err
+		}
 		session.Committed(positionTable, 0)
-	} else if err := w.transactions.resume(ctx, w.producer, w.topics); err != nil {
+		return w, nil
+	}
+	chosen, err := s.chooseIdentity(ctx, session)
+	if err != nil {
+		return nil, explain(err)
+	}
+	if err := w.connect(ctx, newTransactions(s, session, chosen, chosen.ofLane(session.Lane))); err != nil {
+		return nil, err
+	}
+	if err := w.resume(ctx); err != nil {
 		w.producer.close()
-		return nil, w.transactions.identity.explainDenial(err)
+		return nil, chosen.explainDenial(err)
 	}
 	return w, nil
 }
@@ -72,6 +91,7 @@ func (w *writer) Table(_ context.Context, mark egress.Mark, wanted *schema.Table
 		return nil, w.faultOf(wanted.ID, err)
 	}
 	w.current = mark
+	w.place(wanted.ID, mark)
 	t, err := w.open(wanted)
 	if err != nil {
 		return nil, w.faultOf(wanted.ID, err)

@@ -23,7 +23,9 @@ type driver struct {
 	*testing.T
 	subject Subject
 	session egress.Session
-	writer  egress.Writer
+	writer  *closedOnce
+	// taken are the tables of the runs that begin.
+	taken []schema.ID
 	// crashes says that the writer is lost before and after every commit.
 	crashes bool
 	stdout  bytes.Buffer
@@ -52,6 +54,7 @@ func (d *driver) must(err error) {
 func (d *driver) beginRun(run string, superseded ...string) {
 	d.Helper()
 	d.session = NewSession(run, superseded...)
+	d.session.Taken = d.taken
 	d.session.Stdout = &d.stdout
 	d.session.LastBatches = map[schema.ID]uint64{}
 	d.session.Committed = func(table schema.ID, batch uint64) {
@@ -106,7 +109,7 @@ func (d *driver) crash() {
 }
 
 func markOf(number uint64) egress.Mark {
-	return egress.Mark{Batch: number, BatchID: fmt.Sprint("id-", number), Position: fmt.Sprint("position-", number)}
+	return egress.Mark{Batch: number, BatchID: fmt.Sprint("id-", number), Position: fmt.Sprint("position-", number), Stored: positionAt(number)}
 }
 
 func (d *driver) nextMark() egress.Mark { return markOf(d.cursor + uint64(len(d.journal)) + 1) }

@@ -1,6 +1,7 @@
 package sinktest
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -107,6 +108,7 @@ func (w *writer) commit(id schema.ID, mark egress.Mark, next *Table) error {
 		w.session.Report(egress.TableReport{Table: id})
 		return nil
 	}
+	next.pipeline = w.session.Pipeline
 	next.run = w.session.Run
 	next.mark = mark
 	next.sequence++
@@ -148,10 +150,15 @@ func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Con
 	if decision.DropTable {
 		return nil, w.commit(id, mark, nil)
 	}
+	if control.Repeated {
+		d.State = decision.State
+		return nil, w.commit(id, mark, new(d.Table))
+	}
 	next, err := d.after(control.Change, decision)
 	if err != nil {
 		return nil, err
 	}
+	next.position = cmp.Or(mark.Stored, d.position)
 	return nil, w.commit(id, mark, next)
 }
 
@@ -164,6 +171,7 @@ func (w *writer) Table(ctx context.Context, mark egress.Mark, wanted *schema.Tab
 		return nil, fmt.Errorf("rows for table %s, which this run has not created", wanted.ID)
 	}
 	d.written = true
+	d.position = cmp.Or(mark.Stored, d.position)
 	d.Layout = d.Layout.Clone()
 	for i, column := range d.Layout.Columns {
 		j := wanted.Index(column.Name)

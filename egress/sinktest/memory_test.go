@@ -10,7 +10,7 @@ import (
 func TestConformance(t *testing.T) {
 	Suite{Connector: egress.Connector{Type: "memory"}, Histories: 100, New: func(*testing.T) Subject {
 		sink := new(Memory)
-		return Subject{Sink: sink, Read: func(wanted *schema.Table, _ string) (contents Contents) {
+		return Subject{Sink: sink, TakeOver: sink.TakeOver, Read: func(wanted *schema.Table, _ string) (contents Contents) {
 			table := sink.Table(wanted.ID)
 			if table == nil {
 				return contents

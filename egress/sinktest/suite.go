@@ -28,6 +28,8 @@ type Suite struct {
 // Subject is a sink under test.
 type Subject struct {
 	Sink egress.Sink
+	// TakeOver is that of its egress.Parts. Only a sink that stores nothing may lack it.
+	TakeOver egress.TakeOver
 	// Read returns what is committed, as a reader that shares no code with the sink sees it. stdout is all that the sink has printed.
 	Read func(table *schema.Table, stdout string) Contents
 }
@@ -124,6 +126,7 @@ func (s Suite) Run(t *testing.T) {
 	}
 	t.Run("a replaced writer", s.testFencing)
 	t.Run("whose table it is", s.testOwners)
+	t.Run("a take-over", s.testTakeOver)
 	t.Run("odd names", s.testNames)
 	for _, kind := range mutableShapes {
 		t.Run("random histories/"+kind.name, func(t *testing.T) {

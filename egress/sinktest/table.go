@@ -6,6 +6,7 @@ import (
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
 )
 
 // Here is what Memory writes to: plain rows, with what a database would do for a sink.
@@ -16,9 +17,10 @@ type Table struct {
 	State  egress.TableState
 	Rows   []Row
 
-	run      string
-	mark     egress.Mark
-	sequence int64
+	pipeline, run string
+	position      *event.Position
+	mark          egress.Mark
+	sequence      int64
 }
 
 // Row is a stored row. Its values never change in place.

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"path/filepath"
 	"strings"
+	"time"
 
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/ingest/format"
@@ -69,11 +70,16 @@ func (s *Source) Ends() bool { return true }
 
 // Read implements ingest.Source.
 func (s *Source) Read(ctx context.Context, from ingest.Checkpoint, out ingest.Output) error {
+	started := time.Now()
 	in, err := openLines(ctx, s.path, s.topic, from)
 	if err != nil {
 		return err
 	}
 	defer in.close()
+	if err := in.retrace(from.TakeOver); err != nil {
+		return err
+	}
+	in.passStops()
 	out = layoutAdviser{out}
 	if s.formats.Format == "" {
 		err = readEvents(in, out)
@@ -89,19 +95,35 @@ func (s *Source) Read(ctx context.Context, from ingest.Checkpoint, out ingest.Ou
 	if in.resume.Lines > 0 && in.passed == in.resume {
 		slog.Info("the file has no new lines; jetcdc reset makes the next run read it from the start", "path", s.path)
 	}
+	end, err := in.Checkpoint()
+	if err != nil {
+		return err
+	}
+	end.Complete = started
+	if err := out.Commit(end); err != nil {
+		return err
+	}
 	return out.CaughtUp()
 }
 
 func (s *Source) readMessages(ctx context.Context, in *lines, memory []byte, out ingest.Output) error {
 	for in.Peek() != nil && in.isOld() {
 		in.Pass()
+		in.passStops()
 	}
 	reader, err := format.NewReader(&s.formats, memory, in, out)
 	if err != nil {
 		return err
 	}
-	if err := reader.Drain(ctx); err != nil || in.failure != nil {
-		return err
+	for goesOn := true; goesOn; {
+		if err := reader.Drain(ctx); err != nil || in.failure != nil {
+			return err
+		}
+		if goesOn = in.passStops(); goesOn {
+			if err := reader.Commit(); err != nil {
+				return err
+			}
+		}
 	}
 	return reader.MarkOverdue(0)
 }
@@ -113,6 +135,7 @@ func readEvents(in *lines, out ingest.Output) error {
 		line, err := reader.Read(record.Value)
 		if in.isOld() {
 			in.Pass()
+			in.passStops()
 			continue
 		}
 		switch {
@@ -132,6 +155,7 @@ func readEvents(in *lines, out ingest.Output) error {
 			return err
 		}
 		in.Pass()
+		in.passStops()
 		checkpoint, err := in.Checkpoint()
 		if err == nil {
 			err = out.Commit(checkpoint)

@@ -48,6 +48,8 @@ type lines struct {
 	resume, passed, scanned cursor
 	ended                   bool
 	failure                 error
+	// stops are those of a take-over that have not been passed.
+	stops []*stop
 }
 
 func openLines(ctx context.Context, path, topic string, from ingest.Checkpoint) (in *lines, err error) {
@@ -124,7 +126,7 @@ func (in *lines) isOld() bool { return in.waiting[0].after.Lines <= in.resume.Li
 // Peek implements format.Input.
 func (in *lines) Peek() *format.Record {
 	in.scan(1)
-	if len(in.waiting) == 0 {
+	if len(in.waiting) == 0 || in.isHeld(&in.waiting[0]) {
 		return nil
 	}
 	return &in.waiting[0].Record
@@ -141,7 +143,7 @@ func (in *lines) Ahead(most int) iter.Seq[*format.Record] {
 	return func(yield func(*format.Record) bool) {
 		in.scan(most)
 		for i := range min(most, len(in.waiting)) {
-			if !yield(&in.waiting[i].Record) {
+			if in.isHeld(&in.waiting[i]) || !yield(&in.waiting[i].Record) {
 				return
 			}
 		}

@@ -50,6 +50,7 @@ func (r *reader) begin(isFirstRun bool) {
 
 func (r *reader) setGoals() {
 	r.goalsSet = time.Now()
+	r.goalsAsked = r.endsAsked
 	for _, p := range r.merge.partitions {
 		p.goal = p.end
 	}
@@ -61,6 +62,8 @@ func (r *reader) becomeCurrent(ctx context.Context, rows *format.Reader) error {
 	const longestUnsaved, goalInterval = 10 * time.Minute, time.Minute
 	at := &r.merge.at
 	isDue := at.IsFirstPass || r.goalsSet.Sub(time.UnixMilli(at.Current)) > longestUnsaved || time.Since(r.savedCurrent) > longestUnsaved
+	isDue = isDue || r.goalsAsked.After(r.merge.complete)
+	r.merge.complete = r.goalsAsked
 	at.Current = r.goalsSet.UnixMilli()
 	at.IsFirstPass = false
 	// The ends that fetches have told may be days old if the pipeline was full. A call of findEnds that fails is tried again.

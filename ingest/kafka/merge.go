@@ -32,6 +32,8 @@ type partition struct {
 	fetched, end int64
 	// goal is the end when the goals were last set, which is first when the Read began.
 	goal int64
+	// limit is the offset of a take-over's next stop, from which no record is passed yet.
+	limit int64
 	// gap is the last offset that was found to hold no record, if hasGap says that nobody has looked into it.
 	gap    int64
 	hasGap bool
@@ -73,6 +75,10 @@ type merge struct {
 	peeked format.Record
 	// passed is the timestamp of the last record that had one.
 	passed time.Time
+	// complete is a time by which all records that the brokers had have been passed, or zero.
+	complete time.Time
+	// stops are those of a take-over that have not been passed.
+	stops []*stop
 }
 
 type byHeadTime []*partition
@@ -80,6 +86,9 @@ type byHeadTime []*partition
 func (h byHeadTime) Len() int      { return len(h) }
 func (h byHeadTime) Swap(i, j int) { h[i], h[j] = h[j], h[i] }
 func (h byHeadTime) Less(i, j int) bool {
+	if a, b := h[i].isHeld(), h[j].isHeld(); a != b {
+		return b
+	}
 	if a, b := h[i].headTime(), h[j].headTime(); a != b {
 		return a < b
 	}
@@ -92,6 +101,7 @@ func (*byHeadTime) Pop() any { return nil }
 
 // sort follows any change to the partitions from outside.
 func (m *merge) sort() {
+	m.limit()
 	m.ready = m.ready[:0]
 	m.starving = 0
 	m.queued = 0
@@ -117,7 +127,7 @@ func sizeOf(r *kgo.Record) int { return len(r.Key) + len(r.Value) + recordOverhe
 
 // Peek implements format.Input.
 func (m *merge) Peek() *format.Record {
-	if len(m.ready) == 0 || m.starving > 0 && m.queued < mostQueued {
+	if len(m.ready) == 0 || m.ready[0].isHeld() || m.starving > 0 && m.queued < mostQueued {
 		return nil
 	}
 	if m.peeked.Topic == "" {
@@ -179,7 +189,7 @@ func (m *merge) Ahead(most int) iter.Seq[*format.Record] {
 	return func(yield func(*format.Record) bool) {
 		for _, p := range m.partitions {
 			for _, r := range p.queue[:min(most, len(p.queue))] {
-				if !yield(new(asRecord(r))) {
+				if r.Offset < p.limit && !yield(new(asRecord(r))) {
 					return
 				}
 			}
@@ -190,7 +200,7 @@ func (m *merge) Ahead(most int) iter.Seq[*format.Record] {
 // Checkpoint implements format.Input.
 func (m *merge) Checkpoint() (ingest.Checkpoint, error) {
 	encoded, err := event.Marshal(cursorVersion, &m.at)
-	return ingest.Checkpoint{Position: m.at.String(), Time: m.passed, Cursor: encoded}, err
+	return ingest.Checkpoint{Position: m.at.String(), Time: m.passed, Complete: m.complete, Cursor: encoded}, err
 }
 
 func (m *merge) reachedGoal() bool {

@@ -36,6 +36,8 @@ type reader struct {
 	byTopic map[string][]*partition
 	// surveyed is when the ends of all partitions were last asked for.
 	surveyed time.Time
+	// endsAsked is when all of them were last asked for and told, and goalsAsked what it was when they became the goals.
+	endsAsked, goalsAsked time.Time
 	// goalsSet is when the partitions got their goals, and savedCurrent when the cursor was last committed for its time.
 	goalsSet, savedCurrent time.Time
 	// cleaning caches how each topic is cleaned.
@@ -47,19 +49,32 @@ func (s *Source) read(ctx context.Context, from ingest.Checkpoint, out ingest.Ou
 	if err != nil {
 		return err
 	}
+	stops, err := retrace(from.TakeOver)
+	if err != nil {
+		return err
+	}
+	usesStartupMode := from.Cursor == nil && len(stops) == 0
+	if from.Cursor == nil && len(stops) > 0 {
+		at = stops[0].cursor
+	}
+	started := time.Now()
 	client, err := s.connect(ctx)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	r := &reader{Source: s, client: client, admin: kadm.NewClient(client), byTopic: map[string][]*partition{}, merge: &merge{client: client, metadata: s.metadata, at: at}}
+	r := &reader{Source: s, client: client, admin: kadm.NewClient(client), byTopic: map[string][]*partition{}, merge: &merge{client: client, metadata: s.metadata, at: at, stops: stops}}
+	r.endsAsked = started
 	s.admin.Store(r.admin)
 	defer s.admin.Store(nil)
 	if err := s.startup.checkGroup(ctx, r.admin); err != nil {
 		return err
 	}
-	r.begin(from.Cursor == nil)
-	if err := r.discover(ctx, from.Cursor == nil); err != nil {
+	r.begin(usesStartupMode)
+	if err := r.discover(ctx, usesStartupMode); err != nil {
+		return err
+	}
+	if err := r.checkStops(); err != nil {
 		return err
 	}
 	r.setGoals()
@@ -69,6 +84,9 @@ func (s *Source) read(ctx context.Context, from ingest.Checkpoint, out ingest.Ou
 	}
 	if err == nil {
 		err = r.skipExpired(rows)
+	}
+	if err == nil {
+		_, err = r.passStops(rows)
 	}
 	if err != nil {
 		return err
@@ -124,8 +142,17 @@ func (r *reader) follow(ctx context.Context, rows *format.Reader, out ingest.Out
 }
 
 func (r *reader) drain(ctx context.Context, rows *format.Reader) error {
-	if err := rows.Drain(ctx); err != nil || r.merge.starving > 0 {
-		return err
+	for goesOn := true; goesOn; {
+		err := rows.Drain(ctx)
+		if err == nil {
+			goesOn, err = r.passStops(rows)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if r.merge.starving > 0 || len(r.merge.stops) > 0 {
+		return nil
 	}
 	return rows.MarkOverdue(rowsTimeout)
 }
@@ -144,6 +171,9 @@ func (r *reader) findEnds(ctx context.Context) error {
 		if end, found := ends.Lookup(p.topic.Name, p.number); found && end.Err == nil {
 			p.end = max(p.end, end.Offset)
 		}
+	}
+	if ends.Error() == nil {
+		r.endsAsked = r.surveyed
 	}
 	r.merge.sort()
 	return nil

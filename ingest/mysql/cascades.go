@@ -38,6 +38,9 @@ type cascades struct {
 	// altered are the tables that DDL has named since the survey at hand began, or nil outside one.
 	altered map[schema.ID]bool
 
+	// children are the tables that had cascading keys when this Read began, if it has not had a survey by then.
+	children []schema.ID
+
 	images     rowImages
 	collations map[string]*collation
 
@@ -83,6 +86,7 @@ func (r *reader) openCascades(from *ingest.Checkpoint) error {
 	if len(found.Tables) == 0 {
 		c.conclude()
 	}
+	c.children = found.children()
 	return nil
 }
 

@@ -56,6 +56,8 @@ type memory struct {
 	// Charsets are the databases' defaults. They are kept only on MariaDB, whose row events do not tell a table's.
 	Charsets map[string]string `msgpack:"charsets,omitempty"`
 	Keys     keyGraph          `msgpack:"foreign-keys"`
+	// LostStops are the numbers of a take-over's stops that the binlog did not cover.
+	LostStops []int `msgpack:"lost-stops,omitempty"`
 }
 
 type storedMemory struct {
@@ -80,7 +82,7 @@ func (r *reader) Commit() (err error) {
 	if err := r.cascades.save(); err != nil {
 		return err
 	}
-	checkpoint := ingest.Checkpoint{Position: r.Position(), Time: r.readThrough}
+	checkpoint := ingest.Checkpoint{Position: r.Position(), Time: r.readThrough, Server: r.memory.ServerUUID, Complete: r.clock.completeAt(r.cursor.At)}
 	if checkpoint.Cursor, err = r.encodeCursor(); err != nil {
 		return err
 	}
@@ -91,6 +93,7 @@ func (r *reader) Commit() (err error) {
 		}
 		r.remember = false
 	}
+	r.tracker.Describe(&checkpoint)
 	return r.out.Commit(checkpoint)
 }
 

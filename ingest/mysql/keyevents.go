@@ -90,7 +90,7 @@ func (c *cascades) watch(b *binlogStream, id schema.ID, header *replication.Even
 			c.linked[key.Child].node.Miss(key.Cause)
 		}
 	}
-	if !c.isOutdated() {
+	if !c.isOutdated() || c.haveCascades() {
 		return
 	}
 	noted := change{Deleted: deletes}

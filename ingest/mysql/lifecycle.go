@@ -41,7 +41,7 @@ func (r *reader) create(s *loggedStatement, id schema.ID) error {
 	}
 	// With IF NOT EXISTS, only a status variable tells that, which is too little to drop a sink table on. A start in the
 	// past may have taken the definition from this very statement.
-	if t != nil && s.IfNotExists && s.surelyCreates() && !r.startsInThePast() {
+	if t != nil && s.IfNotExists && s.surelyCreates() && !r.startsInThePast() && !r.takeOver.IsRetracing() {
 		return r.tracker.Relearn(t.Table, fmt.Errorf("table %s is created again, and its drop is not in the binlog", id))
 	}
 	r.tracker.NoteExisting(id)

@@ -30,6 +30,11 @@ type reader struct {
 	remember bool
 	// readThrough is when the binlog ended at the cursor, or zero until that is known.
 	readThrough time.Time
+	clock       sourceClock
+	// takeOver is nil unless the run has taken tables over.
+	takeOver *ingest.TakeOver
+	// scanned, if not nil, is located among its stops in the place of the transaction at hand.
+	scanned *transaction
 	// gtids is cursor.GTIDs if knowsGTIDs, and else those that this reader has met.
 	gtids      gtidSet
 	knowsGTIDs bool
@@ -114,6 +119,8 @@ func (s *Source) Read(ctx context.Context, from ingest.Checkpoint, out ingest.Ou
 	if _, err := r.listExisting(); err != nil {
 		return err
 	}
+	r.takeOver = from.TakeOver
+	r.tracker.NoteTakeOver(from.TakeOver, r.transactionName)
 	if from.Cursor == nil {
 		err = r.start(ctx)
 	} else {
@@ -152,6 +159,9 @@ func (r *reader) resume(ctx context.Context, from ingest.Checkpoint) error {
 		return r.skipGap(ctx, gap)
 	}
 	if err := r.openCascades(&from); err != nil {
+		return err
+	}
+	if _, err := r.retrace(ctx, false); err != nil {
 		return err
 	}
 	if err := r.findPlace(ctx, from); err != nil {

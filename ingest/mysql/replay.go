@@ -36,7 +36,7 @@ func (r *reader) closeBinlog() {
 // CatchUp implements tablecopy.Driver.
 func (r *reader) CatchUp(ctx context.Context) error {
 	asked := time.Now()
-	end, err := r.server.position()
+	end, err := r.probeClock()
 	if err != nil {
 		return err
 	}
@@ -71,7 +71,11 @@ func (r *reader) FollowLog(ctx context.Context, done func() bool) error {
 			return r.tracker.Placed(err)
 		}
 		r.tracker.ReportIfDue()
-		if r.cursor.At == r.binlog.at && r.cursor.FileCreated == r.binlog.fileCreated {
+		isTimeDue, err := r.tendClock()
+		if err != nil {
+			return err
+		}
+		if r.cursor.At == r.binlog.at && r.cursor.FileCreated == r.binlog.fileCreated && !isTimeDue {
 			continue
 		}
 		r.cursor.At = r.binlog.at
@@ -194,6 +198,9 @@ func (r *reader) readTransaction(ctx context.Context, skip bool) error {
 func (r *reader) handle(ctx context.Context, b *binlogStream, next *replication.BinlogEvent) error {
 	switch body := next.Event.(type) {
 	case *replication.TableMapEvent:
+		if r.isOfEarlierDefinition(body) {
+			return nil
+		}
 		return r.handleTableMap(ctx, b, next, body)
 	case *replication.RowsEvent:
 		return r.handleRows(ctx, b, next.Header, body)

@@ -22,6 +22,8 @@ type past struct {
 	// replaced says that the table was created, dropped or renamed. Nothing after that is noted.
 	replaced bool
 	alters   []*loggedStatement
+	// applied counts the first of those, which the sink has from the run before a take-over.
+	applied int
 	// touched says that it has had rows, after so many of the alters.
 	touched     bool
 	altersFirst int
@@ -58,14 +60,15 @@ func (r *reader) rewind(ctx context.Context, listings map[schema.ID]*listing, li
 	slog.Info("looking for DDL since the start", "from", r.cursor.At, "to", listedAt)
 	ps, repeat := pasts{}, false
 	err := r.scan(ctx, r.cursor.At, listedAt, func(b *binlogStream, next *replication.BinlogEvent) (bool, error) {
+		isRepeated := func(id schema.ID) bool { return r.sinkHas(id, &b.tx) }
 		switch body := next.Event.(type) {
 		case *replication.RowsEvent:
-			if !repeat {
-				ps.of(r.idOfMap(body.Table)).touch(body.Table)
+			if id := r.idOfMap(body.Table); !repeat && (b.tx.xid != "" || !isRepeated(id)) {
+				ps.of(id).touch(body.Table)
 			}
 		case *replication.QueryEvent:
 			if !repeat && b.tx.role == statement {
-				return true, r.notePast(ps, body)
+				return true, r.notePast(ps, body, isRepeated)
 			}
 		default:
 			repeat = r.cursor.RepeatsUntil != nil && r.gtids.has(b.tx.gtid)
@@ -87,7 +90,9 @@ func (r *reader) rewind(ctx context.Context, listings map[schema.ID]*listing, li
 			}
 		default:
 			listings[id] = r.earlier(id, p, today)
-			if listings[id] == nil {
+			if r.takeOver != nil {
+				r.checkRewound(id, p, listings)
+			} else if listings[id] == nil {
 				return fmt.Errorf("table %s was altered or replaced after %s, and the binlog does not name the columns of its rows before that; start after that DDL or with scan.startup.mode initial, or leave the table out with tables.exclude (binlog_row_metadata=FULL logs the names)",
 					id, r.cursor.At)
 			}
@@ -96,7 +101,7 @@ func (r *reader) rewind(ctx context.Context, listings map[schema.ID]*listing, li
 	return nil
 }
 
-func (r *reader) notePast(ps pasts, query *replication.QueryEvent) error {
+func (r *reader) notePast(ps pasts, query *replication.QueryEvent, isRepeated func(schema.ID) bool) error {
 	s, err := r.parse(query)
 	if err != nil {
 		return err
@@ -118,6 +123,9 @@ func (r *reader) notePast(ps pasts, query *replication.QueryEvent) error {
 		case s.Kind == mysqlddl.AlterTable:
 			p := ps.of(id)
 			p.alters = append(p.alters, s)
+			if isRepeated(id) {
+				p.applied = len(p.alters)
+			}
 			if to, renames := s.RenamedTo(); renames && r.idOf(to) != id {
 				p.replaced, ps.of(r.idOf(to)).replaced = true, true
 			}
@@ -137,7 +145,7 @@ func (r *reader) earlier(id schema.ID, p *past, today *listing) *listing {
 	}
 	if later != nil && !p.replaced {
 		definition, left := later, len(p.alters)
-		for ; left > 0 && p.alters[left-1].legible; left-- {
+		for ; left > p.applied && p.alters[left-1].legible; left-- {
 			before := p.alters[left-1].Undone(definition)
 			if before == nil {
 				break

@@ -30,7 +30,7 @@ func (r *reader) holdFollowed(ctx context.Context, b *binlogStream, id schema.ID
 	switch {
 	case t == nil:
 		return r.tracker.Meet(id)
-	case r.held.dropped:
+	case r.held.dropped, r.isOfEarlierDefinition(rows.Table):
 		return nil
 	case r.tracker.AwaitsView(t.Table) && b.tx.xid == "":
 		t.touched = r.cursor.At

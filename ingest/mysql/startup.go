@@ -17,10 +17,13 @@ import (
 func (r *reader) start(ctx context.Context) (err error) {
 	r.memory = memory{ServerUUID: r.serverUUID, Types: r.types}
 	inThePast := r.startsInThePast()
-	if inThePast {
-		if err := r.seekStart(ctx); err != nil {
-			return err
-		}
+	if r.takeOver != nil {
+		inThePast, err = r.seekEarliestStop(ctx)
+	} else if inThePast {
+		err = r.seekStart(ctx)
+	}
+	if err != nil {
+		return err
 	}
 	at, listings, err := r.listAt(ctx, func(id schema.ID) bool {
 		base, isShadow := r.shadowed(id)
@@ -57,7 +60,7 @@ func (r *reader) start(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	r.memory.Keys.Starting = r.copiesAtFirst()
+	r.memory.Keys.Starting = r.copiesAtFirst() && r.takeOver == nil
 	return r.tracker.Start(taken, r.copiesAtFirst())
 }
 

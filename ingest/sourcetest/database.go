@@ -23,6 +23,8 @@ type Database struct {
 	mutex  sync.Mutex
 	tables map[schema.ID]*Table
 	log    []Entry
+	// before has the tables as they were before each entry.
+	before []map[schema.ID]*Table
 }
 
 // Table is a table's content. It is replaced, and never changed.
@@ -53,12 +55,22 @@ func (d *Database) view() (map[schema.ID]*Table, []Entry) {
 	return maps.Clone(d.tables), d.log
 }
 
+// tablesBefore returns the tables as they were before an entry of the log.
+func (d *Database) tablesBefore(entry int) map[schema.ID]*Table {
+	d.mutex.Lock()
+	defer d.mutex.Unlock()
+	return d.before[entry]
+}
+
 // Commit gives some names other tables, or with nil none, and logs the entry unless that is nil.
 func (d *Database) Commit(tables map[schema.ID]*Table, entry Entry) {
 	d.mutex.Lock()
 	defer d.mutex.Unlock()
 	if d.tables == nil {
 		d.tables = map[schema.ID]*Table{}
+	}
+	if entry != nil {
+		d.before = append(d.before, maps.Clone(d.tables))
 	}
 	maps.Copy(d.tables, tables)
 	maps.DeleteFunc(d.tables, func(_ schema.ID, t *Table) bool { return t == nil })

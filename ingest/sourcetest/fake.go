@@ -67,6 +67,7 @@ type fakeDriver struct {
 	out      ingest.Output
 	tracker  *tablecopy.Tracker
 	read     int
+	complete time.Time
 }
 
 func (s *fakeSource) Read(ctx context.Context, from ingest.Checkpoint, out ingest.Output) error {
@@ -75,12 +76,19 @@ func (s *fakeSource) Read(ctx context.Context, from ingest.Checkpoint, out inges
 	d.tracker = tablecopy.New(tablecopy.Config{Options: &s.copying, Log: "log"}, d, out)
 	defer d.tracker.Close()
 	tables, log := s.database.view()
+	d.read = len(log)
+	stops, err := d.retrace(from.TakeOver)
+	if err != nil {
+		return err
+	}
+	if from.Cursor == nil && len(stops) > 0 && stops[0] < len(log) {
+		d.read = stops[0]
+		tables = s.database.tablesBefore(d.read)
+	}
 	for id := range tables {
 		d.tracker.NoteExisting(id)
 	}
-	var err error
 	if from.Cursor == nil {
-		d.read = len(log)
 		err = d.tracker.Start(d.list(tables, d.tracker.Unfollowed()), true)
 	} else {
 		err = d.resume(from)
@@ -90,6 +98,27 @@ func (s *fakeSource) Read(ctx context.Context, from ingest.Checkpoint, out inges
 	}
 	defer d.tracker.Report()
 	return d.tracker.Run(ctx)
+}
+
+// retrace returns the counts of entries at the stops.
+func (d *fakeDriver) retrace(takeOver *ingest.TakeOver) ([]int, error) {
+	d.tracker.NoteTakeOver(takeOver, func() string { return "" })
+	if !takeOver.IsRetracing() {
+		return nil, nil
+	}
+	return ingest.Retracer[int]{
+		Parse: func(stop *ingest.Stop) (read int, isCovered bool, err error) {
+			var cursor fakeCursor
+			if err = event.Unmarshal(stop.Place.Cursor, fakeVersion, &cursor); err == nil && cursor.Database != d.database.Name {
+				err = fmt.Errorf("it was written from the database %q, and this is %q", cursor.Database, d.database.Name)
+			}
+			return cursor.Read, true, err
+		},
+		Compare: cmp.Compare[int],
+		Locate: func(read int, _ string) ingest.Relation {
+			return [...]ingest.Relation{ingest.Before, ingest.At, ingest.After}[cmp.Compare(d.read, read)+1]
+		},
+	}.Retrace(takeOver)
 }
 
 func (d *fakeDriver) resume(from ingest.Checkpoint) error {
@@ -117,7 +146,7 @@ func (d *fakeDriver) Commit() (err error) {
 	if err := d.tracker.Settle(); err != nil {
 		return err
 	}
-	at := ingest.Checkpoint{Position: d.Position()}
+	at := ingest.Checkpoint{Position: d.Position(), Complete: d.complete}
 	if at.Cursor, err = event.Marshal(fakeVersion, &fakeCursor{Database: d.database.Name, Read: d.read, Copies: d.tracker.Cursor()}); err != nil {
 		return err
 	}
@@ -132,6 +161,7 @@ func (d *fakeDriver) Commit() (err error) {
 			return err
 		}
 	}
+	d.tracker.Describe(&at)
 	return d.out.Commit(at)
 }
 
@@ -161,11 +191,16 @@ func (d *fakeDriver) readTo(end int) error {
 }
 
 func (d *fakeDriver) CatchUp(context.Context) error {
+	asked := time.Now()
 	_, end, err := d.ask("CatchUp")
 	if err != nil {
 		return err
 	}
-	return d.readTo(end)
+	if err := d.readTo(end); err != nil {
+		return err
+	}
+	d.complete = asked
+	return nil
 }
 
 func (d *fakeDriver) FollowLog(ctx context.Context, done func() bool) error {

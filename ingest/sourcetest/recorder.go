@@ -30,6 +30,8 @@ type recording struct {
 	at      ingest.Checkpoint
 	// cut counts the last records that belong to a transaction which has not ended.
 	cut int
+	// taken are the tables that the run has taken over. Their records are the first.
+	taken []event.TakenTable
 }
 
 // recorder is the Output of one Read, under rules that pass every change on.
@@ -40,6 +42,10 @@ type recorder struct {
 	resyncs []ingest.Resync
 	// step is called before each event and commit, which fails if it does.
 	step func() error
+	// observe, if not nil, is shown each state in which capture may have left the stream.
+	observe func(recording)
+	canCopy bool
+	repeats map[schema.ID]bool
 
 	open        []record
 	transaction string
@@ -89,6 +95,7 @@ func (r *recorder) Change(change schema.Change) error {
 
 // add cuts the open transaction at a crash, wherever capture may have done so.
 func (r *recorder) add(records ...record) error {
+	records = slices.DeleteFunc(records, r.isRepeated)
 	crash := r.step()
 	if crash == nil {
 		r.open = append(r.open, records...)
@@ -118,7 +125,11 @@ func (r *recorder) Commit(at ingest.Checkpoint) error {
 	if at.State == nil {
 		at.State = r.at.State
 	}
-	r.recording = recording{records: slices.Concat(r.records, r.open[r.cut:]), at: at}
+	r.observeCut()
+	r.recording = recording{records: slices.Concat(r.records, r.open[r.cut:]), at: at, taken: r.taken}
+	if r.observe != nil {
+		r.observe(r.recording)
+	}
 	r.open = nil
 	r.transaction = ""
 	return nil

@@ -51,6 +51,9 @@ func Run(t *testing.T, subject Subject) {
 		{"a resync", testResync},
 		{"odd names", testOddNames},
 		{"a position on another server is refused", func(tr *trial) { testOtherServer(tr, subject) }},
+		{"a take-over gives each table what it lacks", testTakeOver},
+		{"a take-over on another server is refused", func(tr *trial) { testTakeOverOnOtherServer(tr, subject) }},
+		{"the time through which all has been read", testCompleteTime},
 	} {
 		t.Run(test.name, func(t *testing.T) { test.run(&trial{T: t, place: subject.NewPlace(t)}) })
 	}

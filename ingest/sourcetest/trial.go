@@ -21,6 +21,8 @@ type trial struct {
 	place   Place
 	model   Database
 	resyncs []ingest.Resync
+	// observe is the recorder's.
+	observe func(recording)
 }
 
 func (tr *trial) must(err error) {
@@ -90,8 +92,10 @@ func (tr *trial) read(from recording, step func() error) (recording, error) {
 
 	ctx, cancel := context.WithTimeout(tr.Context(), 2*time.Minute)
 	defer cancel()
-	out := &recorder{recording: from, resyncs: tr.resyncs, step: step}
-	err = source.Read(ctx, from.at, out)
+	out := &recorder{recording: from, resyncs: tr.resyncs, step: step, observe: tr.observe, canCopy: tr.place.Connector.CanCopy, repeats: map[schema.ID]bool{}}
+	at := from.at
+	at.TakeOver = from.takeOverOf()
+	err = source.Read(ctx, at, ingest.NewOutput(ingest.NewRetraced(out, at, out.canCopy), out, out))
 	if errors.Is(err, errCaughtUp) {
 		return out.recording, nil
 	}

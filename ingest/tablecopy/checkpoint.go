@@ -66,6 +66,7 @@ func (tr *Tracker) Cursor() Cursor { return tr.cursor }
 func (tr *Tracker) ChangedState() (state *State, changed bool) {
 	changed = tr.changed
 	tr.changed = false
+	tr.pending.isKnown = tr.pending.isKnown && !changed
 	return &tr.state, changed
 }
 

@@ -46,7 +46,11 @@ func (e *TableError) Error() string { return e.Err.Error() }
 func (e *TableError) Unwrap() error { return e.Err }
 
 // Miss takes a change of a captured table's rows that the log does not spell out.
-func (tr *Tracker) Miss(t *Table, cause error) { tr.noteFault(t, cause, false) }
+func (tr *Tracker) Miss(t *Table, cause error) {
+	if !tr.hasHadCopy(t) {
+		tr.noteFault(t, cause, false)
+	}
+}
 
 // MissOutdated is Miss where a later change of the table's schema is to blame. That is as rare as DDL, so the copy does
 // not count towards a parking.
@@ -58,7 +62,7 @@ func (tr *Tracker) MissOutdated(t *Table, cause error) {
 
 // Relearn is Miss where the table's schema is no longer known either. The table is awaited from here on.
 func (tr *Tracker) Relearn(t *Table, cause error) error {
-	tr.Miss(t, cause)
+	tr.noteFault(t, cause, false)
 	return tr.await(t, cause.Error())
 }
 

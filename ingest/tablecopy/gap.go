@@ -64,6 +64,9 @@ func (tr *Tracker) ResumeAfterGap(gap *GapError) error {
 		return err
 	}
 	tr.out.Abandon()
+	if tr.takeOver != nil {
+		tr.takeOver.Stops = nil
+	}
 	if err := tr.voidAttempt(); err != nil {
 		return err
 	}

@@ -60,9 +60,11 @@ func (tr *Tracker) admitListed(listings []Listing, withCopy bool) error {
 		isSameTable := before[t.ID] == Followed || before[t.ID] == LeftOut
 		switch {
 		case !t.IsFollowed():
+		case before[t.ID] == Unknown && tr.goesOn(t):
+			err = tr.goOn(t, withCopy)
 		case isSameTable, before[t.ID] != Unknown && !tr.Mapping(t).AppendOnly:
 			err = tr.CopyAgain(t, cmp.Or(t.Copy.Cause, "it was not followed for a while"))
-		case withCopy:
+		case withCopy || tr.starting && tr.takeOver != nil:
 			err = tr.enqueueFirstCopy(t)
 		}
 		if err != nil {
@@ -156,15 +158,19 @@ func (tr *Tracker) Create(definition Definition) error {
 		return tr.CopyAgain(t, "it was made anew with another key")
 	}
 	t.Schema = nil
-	t.knownEmpty = !t.hasReachedSink()
-	return tr.admit(t, definition)
+	isFirst := !t.hasReachedSink()
+	t.knownEmpty = isFirst
+	if err := tr.admit(t, definition); err != nil {
+		return err
+	}
+	return tr.noteCreation(t, isFirst)
 }
 
 // CreateUnknown is Create for a table whose schema or first rows the log does not tell. isNew says that it surely did
 // not exist before.
 func (tr *Tracker) CreateUnknown(id schema.ID, isNew bool) error {
 	t := tr.Track(id)
-	t.appeared = isNew
+	t.appeared = isNew && !tr.isRepeated(id)
 	return tr.await(t, "its definition is not in the "+tr.config.Log)
 }
 

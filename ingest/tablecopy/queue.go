@@ -64,6 +64,9 @@ func (tr *Tracker) CopyAgain(t *Table, cause string) error { return tr.copyAgain
 
 // copyAgain copies the table's peers too if rows may have to leave the sink, since only then can it tell the stale ones.
 func (tr *Tracker) copyAgain(t *Table, rowsMayLeave bool, cause string) error {
+	if tr.hasHadCopy(t) {
+		return nil
+	}
 	mapping, asked := tr.Mapping(t), tr.nextCopy(t)
 	addsNoCopy := asked.Owed || tr.isQueued(t)
 	tellsKeptRows := t.Kept == KeptApart && !mapping.KeepsRows && len(mapping.Peers) == 0

@@ -208,6 +208,8 @@ func (tr *Tracker) arrive(a *arrival) error {
 	copyWouldDouble := len(mapping.Key) == 0 && (tr.keepsRows(t) || len(mapping.Peers) > 0)
 	hasItsRows := a.isComplete && sharesSink
 	switch {
+	case tr.isRepeated(t.ID):
+		return tr.goOn(t, false)
 	case mapping.AppendOnly && hasItsRows:
 	case !isNewToSink:
 		return tr.CopyAgain(t, nameTaken)

@@ -74,6 +74,13 @@ type Tracker struct {
 	// copyRows, in an audit, takes the rows of copies in place of the output.
 	copyRows func(table *schema.Table, changes []byte, count int) error
 
+	// takeOver is nil unless the run has taken tables over. transaction names the one at hand.
+	takeOver    *ingest.TakeOver
+	transaction func() string
+	// mayBeCut are the tables of DistrustCut.
+	mayBeCut []schema.ID
+	pending  pendingCopies
+
 	rules    ruleCache
 	reporter reporter
 	warned   map[string]bool
@@ -123,6 +130,10 @@ func (tr *Tracker) Run(ctx context.Context) error {
 	}
 	tr.lookForNewTables()
 	if err := tr.finishCopies(ctx); err != nil {
+		return err
+	}
+	// The checkpoint tells by which time the log has been read to its end.
+	if err := tr.driver.Commit(); err != nil {
 		return err
 	}
 	if err := tr.out.CaughtUp(); err != nil || tr.config.Ends {

@@ -45,6 +45,8 @@ type Batch struct {
 	// schema-evolve moves to Runs and Controls.
 	Release  *Release  `msgpack:"release,omitempty"`
 	Returned *Returned `msgpack:"returned,omitempty"`
+	// Reach is nil in the batches of the first release, and in any other that does not follow the source's log.
+	Reach *Reach `msgpack:"reach,omitempty"`
 	// Checkpoint is where capture resumes, and in DIRTY the count of skipped records. No other batch has one.
 	Checkpoint Blob `msgpack:"checkpoint,omitempty"`
 }

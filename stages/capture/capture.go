@@ -27,6 +27,11 @@ type checkpoint struct {
 	Transaction string `msgpack:"transaction,omitempty"`
 	// Release is set while the events of parked tables are coming again.
 	Release *release `msgpack:"release,omitempty"`
+	// Server and Copying are those of the source's checkpoint, which a Read that finishes that transaction must repeat.
+	Server  string                `msgpack:"server,omitempty"`
+	Copying []ingest.CopyingTable `msgpack:"copying,omitempty"`
+	// Retraced says that no table which was taken over is ahead of the cursor.
+	Retraced bool `msgpack:"retraced,omitempty"`
 }
 
 // Stage is the capture stage.
@@ -40,6 +45,10 @@ type Stage struct {
 	// Sinks returns the tables that a table is routed to.
 	Sinks   func(table schema.ID) []schema.ID
 	Parking Parking
+	// Origin has the parts of a place that come from the pipeline file.
+	Origin event.LogPlace
+	// TakesOtherRules lets a take-over go on with tables that other rules have written.
+	TakesOtherRules bool
 
 	acks pendingAcks
 }
@@ -90,6 +99,9 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 	if released, err := parked.releaseIfDue(ctx); released || err != nil {
 		return cmp.Or(err, errRequested)
 	}
+	if from.TakeOver, err = s.awaitTakeOver(ctx, run, from.Cursor == nil, stored.Retraced); err != nil {
+		return err
+	}
 
 	s.expectAck(writer.Last().Number, from.Cursor)
 
@@ -107,10 +119,12 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 	group, ctx := errgroup.WithContext(ctx)
 	batches := newPacker(ctx, s, plan, run.Schemas, from, stored.Skip, barrier, &reporter.clock)
 	batches.onCaughtUp = func() { reporter.flush(ctx) }
+	reaches := &reachWriter{stage: s, sinks: remembering(s.Sinks)}
 	group.Go(func() error {
 		return batches.drain(func(next *pending) error {
 			reporter.clock.publishing.Store(true)
 			defer reporter.clock.publishing.Store(false)
+			reaches.write(next)
 			if err := publish(ctx, writer, run.Schemas, next); err != nil {
 				return err
 			}
@@ -119,7 +133,7 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 		})
 	})
 	group.Go(func() error {
-		err := s.Source.Read(ctx, from, ingest.NewOutput(batches, plan, reporter))
+		err := s.Source.Read(ctx, from, ingest.NewOutput(batches.retraced, plan, reporter))
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -144,6 +158,8 @@ func resume(ctx context.Context, writer *stream.Writer) (from ingest.Checkpoint,
 		return from, stored, fmt.Errorf("cannot read the checkpoint of batch %d: %w", last.Number, err)
 	}
 	from = ingest.Checkpoint{Position: last.Batch.Position, Cursor: stored.Cursor, InTransaction: stored.Skip > 0, Transaction: stored.Transaction}
+	from.Server = stored.Server
+	from.Copying = stored.Copying
 	from.State, err = writer.State(ctx)
 	return from, stored, err
 }

@@ -48,6 +48,12 @@ type packer struct {
 	// transaction is the name of the open one.
 	transaction string
 	groups      map[schema.ID]string
+	// retraced is what the source is given in the packer's place.
+	retraced *ingest.Retraced
+	sinks    func(schema.ID) []schema.ID
+	// repeats has what Repeat last said of each sink table. hasRepeats is false once no batch can have such events.
+	repeats    map[schema.ID]bool
+	hasRepeats bool
 
 	mutex sync.Mutex
 	// ready holds whole transactions. It is nil if the stream has the latest boundary.
@@ -58,10 +64,12 @@ type packer struct {
 }
 
 func newPacker(ctx context.Context, stage *Stage, plan *Plan, schemas *store.Schemas, from ingest.Checkpoint, skip int, barrier uint64, clock *clock) *packer {
-	return &packer{
+	p := &packer{
 		ctx: ctx, stage: stage, plan: plan, schemas: schemas, barrier: barrier, clock: clock, onCaughtUp: func() {}, last: from, skip: skip,
-		full: make(chan *pending), filled: make(chan struct{}, 1), groups: map[schema.ID]string{},
+		full: make(chan *pending), filled: make(chan struct{}, 1), groups: map[schema.ID]string{}, sinks: remembering(stage.Sinks), repeats: map[schema.ID]bool{},
 	}
+	p.retraced = ingest.NewRetraced(p, from, stage.Parking.CanCopy)
+	return p
 }
 
 // Begin implements ingest.Events.
@@ -207,7 +215,8 @@ func (p *packer) cut() error {
 	}
 	part := p.open
 	part.Position = p.last.Position
-	part.checkpoint = checkpoint{Cursor: p.last.Cursor, Skip: p.seen, Transaction: p.transaction}
+	part.checkpoint = checkpoint{Cursor: p.last.Cursor, Skip: p.seen, Transaction: p.transaction, Server: p.last.Server, Copying: p.last.Copying}
+	p.reachCut(&part)
 	part.time = p.clock.reached.Load()
 	p.open = pending{}
 	return p.send(&part)
@@ -242,6 +251,7 @@ func (p *packer) Commit(at ingest.Checkpoint) error {
 	for _, record := range p.open.Dirty {
 		ready.setAside(record)
 	}
+	p.reach(ready)
 	if at.State != nil {
 		ready.sourceState = at.State
 	}
@@ -298,6 +308,7 @@ func (p *packer) CaughtUp() error {
 	p.mutex.Lock()
 	defer p.mutex.Unlock()
 	p.boundary().Barrier = p.barrier
+	p.reach(p.ready)
 	return p.sendReady()
 }
 

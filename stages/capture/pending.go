@@ -13,6 +13,7 @@ const runOverhead = 160
 type pending struct {
 	event.Batch
 	checkpoint  checkpoint
+	reached     reached
 	sourceState []byte
 	size        int
 	// time is when the source made the batch's first change, in milliseconds since 1970, or 0.

@@ -196,7 +196,7 @@ func nextKept(ctx context.Context, events *stream.ParkedEvents, from *returning)
 			size += runOverhead + len(run.Changes) + len(run.Origins)
 		}
 		hasRows := len(entry.Runs)+len(entry.Dirty) > 0
-		if batch != nil && (!hasRows || size > batchSize) {
+		if batch != nil && (!hasRows || size > batchSize || batch.Reach != nil || entry.Reach != nil) {
 			return batch, nil
 		}
 		from.Cursor = cursor
@@ -204,7 +204,7 @@ func nextKept(ctx context.Context, events *stream.ParkedEvents, from *returning)
 			return entry, nil
 		}
 		if batch == nil {
-			batch = new(event.Batch)
+			batch = &event.Batch{Reach: entry.Reach}
 		}
 		batch.Runs = append(batch.Runs, entry.Runs...)
 		batch.Dirty = append(batch.Dirty, entry.Dirty...)
@@ -230,7 +230,7 @@ func (r *releaser) bringBack(ctx context.Context, batch *event.Batch, from *retu
 		}
 	}
 	if from.OfSink {
-		batch = &event.Batch{Returned: &event.Returned{Runs: batch.Runs, Controls: batch.Controls}}
+		batch = &event.Batch{Reach: batch.Reach, Returned: &event.Returned{Runs: batch.Runs, Controls: batch.Controls}}
 	}
 	return r.publish(ctx, batch)
 }

@@ -76,6 +76,9 @@ func resume(ctx context.Context, run *stream.Run, policy *Policy) (*stage, error
 }
 
 func (s *stage) evolve(ctx context.Context, message *stream.Message) error {
+	if err := s.learnTaken(ctx); err != nil {
+		return err
+	}
 	copied, err := s.evolveOthers(ctx, message)
 	if err != nil {
 		return err

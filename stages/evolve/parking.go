@@ -96,9 +96,11 @@ func (s *stage) evolveOthers(ctx context.Context, message *stream.Message) (copi
 		first = cmp.Or(first, err)
 		parked = append(slices.Clone(parked), s.park(fault, message.Number))
 		// The attempt may have changed sink tables, so the batch starts again from the checkpoint.
+		taken := s.targets.taken
 		if s.Evolver, err = NewEvolver(ctx, s.policy, s.schemas, s.state); err != nil {
 			return nil, err
 		}
+		s.targets.taken = taken
 	}
 }
 

@@ -91,6 +91,8 @@ type targets struct {
 	beginning map[schema.ID]*beginning
 	// moved are the sink tables that have taken this batch's renames.
 	moved map[schema.ID]bool
+	// taken has the columns of the tables that the run has taken over. It is nil until the first batch.
+	taken map[schema.ID][]string
 	// changed says that there is something new to remember.
 	changed bool
 }
@@ -151,6 +153,7 @@ func (ts *targets) create(sink schema.ID, layout *schema.Table) error {
 	t := &target{table: layout.Clone(), sources: []schema.ID{ts.source}, layouts: map[schema.ID]*schema.Table{ts.source: layout}, fresh: true}
 	t.empty = ts.policy.Context.FixedKeys != ""
 	t.table.ID = sink
+	ts.leaveOutWithheld(t.table)
 	ts.byID[sink] = t
 	ts.changed = true
 	void := ts.repairs.takeVoid(sink)

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
 	"github.com/jetcdc/jetcdc/stages/stream"
 )
 
@@ -18,6 +19,13 @@ type Progress struct {
 	// Barrier is the last request to catch up that has been answered.
 	Barrier  uint64 `msgpack:"barrier,omitempty"`
 	Position string `msgpack:"position,omitempty"`
+	// Settled says that no table lacks anything from before the batch, as one does during a copy. Through is the latest
+	// time of a batch of which that was so, and Resynced the batch's own; see event.Reach.
+	Settled  bool  `msgpack:"settled,omitempty"`
+	Through  int64 `msgpack:"through,omitempty"`
+	Resynced int   `msgpack:"resynced,omitempty"`
+	// Place is that of the last batch at which no table was parked. It is kept only for a source that cannot copy.
+	Place *event.LogPlace `msgpack:"place,omitempty"`
 }
 
 // TableState is a sink table as of a Progress. One without a name is the sink's own, and belongs to its lane.
@@ -31,6 +39,8 @@ type TableState struct {
 	Deletes   int64  `msgpack:"deletes,omitempty"`
 	// CommittedAt is in milliseconds since 1970.
 	CommittedAt int64 `msgpack:"committed-at,omitempty"`
+	// Copying says that a source of the table has a copy pending.
+	Copying bool `msgpack:"copying,omitempty"`
 	// Parking is set while the table is parked. Parked is the sequence up to which PARKED has its events.
 	Parking *stream.Parking `msgpack:"parking,omitempty"`
 	Parked  uint64          `msgpack:"parked,omitempty"`

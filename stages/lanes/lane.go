@@ -65,28 +65,29 @@ func (l *Lane) Select(ctx context.Context, message *stream.Message) error {
 		return nil
 	}
 	batch := message.Batch
-	var unknown []schema.ID
-	meet := func(table schema.ID) {
-		if _, assigned := l.laneOf[table]; !assigned {
-			unknown = append(unknown, table)
-		}
-	}
+	tables := make([]schema.ID, 0, len(batch.Runs)+len(batch.Controls))
 	for i := range batch.Runs {
-		meet(batch.Runs[i].Table)
+		tables = append(tables, batch.Runs[i].Table)
 	}
 	for i := range batch.Controls {
-		meet(batch.Controls[i].Table)
+		tables = append(tables, batch.Controls[i].Table)
 	}
-	if unknown != nil {
-		if err := l.assign(ctx, unknown); err != nil {
-			return err
-		}
+	if err := l.Meet(ctx, tables); err != nil {
+		return err
 	}
 	batch.Runs = slices.DeleteFunc(batch.Runs, func(run event.Run) bool { return !l.Owns(run.Table) })
 	return nil
 }
 
-func (l *Lane) assign(ctx context.Context, unknown []schema.ID) error {
+// Meet gives a lane to each of the tables that has none, so that Owns knows them.
+func (l *Lane) Meet(ctx context.Context, met []schema.ID) error {
+	isUnknown := func(table schema.ID) bool {
+		_, assigned := l.laneOf[table]
+		return !assigned
+	}
+	if l.Count == 1 || !slices.ContainsFunc(met, isUnknown) {
+		return nil
+	}
 	lanes, err := assignmentKey(l.Run).Edit(ctx, l.Store(), func(lanes *assignment) (bool, error) {
 		if err := l.learn(lanes); err != nil {
 			return false, err
@@ -96,8 +97,8 @@ func (l *Lane) assign(ctx context.Context, unknown []schema.ID) error {
 			return false, err
 		}
 		assigner, assigned := newAssigner(l.Count, l.group, tables), len(tables)
-		for _, table := range unknown {
-			if _, known := l.laneOf[table]; !known {
+		for _, table := range met {
+			if isUnknown(table) {
 				l.laneOf[table] = assigner.assign(table)
 				tables = append(tables, TableState{Table: table, Lane: l.laneOf[table]})
 			}

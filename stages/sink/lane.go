@@ -40,6 +40,7 @@ type lane struct {
 	tables *tables
 	// sinkReports are saved before the cursor, so they are never older than it.
 	sinkReports sinkReports
+	positions   positions
 
 	// complete is the cursor as the next commit will save it, and saved the batch that it was last saved at.
 	complete lanes.Cursor
@@ -124,6 +125,9 @@ func (l *lane) serve(ctx context.Context) error {
 		}
 		hasFailed := err != nil && ctx.Err() == nil
 		if l.uncommittedSince.IsZero() && !hasFailed {
+			if err := l.moveIdleTables(work); err != nil {
+				return err
+			}
 			if err := l.writer.Upkeep(work, stopping); err != nil {
 				return err
 			}
@@ -195,11 +199,13 @@ func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error
 	mark := egress.Mark{Batch: message.Number, BatchID: message.ID, Position: batch.Position}
 	for step, control := range batch.Controls {
 		mark.Step = step
-		if !l.share.Owns(control.Table) || l.isParkedAt(control.Table, mark) {
+		// The sink checks that a table which it has already is the one that a creation means.
+		isPassedOver := isRepeated(batch, control) && control.Kind != schema.CreateTable
+		if !l.share.Owns(control.Table) || l.isParkedAt(control.Table, mark) || isPassedOver {
 			continue
 		}
 		l.share.Meter.Working()
-		if err := l.apply(ctx, jobCtx, mark, control, batch.Controls[step+1:]); err != nil {
+		if err := l.apply(ctx, jobCtx, l.placedControl(mark, batch), control, batch.Controls[step+1:]); err != nil {
 			return err
 		}
 	}
@@ -209,11 +215,11 @@ func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error
 	written, last := make([]counts, len(batch.Runs)), mark
 	for i, run := range batch.Runs {
 		last = l.markOf(mark, run.First)
-		if l.behind[run.Table] || l.isParkedAt(run.Table, mark) {
+		if l.behind[run.Table] || l.isParkedAt(run.Table, mark) || batch.Reach.Repeats(run.Table) {
 			continue
 		}
 		written[i].table = run.Table
-		if err := l.rows.write(ctx, l.writer, last, run, &written[i]); err != nil {
+		if err := l.rows.write(ctx, l.writer, l.placed(last, batch, run.Table), run, &written[i]); err != nil {
 			return &eventError{at: mark, err: fmt.Errorf("table %s, at or before %s: %w", run.Table, last.Position, err)}
 		}
 	}
@@ -228,6 +234,7 @@ func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error
 		l.complete.Link = message.Link
 		l.complete.Position = batch.Position
 		l.complete.Barrier = max(l.complete.Barrier, batch.Barrier)
+		l.noteComplete(mark, batch)
 		l.tables.add(written)
 		defer l.stage.written[l.share.Number].Store(message.Number)
 	}
@@ -255,6 +262,7 @@ func (l *lane) apply(ctx, jobCtx context.Context, at egress.Mark, wire event.Con
 	}
 	control := egress.Control{Change: change, CoversTable: wire.CoversTable, Prune: wire.Prune}
 	control.BeforeDrop = slices.ContainsFunc(later, func(next event.Control) bool { return next.Kind == schema.DropTable && next.Table == wire.Table })
+	control.Repeated = at.Stored == nil // see placedControl
 	mark := l.markOf(at, wire.First)
 	job, err := l.writer.Apply(ctx, mark, control)
 	if errors.Is(err, egress.ErrNeedsPrune) {
@@ -327,6 +335,10 @@ func (l *lane) commit(ctx context.Context) error {
 	l.rows.report()
 	l.uncommittedSince = time.Time{}
 	l.uncommittedBytes = 0
+	// Whoever waits for a barrier reads the tables' positions once the cursor has passed it.
+	if err := l.moveIdleTables(ctx); err != nil {
+		return err
+	}
 	if l.complete.Link != l.saved {
 		if err := l.saveCursor(ctx); err != nil {
 			return err

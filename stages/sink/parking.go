@@ -135,7 +135,7 @@ func (l *lane) keepParked(ctx context.Context, message *stream.Message) error {
 		return &event.Place{Batch: message.Number, Step: step, BatchID: message.ID, Position: batch.Position}
 	}
 	for table, parking := range l.parkings {
-		kept := event.Batch{Position: batch.Position}
+		kept := event.Batch{Position: batch.Position, Reach: batch.Reach}
 		for step, control := range batch.Controls {
 			if control.Table == table && l.isParkedAt(table, egress.Mark{Batch: message.Number, Step: step}) {
 				control.First = placeOf(control.First, step)
@@ -183,5 +183,5 @@ func (l *lane) markOf(inStream egress.Mark, first *event.Place) egress.Mark {
 	if first == nil || !l.stage.MarksEachTable {
 		return inStream
 	}
-	return egress.Mark{Batch: first.Batch, Step: first.Step, BatchID: first.BatchID, Position: first.Position}
+	return egress.Mark{Batch: first.Batch, Step: first.Step, BatchID: first.BatchID, Position: first.Position, Stored: inStream.Stored}
 }

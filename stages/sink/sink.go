@@ -34,6 +34,11 @@ type Stage struct {
 	Parks bool
 	// MarksEachTable is the sink's; see egress.Connector.
 	MarksEachTable bool
+	// SourceCanCopy is the CanCopy of the source's connector.
+	SourceCanCopy bool
+	// Rules is that of an event.LogPlace. TakesOtherRules lets a take-over go on with tables that other ones have written.
+	Rules           string
+	TakesOtherRules bool
 
 	// written has for each lane that has run here the last batch that its tables have been given.
 	written [lanes.Most]atomic.Uint64
@@ -56,16 +61,27 @@ func (s *Stage) Serve(ctx context.Context, run *stream.Run) error {
 	if group == nil {
 		group = func(schema.ID) string { return "" }
 	}
+	if err := s.takeOver(ctx, run); err != nil || ctx.Err() != nil {
+		return err
+	}
 	return lanes.Serve(ctx, run, group, func(ctx context.Context, share *lanes.Lane) error {
 		err := errParked
 		for errors.Is(err, errParked) {
 			err = s.serve(ctx, share)
 		}
-		if errors.Is(err, egress.ErrConflict) || errors.Is(err, egress.ErrUnavailable) {
-			return fmt.Errorf("%w: %w", stream.ErrRestart, err)
+		if errors.Is(err, egress.ErrOtherRun) {
+			return explainOtherRun(ctx, share.Run, err)
 		}
-		return err
+		return restartable(err)
 	})
+}
+
+// restartable marks the errors after which the sink is opened again.
+func restartable(err error) error {
+	if errors.Is(err, egress.ErrConflict) || errors.Is(err, egress.ErrUnavailable) {
+		return fmt.Errorf("%w: %w", stream.ErrRestart, err)
+	}
+	return err
 }
 
 func (s *Stage) serve(ctx context.Context, share *lanes.Lane) (err error) {
@@ -93,15 +109,19 @@ var errParked = errors.New("a table has been parked, so the lane starts again fr
 // write opens the sink for a lane, and closes it when the lane ends.
 func (s *Stage) write(ctx context.Context, l *lane) (err error) {
 	share, cursor := l.share, l.stored
+	taken, superseded, err := takenBy(ctx, share)
+	if err != nil {
+		return err
+	}
 	l.writer, err = s.Sink.Open(ctx, egress.Session{
-		Pipeline: s.Pipeline, Run: share.ID, Superseded: share.Superseded, Lane: share.Number, Lanes: share.Count, Stdout: s.Stdout, Folder: s.Folder,
+		Pipeline: s.Pipeline, Run: share.ID, Superseded: superseded, Taken: taken, Lane: share.Number, Lanes: share.Count, Stdout: s.Stdout, Folder: s.Folder,
 		LastBatches: cursor.LastBatches(), Committed: l.tables.setLastBatch, Report: l.sinkReports.note, Reported: l.sinkReports.of, Working: share.Meter.Working,
 		IsParked: func(table schema.ID) bool { return l.parkings[table] != nil },
 		Verify: func(ctx context.Context, mark egress.Mark) error {
 			if mark.Batch <= cursor.Link.Number {
 				return nil
 			}
-			return l.reader.Verify(ctx, mark.Batch, mark.BatchID)
+			return explainLaterBatch(l.reader.Verify(ctx, mark.Batch, mark.BatchID))
 		},
 	})
 	if err != nil {

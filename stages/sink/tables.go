@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
 	"github.com/jetcdc/jetcdc/stages/lanes"
 	"github.com/jetcdc/jetcdc/stages/stream"
 )
@@ -22,12 +23,15 @@ type tables struct {
 	states map[schema.ID]*lanes.TableState
 	// counted have had rows since the last list.
 	counted map[schema.ID]bool
+	// copying have a copy pending. Some may be other lanes'.
+	copying map[schema.ID]bool
 }
 
 func newTables(saved []lanes.TableState) *tables {
-	ts := &tables{states: map[schema.ID]*lanes.TableState{}, counted: map[schema.ID]bool{}}
+	ts := &tables{states: map[schema.ID]*lanes.TableState{}, counted: map[schema.ID]bool{}, copying: map[schema.ID]bool{}}
 	for _, state := range saved {
 		ts.states[state.Table] = &state
+		ts.copying[state.Table] = state.Copying
 	}
 	return ts
 }
@@ -57,6 +61,9 @@ func (ts *tables) add(runs []counts) {
 	ts.mutex.Lock()
 	defer ts.mutex.Unlock()
 	for _, run := range runs {
+		if run == (counts{}) {
+			continue
+		}
 		state := ts.state(run.table)
 		state.Inserts += run.inserts
 		state.Updates += run.updates
@@ -73,8 +80,24 @@ func (ts *tables) list() (list []lanes.TableState) {
 		if ts.counted[table] {
 			state.CommittedAt = time.Now().UnixMilli()
 		}
+		state.Copying = ts.copying[table]
 		list = append(list, *state)
 	}
 	clear(ts.counted)
 	return list
+}
+
+// noteCopies takes what a batch says of the tables that have events in it, or of all if it omits none.
+func (ts *tables) noteCopies(batch *event.Batch) {
+	ts.mutex.Lock()
+	defer ts.mutex.Unlock()
+	if !batch.Reach.Omits {
+		clear(ts.copying)
+	}
+	for _, control := range batch.Controls {
+		delete(ts.copying, control.Table)
+	}
+	for _, copies := range batch.Reach.Copying {
+		ts.copying[copies.Table] = true
+	}
 }

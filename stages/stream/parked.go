@@ -111,7 +111,7 @@ func (p *ParkedEvents) Last(ctx context.Context) (uint64, error) {
 // Keep stores the events that a batch has of a parking, unless they are stored already.
 func (p *ParkedEvents) Keep(ctx context.Context, parking string, number uint64, events *event.Batch) error {
 	if len(events.Controls)+len(events.TableFaults) > 0 {
-		controls := &event.Batch{Position: events.Position, Controls: events.Controls, TableFaults: events.TableFaults}
+		controls := &event.Batch{Position: events.Position, Reach: events.Reach.Kept(), Controls: events.Controls, TableFaults: events.TableFaults}
 		if err := p.store(ctx, parking, controlsEntry, number, controls); err != nil {
 			return err
 		}
@@ -119,7 +119,7 @@ func (p *ParkedEvents) Keep(ctx context.Context, parking string, number uint64, 
 	if len(events.Runs)+len(events.Dirty) == 0 {
 		return nil
 	}
-	return p.store(ctx, parking, rowsEntry, number, &event.Batch{Position: events.Position, Runs: events.Runs, Dirty: events.Dirty})
+	return p.store(ctx, parking, rowsEntry, number, &event.Batch{Position: events.Position, Reach: events.Reach.Kept(), Runs: events.Runs, Dirty: events.Dirty})
 }
 
 func (p *ParkedEvents) store(ctx context.Context, parking string, kind entryKind, number uint64, batch *event.Batch) error {

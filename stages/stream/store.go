@@ -37,6 +37,8 @@ type Store struct {
 	Replicas int
 	// SingleProcess says that no other process can run a stage, as on an embedded server.
 	SingleProcess bool
+	// TakesOver makes a run that Start begins a take-over.
+	TakesOver bool
 
 	js        jetstream.JetStream
 	clustered bool
@@ -56,6 +58,7 @@ type runRecord struct {
 	// Complete says that all of the run's streams were created, so one that is missing was lost.
 	Complete bool             `msgpack:"complete,omitempty"`
 	Rulebook Packed[Rulebook] `msgpack:"rulebook,omitempty"`
+	TakeOver *TakeOver        `msgpack:"take-over,omitempty"`
 }
 
 var runKey = Key[runRecord]{Name: "run", Version: 2}
@@ -169,6 +172,17 @@ func (s *Store) join(ctx context.Context, identity Identity) (runRecord, error) 
 		if revision == 0 {
 			record.ID = randomID()
 		}
+		becomesTakeOver := s.TakesOver && record.TakeOver == nil && !record.Complete
+		if becomesTakeOver {
+			record.TakeOver = &TakeOver{Spared: record.Superseded}
+		}
+		if s.TakesOver && record.TakeOver == nil {
+			if again, err := s.yieldToTakeOver(ctx, record); err != nil {
+				return record, err
+			} else if again {
+				continue
+			}
+		}
 		before := record.Identity
 		conflict := record.Identity.adopt(identity)
 		hasOtherRules := identity.Rules != "" && identity.Rules != record.Identity.Rules
@@ -182,7 +196,7 @@ func (s *Store) join(ctx context.Context, identity Identity) (runRecord, error) 
 				return record, fmt.Errorf("cannot resume pipeline %q: %s", s.pipeline, conflict)
 			}
 		}
-		if revision != 0 && record.Identity == before {
+		if revision != 0 && record.Identity == before && !becomesTakeOver {
 			return record, nil
 		}
 		if _, err := runKey.Save(ctx, s, record, revision); !IsFenced(err) {
@@ -231,7 +245,7 @@ func (s *Store) dropIfUnused(ctx context.Context, record runRecord) (dropped boo
 		return false, nil
 	}
 	// The reset fails while a stage runs, and the run then stays.
-	refusal := s.Reset(ctx)
+	refusal := s.reset(ctx, "", record.TakeOver)
 	return refusal == nil, nil
 }
 
@@ -259,28 +273,39 @@ func (s *Store) Current(ctx context.Context) (*Run, error) {
 }
 
 // Reset supersedes the run and deletes its streams. It refuses while a stage is running.
-func (s *Store) Reset(ctx context.Context) error {
+func (s *Store) Reset(ctx context.Context) error { return s.reset(ctx, "", nil) }
+
+var (
+	errRunning    = errors.New("stop it first")
+	errResetFirst = errors.New("another process has ended the run first")
+)
+
+// reset ends only the run with the given id, unless that is empty. next is the next run's, and may be nil.
+func (s *Store) reset(ctx context.Context, id string, next *TakeOver) error {
 	if err := s.attach(ctx, mayCreate); err != nil {
 		if isOverLimit(err) {
 			s.removeBucketsIfUnused(ctx)
 		}
 		return err
 	}
-	if running, err := s.running(ctx); err != nil {
-		return err
-	} else if len(running) > 0 {
-		return fmt.Errorf("pipeline %q is running (%s); stop it first", s.pipeline, strings.Join(running, ", "))
-	}
 	record, revision, err := runKey.Load(ctx, s)
 	if err != nil {
 		return err
+	}
+	if id != "" && record.ID != id {
+		return errResetFirst
+	}
+	if running, err := s.running(ctx); err != nil {
+		return err
+	} else if len(running) > 0 {
+		return fmt.Errorf("pipeline %q is running (%s); %w", s.pipeline, strings.Join(running, ", "), errRunning)
 	}
 	// Streams name their run too, so this also finishes a reset that was cut short, and replaces a lost record.
 	streams, err := s.streamsByRun(ctx)
 	if err != nil {
 		return err
 	}
-	if neverRan := revision == 0 && len(streams) == 0; neverRan {
+	if neverRan := revision == 0 && len(streams) == 0; neverRan && next == nil {
 		s.removeBucketsIfUnused(ctx)
 		return nil
 	}
@@ -290,7 +315,7 @@ func (s *Store) Reset(ctx context.Context) error {
 			superseded = append(superseded, id)
 		}
 	}
-	if _, err := runKey.Save(ctx, s, runRecord{ID: randomID(), Superseded: superseded}, revision); err != nil {
+	if _, err := runKey.Save(ctx, s, runRecord{ID: randomID(), Superseded: superseded, TakeOver: next}, revision); err != nil {
 		return err
 	}
 	_, keys, err := s.keys(ctx, s.name("state"), ">")

@@ -1,0 +1,46 @@
+package tablecopy
+
+import (
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+// pendingCopies caches the tables that wait for a copy, since each commit tells them.
+type pendingCopies struct {
+	tables []ingest.CopyingTable
+	// They were listed under this state of the queue. isKnown is false once the tables have changed.
+	queue   queueState
+	isKnown bool
+}
+
+type queueState struct {
+	next, ahead, requests      int
+	isAttempting, isUnfinished bool
+}
+
+// Describe fills in what a checkpoint tells of copies. A driver calls it after ChangedState.
+func (tr *Tracker) Describe(checkpoint *ingest.Checkpoint) {
+	c := &tr.cursor
+	queue := queueState{next: c.Next, ahead: c.Ahead, requests: len(tr.requests), isAttempting: c.Progress.Attempting, isUnfinished: c.Unfinished != nil}
+	if !tr.pending.isKnown || tr.pending.queue != queue {
+		tr.pending = pendingCopies{tables: tr.listPending(), queue: queue, isKnown: true}
+	}
+	checkpoint.Copying = tr.pending.tables
+	checkpoint.Resynced = tr.state.Resynced
+}
+
+func (tr *Tracker) listPending() (tables []ingest.CopyingTable) {
+	for _, t := range tr.state.Tables {
+		_, isRequested := tr.requestedCopy(t.ID)
+		if !t.IsCaptured() || !isRequested && !tr.IsCopying(t) {
+			continue
+		}
+		asked := tr.nextCopy(t)
+		tables = append(tables, ingest.CopyingTable{Table: t.ID, Copy: event.PendingCopy{
+			Source: t.ID.String(), Begun: !isRequested && t.IsFollowed() && (tr.isQueued(t) || tr.isAhead(t)),
+			Attempting: t.CopyNumber == tr.cursor.Next && tr.cursor.Progress.Attempting,
+			Prune:      asked.Prune, MustRemoveStale: asked.Missed, Rekey: asked.Rekey,
+		}})
+	}
+	return tables
+}

@@ -1,0 +1,153 @@
+package capture
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+// reached is what a pending batch knows of its end. It becomes the batch's event.Reach only when that is published,
+// since a batch takes many transactions.
+type reached struct {
+	at ingest.Checkpoint
+	// passed is set if the batch ends within a transaction.
+	passed          []event.Passed
+	retracing       bool
+	repeated, ahead []schema.ID
+}
+
+// Repeat implements ingest.Repeater. A batch has either only events that a table has, or none, so it ends where that changes.
+func (p *packer) Repeat(sink schema.ID, isRepeated bool) error {
+	was, isKnown := p.repeats[sink]
+	if isKnown && was != isRepeated {
+		if err := p.endBatchOf(sink); err != nil {
+			return err
+		}
+	}
+	p.repeats[sink] = isRepeated
+	if isRepeated {
+		p.hasRepeats = true
+	}
+	return nil
+}
+
+// endBatchOf sends all of a sink table's events so far. It cuts the open transaction only if that has some.
+func (p *packer) endBatchOf(sink schema.ID) error {
+	if slices.Contains(sinksIn(&p.open.Batch, p.sinks), sink) {
+		return p.cut()
+	}
+	p.mutex.Lock()
+	defer p.mutex.Unlock()
+	return p.sendReady()
+}
+
+// reach brings a batch up to the latest boundary. It follows each change of the batch's events.
+func (p *packer) reach(batch *pending) {
+	r := &batch.reached
+	*r = reached{at: p.last, retracing: p.retraced.IsRetracing()}
+	batch.checkpoint.Retraced = p.last.Cursor != nil && !r.retracing
+	if !r.retracing && !p.hasRepeats {
+		return
+	}
+	for _, sink := range sinksIn(&batch.Batch, p.sinks) {
+		if p.repeats[sink] {
+			r.repeated = append(r.repeated, sink)
+		}
+		if p.retraced.IsAhead(sink) {
+			r.ahead = append(r.ahead, sink)
+		}
+	}
+	p.hasRepeats = r.retracing || len(r.repeated) > 0
+}
+
+// reachCut is reach for the part of a transaction.
+func (p *packer) reachCut(part *pending) {
+	p.reach(part)
+	part.reached.passed = p.retraced.Passed()
+}
+
+// sinksIn returns the sink tables that a batch has events for.
+func sinksIn(batch *event.Batch, sinks func(schema.ID) []schema.ID) []schema.ID {
+	found := map[schema.ID]bool{}
+	note := func(source schema.ID) {
+		for _, sink := range sinks(source) {
+			found[sink] = true
+		}
+	}
+	for i := range batch.Runs {
+		note(batch.Runs[i].Table)
+	}
+	for i := range batch.Controls {
+		note(batch.Controls[i].Table)
+	}
+	return slices.Collect(maps.Keys(found))
+}
+
+// listingInterval is how often a batch lists all tables that wait for a copy, which may be thousands.
+const listingInterval = 5 * time.Second
+
+// reachWriter gives batches their event.Reach. One goroutine calls it.
+type reachWriter struct {
+	stage *Stage
+	sinks func(schema.ID) []schema.ID
+	// listed is when a batch last had all pending copies.
+	listed time.Time
+}
+
+func (w *reachWriter) write(batch *pending) {
+	r := &batch.reached
+	if r.at.Cursor == nil {
+		return
+	}
+	reach := &event.Reach{Place: w.stage.Origin, Resynced: r.at.Resynced, Retracing: r.retracing, Ahead: r.ahead, Repeated: r.repeated}
+	reach.Place.Server = r.at.Server
+	reach.Place.Cursor = r.at.Cursor
+	if len(r.passed) > 0 {
+		reach.Place.Passed = r.passed
+		reach.Place.Transaction = batch.checkpoint.Transaction
+	}
+	if !r.at.Complete.IsZero() {
+		reach.Through = r.at.Complete.UnixMilli()
+	}
+	if len(r.at.Copying) > 0 {
+		w.listCopies(reach, batch)
+	}
+	batch.Reach = reach
+}
+
+func (w *reachWriter) listCopies(reach *event.Reach, batch *pending) {
+	bySink := map[schema.ID][]event.PendingCopy{}
+	for _, table := range batch.reached.at.Copying {
+		for _, sink := range w.sinks(table.Table) {
+			bySink[sink] = append(bySink[sink], table.Copy)
+		}
+	}
+	listed := sinksIn(&batch.Batch, w.sinks)
+	if batch.Boundary && time.Since(w.listed) > listingInterval {
+		w.listed = time.Now()
+		listed = slices.Collect(maps.Keys(bySink))
+	}
+	for _, sink := range listed {
+		if copies := bySink[sink]; copies != nil {
+			reach.Copying = append(reach.Copying, event.TableCopies{Table: sink, Copies: copies})
+		}
+	}
+	reach.Omits = len(reach.Copying) < len(bySink)
+}
+
+// remembering returns a function that asks for each table's sinks once, since that matches every route. One goroutine calls it.
+func remembering(sinks func(schema.ID) []schema.ID) func(schema.ID) []schema.ID {
+	known := map[schema.ID][]schema.ID{}
+	return func(source schema.ID) []schema.ID {
+		found, isKnown := known[source]
+		if !isKnown {
+			found = sinks(source)
+			known[source] = found
+		}
+		return found
+	}
+}

@@ -1,0 +1,235 @@
+package sink
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+	"time"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/stages/lanes"
+)
+
+// A table's stored position is that of the last batch with events for it, so it is right whatever happens to the table
+// afterwards. The positions of idle tables are moved on apart from that, so that they stay within the source's log.
+
+const (
+	// An idle table's position is moved once it is so many commit intervals old, but not before shortestRest.
+	restingCommits = 12
+	shortestRest   = 10 * time.Second
+	// Each round of moves takes at most moveTime, plus one move. Rounds are at least roundInterval apart, and each moves
+	// only one table that is merely old. So thousands of idle tables cost a lane one commit a second.
+	roundInterval = time.Second
+	moveTime      = 100 * time.Millisecond
+	// barrierMoveTime is that of a round at a barrier, since a run that ends there may have no other.
+	barrierMoveTime = 2 * time.Second
+	// failurePause follows a failed move.
+	failurePause = 5 * time.Minute
+)
+
+// positions is the part of a lane that tells the sink how far each table is.
+type positions struct {
+	// resting is the last batch that every table has been given, and that lists all which are not complete there.
+	resting     *event.Batch
+	restingMark egress.Mark
+	// floor is the earliest place of all lanes, when that was last read.
+	floor       *event.LogPlace
+	nextRound   time.Time
+	barrierSeen uint64
+	pausedUntil map[schema.ID]time.Time
+}
+
+// placed returns a mark with the position that a table has once it has the whole batch.
+func (l *lane) placed(mark egress.Mark, batch *event.Batch, table schema.ID) egress.Mark {
+	position := &event.Position{Inexact: true, Stored: time.Now().UnixMilli()}
+	mark.Stored = position
+	reach := batch.Reach
+	if !reach.HasPlace() {
+		return mark
+	}
+	position.Place = &reach.Place
+	position.Inexact = slices.Contains(batch.Incomplete, table) || slices.Contains(reach.Ahead, table)
+	position.Copying = reach.CopiesOf(table)
+	if position.IsComplete() {
+		position.Through = reach.Through
+	}
+	// A source that can copy makes up for a table that the sink lacks.
+	switch {
+	case l.stage.SourceCanCopy:
+	case l.share.Count > 1:
+		position.Floor = l.positions.floor
+	case l.hasParked(batch):
+		position.Floor = l.complete.Place
+	}
+	return mark
+}
+
+func (l *lane) hasParked(batch *event.Batch) bool { return len(batch.Incomplete)+len(l.parkings) > 0 }
+
+// placedControl is placed for one of a batch's control events. One that is repeated gets no position.
+func (l *lane) placedControl(mark egress.Mark, batch *event.Batch) egress.Mark {
+	control := batch.Controls[mark.Step]
+	if isRepeated(batch, control) {
+		return mark
+	}
+	mark = l.placed(mark, batch, control.Table)
+	followsInBatch := slices.ContainsFunc(batch.Runs, func(run event.Run) bool { return run.Table == control.Table }) ||
+		slices.ContainsFunc(batch.Controls[mark.Step+1:], func(later event.Control) bool {
+			// The position tells of a copy that is about to begin.
+			return later.Table == control.Table && later.Kind != event.CopyBegin && !isRepeated(batch, later)
+		})
+	if followsInBatch {
+		mark.Stored.Inexact = true
+		mark.Stored.Through = 0
+	}
+	return mark
+}
+
+// isRepeated reports whether a table has a control event from the run that was taken over.
+func isRepeated(batch *event.Batch, control event.Control) bool {
+	return batch.Reach.Repeats(control.Table) && !event.IsCopyMark(control.Kind)
+}
+
+// noteComplete takes a batch that every table has been given.
+func (l *lane) noteComplete(mark egress.Mark, batch *event.Batch) {
+	reach := batch.Reach
+	l.complete.Settled = reach.IsSettled() && !l.hasParked(batch)
+	if !reach.HasPlace() {
+		l.positions.resting = nil // tables that were parked there may get their events now
+		return
+	}
+	l.tables.noteCopies(batch)
+	l.complete.Resynced = reach.Resynced
+	if l.complete.Settled {
+		l.complete.Through = max(l.complete.Through, reach.Through)
+	}
+	if !l.hasParked(batch) && !l.stage.SourceCanCopy {
+		l.complete.Place = &reach.Place
+	}
+	if batch.Boundary && !reach.Omits && !reach.Retracing {
+		l.positions.resting = &event.Batch{Reach: reach, Incomplete: batch.Incomplete}
+		l.positions.restingMark = mark
+	}
+}
+
+// moveIdleTables is called when nothing is uncommitted.
+func (l *lane) moveIdleTables(ctx context.Context) error {
+	p := &l.positions
+	keeper, keeps := l.writer.(egress.PositionKeeper)
+	isAtBarrier := l.complete.Barrier > p.barrierSeen
+	if !keeps || p.resting == nil || !isAtBarrier && time.Now().Before(p.nextRound) {
+		return nil
+	}
+	p.barrierSeen = l.complete.Barrier
+	defer func() { p.nextRound = time.Now().Add(roundInterval) }()
+	if err := l.readFloor(ctx); err != nil {
+		return err
+	}
+	moves, err := l.dueMoves(ctx, keeper)
+	if err != nil {
+		return err
+	}
+
+	started, hasMovedOld := time.Now(), false
+	for _, next := range moves {
+		isOver := time.Since(started) > moveTime || hasMovedOld
+		if isAtBarrier {
+			isOver = !next.isUrgent && time.Since(started) > barrierMoveTime
+		}
+		if isOver {
+			break
+		}
+		hasMovedOld = !next.isUrgent
+		if err := l.move(ctx, keeper, next.table); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *lane) readFloor(ctx context.Context) error {
+	if l.stage.SourceCanCopy || l.share.Count == 1 {
+		return nil
+	}
+	slowest, err := lanes.Committed(ctx, l.share.Run)
+	l.positions.floor = cmp.Or(slowest.Place, l.positions.floor)
+	return err
+}
+
+// dueMove is a table whose position is to be moved on. It is urgent if the stored one misleads a reader or a take-over.
+type dueMove struct {
+	table    schema.ID
+	isUrgent bool
+	stored   int64
+}
+
+// dueMoves returns the urgent moves, and then the others, oldest first.
+func (l *lane) dueMoves(ctx context.Context, keeper egress.PositionKeeper) (moves []dueMove, err error) {
+	stored, err := keeper.Positions(ctx)
+	if err != nil {
+		return nil, err
+	}
+	resting, rest := l.positions.resting, max(restingCommits*l.stage.Sink.CommitInterval(), shortestRest)
+	reach, lacking := resting.Reach, map[schema.ID]bool{}
+	for _, table := range resting.Incomplete {
+		lacking[table] = true
+	}
+	for _, copies := range reach.Copying {
+		lacking[copies.Table] = true
+	}
+	for table, position := range stored {
+		switch {
+		case !l.share.Owns(table), lacking[table], l.isHeld(table), time.Now().Before(l.positions.pausedUntil[table]):
+		case !position.IsComplete() || position.Place.Rules != reach.Place.Rules:
+			moves = append(moves, dueMove{table: table, isUrgent: true})
+		case position.Through >= reach.Through && bytes.Equal(position.Place.Cursor, reach.Place.Cursor):
+		case time.Since(time.UnixMilli(position.Stored)) > rest:
+			moves = append(moves, dueMove{table: table, stored: position.Stored})
+		}
+	}
+	slices.SortFunc(moves, func(a, b dueMove) int { return cmp.Compare(a.stored, b.stored) })
+	return l.withoutUnfollowed(ctx, moves)
+}
+
+// isHeld reports whether the lane has passed over events of a table.
+func (l *lane) isHeld(table schema.ID) bool { return l.behind[table] || l.parkings[table] != nil }
+
+// withoutUnfollowed leaves out the tables whose sources are all gone or left out, since those lack later changes.
+func (l *lane) withoutUnfollowed(ctx context.Context, moves []dueMove) ([]dueMove, error) {
+	if len(moves) == 0 || !l.stage.SourceCanCopy {
+		return moves, nil
+	}
+	status, err := l.share.CaptureStatus(ctx)
+	followed := map[schema.ID]bool{}
+	for _, source := range status.Report.Tables {
+		for _, sink := range source.Sinks {
+			followed[sink] = followed[sink] || source.Phase != ingest.NotFollowed
+		}
+	}
+	return slices.DeleteFunc(moves, func(next dueMove) bool { return !followed[next.table] }), err
+}
+
+// move stops the lane only where a commit of rows would fail too.
+func (l *lane) move(ctx context.Context, keeper egress.PositionKeeper, table schema.ID) error {
+	p := &l.positions
+	err := keeper.Advance(ctx, table, l.placed(p.restingMark, p.resting, table))
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, egress.ErrConflict), errors.Is(err, egress.ErrUnavailable), errors.Is(err, egress.ErrOtherRun):
+		return fmt.Errorf("table %s: %w", table, err)
+	}
+	if p.pausedUntil == nil {
+		p.pausedUntil = map[schema.ID]time.Time{}
+	}
+	p.pausedUntil[table] = time.Now().Add(failurePause)
+	slog.Warn("cannot store the position of an idle table, and will try again", "table", table, "in", failurePause, "cause", err)
+	return nil
+}
