@@ -99,11 +99,13 @@ func TestAWarehouseThatHasLostCommits(t *testing.T) {
 	tr.sql("INSERT INTO t VALUES (2)")
 	tr.catchUp()
 
-	tr.must(os.RemoveAll(warehouse))
-	tr.expectStop("no longer in the catalog", "jetcdc reset")
 	tr.must(errors.Join(os.RemoveAll(warehouse), os.Rename(backup, warehouse)))
-	tr.expectStop("older copy", "jetcdc reset")
-	tr.reset()
+	tr.sql("ALTER TABLE t ADD n INT DEFAULT 1", "DELETE FROM t WHERE id = 1")
+	tr.obey(tr.expectStop("parked", "older copy").lastLine())
+	tr.catchUp()
+	tr.expectMirrored("t")
+
+	tr.must(os.RemoveAll(warehouse))
 	tr.catchUp()
 	tr.expectMirrored("t")
 }

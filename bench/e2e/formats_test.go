@@ -139,7 +139,7 @@ func TestNamesAbsentValuesAndFaultsShowInEveryStream(t *testing.T) {
 source: {type: file, path: input.jsonl}
 transform: [{source-table: t, projection: '\*'}, {source-table: u, projection: nothing}]
 sink: {type: values}
-pipeline: {name: p}`)
+pipeline: {name: p, on-table-failure: stop}`)
 	capture := tr.start("run", "pipeline.yaml", "--stage", "capture")
 	tap := func(stage string, flags ...string) string {
 		return tr.start(append([]string{"tap", "pipeline.yaml", stage, "--from-start", "--no-follow"}, flags...)...).expectExit(0).stdout.String()

@@ -14,7 +14,8 @@ import (
 func (e *edit) refusal() error {
 	var problems, toResync, toPrune, toLeave []string
 	for _, t := range e.tables {
-		if !t.needsChoice || t.isMet(t.request, e.FromNow) {
+		// The sink has no rows of a table that has not been delivered, so leaving them is no choice.
+		if !t.needsChoice || t.isMet(t.request, e.FromNow || !t.delivered) {
 			continue
 		}
 		problems = append(problems, "  "+t.describe())
