@@ -38,7 +38,7 @@ type Events interface {
 	// Dirty takes a record that cannot be read, and keeps it. It fails if the pipeline skips none.
 	Dirty(record event.Dirty) error
 	// Park sets a table aside at this place, until a resync of it is accepted. What the source still puts out for the
-	// table is kept from the sink. The cause names the remedy. Park returns it if the pipeline parks no table.
+	// table is kept from the sink. The cause is a *Remediable. Park returns it if the pipeline parks no table.
 	Park(table schema.ID, cause error) error
 	// Abandon says that a transaction of which a part was passed on will not come as it did, so that no later event is
 	// taken for a repeat. The source copies or parks every table that it may have changed.
@@ -52,6 +52,17 @@ type Events interface {
 	// CaughtUp says, after a commit, that all that the source held when Read began has been put out.
 	CaughtUp() error
 }
+
+// Remediable is why a source parks a table.
+type Remediable struct {
+	Cause error
+	// Remedy quotes no value from the source, so the page and alerts can show it.
+	Remedy string
+}
+
+func (e *Remediable) Error() string { return e.Cause.Error() + "; to go on, " + e.Remedy }
+
+func (e *Remediable) Unwrap() error { return e.Cause }
 
 // Rules answers a source's questions about the rest of the pipeline file. The answers hold for one Read.
 type Rules interface {

@@ -317,3 +317,26 @@ func TestADroppedSinkTableIsMadeAgain(t *testing.T) {
 		t.Errorf("b was copied again: %v", tags)
 	}
 }
+
+func TestNoUnaskedCopyErasesAKeptColumn(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	unlogged := func(n int) {
+		tr.sql("SET binlog_format = STATEMENT", fmt.Sprint("UPDATE t SET n = ", n))
+	}
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, n INT, old INT)", "INSERT INTO t VALUES (1, 1, 7)")
+	tr.catchUp()
+	tr.sql("ALTER TABLE t DROP old")
+	unlogged(2)
+	tr.expectStop("parked", "would erase")
+	tr.expectRows("t", "[1,1,7]")
+
+	tr.obey(tr.notices(status.Parked)["t"].Remedy)
+	tr.catchUp()
+	tr.expectRows("t", "[1,2,null]")
+
+	// Nothing is left to erase.
+	unlogged(3)
+	tr.catchUp()
+	tr.expectRows("t", "[1,3,null]")
+}

@@ -39,7 +39,7 @@ func (r remedies) resyncLine(p *stream.Parking) string {
 		if t.NoPrune != "" {
 			return ""
 		}
-		if t.NoResync != "" || t.KeepsRows && p.Kind == stream.SourceFault {
+		if t.NoResync != "" {
 			prune = " --prune"
 		}
 		tables = append(tables, id)
@@ -65,9 +65,9 @@ func (r remedies) Remedy(p *stream.Parking) string {
 		return "correct the rule and run with --from-now, or set ingestion.ignore-errors and run again"
 	case p.Kind == stream.RuleFault:
 		return "edit the pipeline file as the error in jetcdc status says, and " + again
-	case p.Kind == stream.SourceFault && !canCopy:
-		return "do as the error in jetcdc status says"
-	case p.Kind == stream.SourceFault, p.NeedsNewTable() && p.Kind != stream.CreationFault && canCopy:
+	case p.Kind == stream.SourceFault:
+		return p.Remedy
+	case p.NeedsNewTable() && p.Kind != stream.CreationFault && canCopy:
 		return resync
 	case p.NeedsNewTable() && p.Kind != stream.CreationFault:
 		return "restore the sink table and run again, or " + elsewhere

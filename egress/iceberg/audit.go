@@ -65,10 +65,11 @@ func (t *lakeTable) readVersion(ctx context.Context, visit func(row []schema.Val
 	if err == nil || refusal != nil || t.head.snapshot == nil {
 		return err
 	}
-	if now, failure := t.writer.catalog.LoadTable(ctx, identifier(t.id)); failure == nil && now.SnapshotByID(t.head.snapshot.SnapshotID) == nil {
+	// A table that is dropped takes its snapshots along.
+	if now, failure := t.writer.loadTable(ctx, t.id); errors.Is(failure, errNoTable) || failure == nil && now.SnapshotByID(t.head.snapshot.SnapshotID) == nil {
 		return fmt.Errorf("%w; if that recurs, raise the table's history.expire.max-snapshot-age-ms", egress.ErrExpired)
 	}
-	return fmt.Errorf("%w; no resync mends a file that is lost or damaged: restore it, or drop the table, which the next run makes again", err)
+	return err
 }
 
 func (t *lakeTable) eachRow(ctx context.Context, visit func(row []schema.Value, keeping egress.Keeping) error) error {

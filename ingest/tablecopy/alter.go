@@ -41,6 +41,7 @@ func (tr *Tracker) Alter(t *Table, a Alteration) error {
 	for _, name := range before.Names() {
 		if a.nameOf(name) != name {
 			t.retire(name)
+			t.RetiredAreEmpty = false
 		}
 	}
 	if err := tr.reshape(t, a.Definition, needsCopy); err != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
 )
 
@@ -29,6 +30,8 @@ type fault struct {
 	needsResync bool
 	// counts says that its copy is one of mostRepairs. It is none if the table was still waiting for its turn in the queue.
 	counts bool
+	// erasesColumns says that its copy would take kept columns' values.
+	erasesColumns bool
 }
 
 // Parking is why a table has been set aside. It gets no copy until a resync, and what can be read of it still goes out.
@@ -56,7 +59,7 @@ func (tr *Tracker) Miss(t *Table, cause error) {
 // not count towards a parking.
 func (tr *Tracker) MissOutdated(t *Table, cause error) {
 	if !slices.ContainsFunc(tr.faults, func(f fault) bool { return f.table == t }) {
-		tr.faults = append(tr.faults, fault{table: t, cause: tr.Placed(cause)})
+		tr.faults = append(tr.faults, fault{table: t, cause: tr.Placed(cause), erasesColumns: tr.keepsColumns(t)})
 	}
 }
 
@@ -80,7 +83,7 @@ func (tr *Tracker) noteFault(t *Table, cause error, needsResync bool) {
 	i := slices.IndexFunc(tr.faults, func(f fault) bool { return f.table == t })
 	switch {
 	case i < 0:
-		tr.faults = append(tr.faults, fault{table: t, cause: tr.Placed(cause), needsResync: needsResync, counts: t.CopyNumber <= tr.cursor.Next})
+		tr.faults = append(tr.faults, fault{table: t, cause: tr.Placed(cause), needsResync: needsResync, erasesColumns: tr.keepsColumns(t), counts: t.CopyNumber <= tr.cursor.Next})
 	case needsResync && !tr.faults[i].needsResync:
 		tr.faults[i].cause = tr.Placed(cause)
 		tr.faults[i].needsResync = true
@@ -119,6 +122,8 @@ func (tr *Tracker) settle(f fault) error {
 		return tr.skipChanges(t, requested)
 	case f.needsResync:
 		return tr.park(t, f.cause)
+	case f.erasesColumns:
+		return tr.park(t, fmt.Errorf("%w; a new copy would erase the values that its sink table keeps of dropped or renamed columns", f.cause))
 	case f.counts && len(repairs) >= mostRepairs:
 		return tr.park(t, fmt.Errorf("%w; the table has been copied again twice within a day", f.cause))
 	case f.counts:
@@ -206,14 +211,14 @@ func (tr *Tracker) needsDescription(t *Table) bool {
 // withRemedy ends the cause of a parking.
 func (tr *Tracker) withRemedy(t *Table, cause error) error {
 	selector := schema.ShellWord(schema.SelectorOfAll(append([]schema.ID{t.ID}, tr.parkedPeers(t)...), nil))
+	action, flags := "copy the table again", ""
 	switch {
 	case tr.isKeylessMerge(t) && tr.keepsRows(t):
-		return fmt.Errorf("%w; to go on, give its sink table the source column and remove the kept rows with jetcdc resync FILE %s --rekey --prune", cause, selector)
+		action, flags = "give its sink table the source column and remove the kept rows", " --rekey --prune"
 	case tr.isKeylessMerge(t):
-		return fmt.Errorf("%w; to go on, give its sink table the source column with jetcdc resync FILE %s --rekey", cause, selector)
+		action, flags = "give its sink table the source column", " --rekey"
 	case tr.keepsRows(t):
-		return fmt.Errorf("%w; to go on, remove the table's kept rows and copy it again with jetcdc resync FILE %s --prune", cause, selector)
-	default:
-		return fmt.Errorf("%w; to go on, copy the table again with jetcdc resync FILE %s", cause, selector)
+		action, flags = "remove the table's kept rows and copy it again", " --prune"
 	}
+	return &ingest.Remediable{Cause: cause, Remedy: action + " with jetcdc resync FILE " + selector + flags}
 }

@@ -59,6 +59,15 @@ func (tr *Tracker) keepsRows(t *Table) bool {
 	})
 }
 
+// keepsColumns reports whether the sink table may hold values in columns that the source has dropped or renamed. A copy
+// that makes up for missed changes erases those, since a key may have passed to another row.
+func (tr *Tracker) keepsColumns(t *Table) bool {
+	if t.Schema == nil || t.RetiredAreEmpty || t.Copy.Missed || tr.Mapping(t).DropsColumns {
+		return false
+	}
+	return slices.ContainsFunc(t.Retired, func(name string) bool { return t.Schema.Index(name) < 0 })
+}
+
 // isKeylessMerge reports whether nothing tells the table's rows from those of other tables, even after its next copy.
 func (tr *Tracker) isKeylessMerge(t *Table) bool {
 	if t.Schema == nil {

@@ -301,6 +301,7 @@ func (tr *Tracker) catchUp(ctx context.Context) error {
 // endCopy lets the sink remove the stale rows, so it must not come before a truncate that the chunks have seen.
 func (tr *Tracker) endCopy(t *Table) error {
 	if !t.Copy.IsZero() {
+		t.RetiredAreEmpty = t.RetiredAreEmpty || t.Copy.Missed || t.Copy.Prune
 		t.Copy = Copy{}
 		tr.changed = true
 	}

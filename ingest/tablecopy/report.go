@@ -72,7 +72,7 @@ func (tr *Tracker) describe(t *Table) ingest.TableReport {
 		KeepsRows: tr.keepsRows(t), KeptEarlier: t.Kept == KeptMingled, Lost: t.Lost,
 	}
 	line.NoResync, line.NoPrune = tr.refusals(t)
-	line.Restorable = !line.KeepsRows && line.NoResync == ""
+	line.Restorable = !line.KeepsRows && line.NoResync == "" && !tr.keepsColumns(t)
 	if t.Schema != nil {
 		line.HasPeers = len(tr.Mapping(t).Peers) > 0
 		line.Keyless = len(tr.Mapping(t).Key) == 0

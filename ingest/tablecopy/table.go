@@ -20,6 +20,8 @@ type Table struct {
 	Schema *schema.Table `msgpack:"-"`
 	// Retired are names that columns have had. The sink may still hold old values under them.
 	Retired []string `msgpack:"retired,omitempty"`
+	// RetiredAreEmpty says that a copy has since left no value under those that the table lacks.
+	RetiredAreEmpty bool `msgpack:"retired-are-empty,omitempty"`
 
 	// CopyNumber is that of the table's last copy. Copies are made in the order of their numbers.
 	CopyNumber int  `msgpack:"copy-number,omitempty"`

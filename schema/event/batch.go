@@ -139,8 +139,9 @@ type Fault struct {
 	SourceName string    `msgpack:"source-name,omitempty"`
 	// InRule says that the pipeline file is wrong, and not the data.
 	InRule bool `msgpack:"in-rule,omitempty"`
-	// InSource says that the source has parked the table, which only a copy ends.
-	InSource bool `msgpack:"in-source,omitempty"`
+	// InSource says that the source has parked the table, which only a copy ends. Remedy is that part of the Message.
+	InSource bool   `msgpack:"in-source,omitempty"`
+	Remedy   string `msgpack:"remedy,omitempty"`
 }
 
 func (f *Fault) Error() string {

@@ -3,6 +3,7 @@ package capture
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
@@ -162,7 +163,11 @@ func (p *packer) Park(table schema.ID, cause error) error {
 	if !p.stage.Parking.Parks {
 		return cause
 	}
-	p.open.TableFaults = append(p.open.TableFaults, event.Fault{Message: cause.Error(), Table: table, InSource: true})
+	fault := event.Fault{Message: cause.Error(), Table: table, InSource: true}
+	if remediable, found := errors.AsType[*ingest.Remediable](cause); found {
+		fault.Remedy = remediable.Remedy
+	}
+	p.open.TableFaults = append(p.open.TableFaults, fault)
 	p.seen++
 	return nil
 }

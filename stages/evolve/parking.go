@@ -44,7 +44,7 @@ func (s *stage) firstFault(batch *event.Batch) error {
 	case fault == batch.Fault:
 		return fault
 	case fault.InSource:
-		return &tableFault{fault.Table, stream.SourceFault, "the source cannot tell what has become of its rows", fault}
+		return &tableFault{fault.Table, stream.SourceFault, "the source log does not tell exactly what has become of its rows", fault}
 	default:
 		return &tableFault{fault.Table, stream.RuleFault, "its transform rule does not fit its columns or its events", fault}
 	}
@@ -128,6 +128,7 @@ func (s *stage) park(fault *tableFault, batch uint64) stream.Parking {
 	parking.Sources = []schema.ID{fault.table}
 	if earlier, isEarlier := errors.AsType[*event.Fault](fault.err); isEarlier {
 		parking.InRule = earlier.InRule
+		parking.Remedy = earlier.Remedy
 	}
 	return parking
 }

@@ -49,6 +49,8 @@ type Parking struct {
 	// Error may quote values from the source. Summary quotes none.
 	Error   string `msgpack:"error"`
 	Summary string `msgpack:"summary"`
+	// Remedy is the source's, for a SourceFault.
+	Remedy string `msgpack:"remedy,omitempty"`
 	// InRule says that the pipeline file is wrong, and not the data.
 	InRule bool `msgpack:"in-rule,omitempty"`
 }
