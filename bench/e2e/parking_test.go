@@ -117,7 +117,7 @@ func TestOneOfAHundredTablesIsParked(t *testing.T) {
 			tr.start("wait", "pipeline.yaml", "--timeout", "1s").expectExit(1).expectLastLine(tr.database + ".bad is parked")
 
 			notice = tr.notices(status.Parked)["bad"]
-			site.awaitMetric(1, "jetcdc_table_parked", tr.database+".bad", cause.summary, "jetcdc resync FILE")
+			site.awaitMetric(1, "jetcdc_table_parked", tr.database+".bad", notice.Text, notice.Remedy)
 			_, page := site.get("/api/status")
 			if !strings.Contains(page, `"phase":"parked"`) || !strings.Contains(page, cause.summary) || strings.Contains(page, fmt.Sprint(tooLarge)) {
 				t.Errorf("the page has %s", page)
