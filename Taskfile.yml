@@ -43,6 +43,12 @@ tasks:
       - for: [mysql-8.0, mysql-9.6, mariadb-10.11]
         cmd: JETCDC_TEST_SERVER={{.ITEM}} go test -count=1 -timeout 30m ./ingest/mysql ./bench/e2e
 
+  test:cascades:
+    desc: Try many random graphs of foreign keys under kills, on MySQL 8.4 and 9.6 and on MariaDB
+    cmds:
+      - for: [mysql-8.4, mariadb-10.11, mysql-9.6]
+        cmd: JETCDC_TEST_SERVER={{.ITEM}} go test -count=1 -timeout 60m ./ingest/mysql ./bench/e2e -run RandomCascades -key-graphs 100
+
   test:engines:
     desc: Run the Iceberg sink's conformance suite on the Java catalog, and read every result with Trino and ClickHouse
     cmds:
@@ -89,7 +95,7 @@ tasks:
   bench:lake:
     desc: Measure the pipeline under many commits, keys, tables and partitions, and under large transactions
     cmds:
-      - for: [churn, upserts, memory, capture]
+      - for: [churn, upserts, memory, capture, cascades]
         cmd: go run ./bench/lake {{.CLI_ARGS}} {{.ITEM}}
 
   bench:verify:

@@ -63,8 +63,8 @@ func (p *pipeline) sql(statements ...string) error {
 
 // cost is that of a whole process.
 type cost struct {
-	seconds   float64
-	megabytes int64
+	seconds, cpuSeconds float64
+	megabytes           int64
 }
 
 func (c cost) String() string { return fmt.Sprintf("%6.1f s %5d MB", c.seconds, c.megabytes) }
@@ -98,5 +98,5 @@ func (p *pipeline) call(status int, arguments ...string) (string, cost, error) {
 	if runtime.GOOS == "darwin" {
 		usage.Maxrss >>= 10
 	}
-	return string(output), cost{time.Since(started).Seconds(), usage.Maxrss >> 10}, nil
+	return string(output), cost{time.Since(started).Seconds(), (cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Seconds(), usage.Maxrss >> 10}, nil
 }

@@ -38,14 +38,17 @@ type randomKey struct {
 	columns, referenced []string
 }
 
-// Each column's name begins with that of its kind.
+// allowAnyParentKey lets a foreign key refer to columns that are not unique, which MySQL refuses since 8.4.
+const allowAnyParentKey = "SET @x = 0 /*!80400 , restrict_fk_on_non_standard_key = OFF */"
+
+// spellings are texts of which each collation takes others for equal.
 var spellings = []string{"a", "A", "á", "a ", "b", "B", "ss", "ß", "c", "d", "e", "É", "ch", "Ch", "f", "g", "", "h"}
 
 // NewKeyGraph makes the same for the same seed. Only in a tangled one may a result depend on the order in which the
 // server follows the keys, and only there does the work include DDL.
 func NewKeyGraph(database string, seed uint64, tangled bool) *KeyGraph {
 	g := &KeyGraph{random: rand.New(rand.NewPCG(seed, 17)), tangled: tangled}
-	g.Schema = []string{"CREATE DATABASE " + database, "CREATE DATABASE " + database + "_aside", "/*!80400 SET restrict_fk_on_non_standard_key = OFF */ /*M! DO 0 */"}
+	g.Schema = []string{"CREATE DATABASE " + database, "CREATE DATABASE " + database + "_aside", allowAnyParentKey}
 	text := pick(g, "utf8mb4 COLLATE utf8mb4_general_ci", "utf8mb4 COLLATE utf8mb4_unicode_ci", "utf8mb4 COLLATE utf8mb4_bin", "utf8mb4", "latin1", "utf8mb4 COLLATE utf8mb4_czech_ci", "utf16")
 	types := map[string]string{"id": pick(g, "INT", "BIGINT UNSIGNED", "DECIMAL(9, 2)"), "code": pick(g, "VARCHAR(8)", "CHAR(4)") + " CHARACTER SET " + text, "lot": "SMALLINT"}
 	count := 3 + g.random.IntN(5)
@@ -63,6 +66,10 @@ func NewKeyGraph(database string, seed uint64, tangled bool) *KeyGraph {
 		parents, keys := g.tables, g.random.IntN(min(i, 2)+2)
 		if t.chained {
 			parents, keys = g.tables[:i], 1
+		}
+		// MySQL 9.6 logs a row a second time when its own delete cascades back to it.
+		if ChosenRelease() == MySQL9 {
+			parents, keys = g.tables[:i], min(keys, i)
 		}
 		for range keys {
 			constraints = append(constraints, g.addKey(t, pick(g, parents...))...)
@@ -85,6 +92,7 @@ func NewKeyGraph(database string, seed uint64, tangled bool) *KeyGraph {
 
 func pick[T any](g *KeyGraph, choices ...T) T { return choices[g.random.IntN(len(choices))] }
 
+// columns returns those that keys use. Each one's name begins with that of its kind.
 func (t *keyedTable) columns() []string {
 	columns := []string{"id", "code", "lot"}
 	for _, key := range t.keys {
@@ -205,10 +213,13 @@ func (g *KeyGraph) nextStep() []string {
 
 // Work makes so many transactions. It passes over the statements that a constraint refuses.
 func (g *KeyGraph) Work(conn *client.Conn, steps int) error {
-	const tooDeep, engineRefuses = 3008, 1296
+	const tooDeep, tooDeepOnMariaDB, engineRefuses = 3008, 152, 1296
+	if _, err := conn.Execute(allowAnyParentKey); err != nil {
+		return err
+	}
 	refusals := []uint16{
 		mysql.ER_DUP_ENTRY, mysql.ER_ROW_IS_REFERENCED_2, mysql.ER_NO_REFERENCED_ROW_2, mysql.ER_BAD_NULL_ERROR, mysql.ER_DROP_INDEX_FK,
-		mysql.ER_FOREIGN_DUPLICATE_KEY_WITH_CHILD_INFO, mysql.ER_FOREIGN_DUPLICATE_KEY_WITHOUT_CHILD_INFO, tooDeep, engineRefuses,
+		mysql.ER_FOREIGN_DUPLICATE_KEY_WITH_CHILD_INFO, mysql.ER_FOREIGN_DUPLICATE_KEY_WITHOUT_CHILD_INFO, tooDeep, tooDeepOnMariaDB, engineRefuses,
 	}
 	for range steps {
 		for _, statement := range g.nextStep() {
