@@ -23,7 +23,7 @@ type Connector struct {
 	MarksEachTable bool
 	// CheckValues returns what refuses the values of a type that it cannot store, or nil if it stores them all.
 	CheckValues func(schema.Type) func(schema.Value) error
-	// DeletesByKey says that it needs only the primary key of a row that is deleted from a table with one.
+	// DeletesByKey says that it needs only the primary key of the old row of a delete or an update.
 	DeletesByKey bool
 	// StoresMicroseconds says that it refuses times which are finer than that.
 	StoresMicroseconds bool

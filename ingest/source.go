@@ -85,7 +85,7 @@ type Run struct {
 type Needs struct {
 	// Group, if not empty, says that the table's rows may pass those of any other group, since no reader could tell.
 	Group string
-	// DeletesByKey says that no rule applies, and that the sink needs only the primary key of a row that is deleted.
+	// DeletesByKey says that no rule applies, and that the sink needs only the primary key of the old row of a delete or an update.
 	DeletesByKey bool
 	// SetsKey says that a transform rule replaces the source's key. Key are the columns that are then part of it as they are,
 	// and KeyInputs all that it is made of.

@@ -22,6 +22,7 @@ import (
 //     that is lost or comes out of order leaves a row wrong for good.
 //   - events has no key and only gains rows, numbered by their step. So it shows a change that comes twice.
 //   - orders lands as a log of every image. Triggers keep the same log in MySQL.
+//   - pets and tags, which has no key, change by the cascades of foreign keys from a table that is not captured.
 //   - scratch is truncated, dropped and copied again, any of which would hide a fault in the others.
 var tables = []string{
 	"CREATE DATABASE shop", "CREATE DATABASE aside", "USE shop",
@@ -34,6 +35,9 @@ var tables = []string{
 	"CREATE TRIGGER inserted AFTER INSERT ON orders FOR EACH ROW INSERT INTO aside.trail VALUES (NEW.id, NEW.step, '+I')",
 	"CREATE TRIGGER updated AFTER UPDATE ON orders FOR EACH ROW INSERT INTO aside.trail VALUES (OLD.id, OLD.step, '-U'), (NEW.id, NEW.step, '+U')",
 	"CREATE TRIGGER deleted AFTER DELETE ON orders FOR EACH ROW INSERT INTO aside.trail VALUES (OLD.id, OLD.step, '-D')",
+	"CREATE TABLE aside.owners (id INT PRIMARY KEY)",
+	"CREATE TABLE pets (id INT PRIMARY KEY, owner INT, name TEXT, FOREIGN KEY (owner) REFERENCES aside.owners (id) ON DELETE CASCADE ON UPDATE CASCADE)",
+	"CREATE TABLE tags (step INT NOT NULL, pet INT, FOREIGN KEY (pet) REFERENCES pets (id) ON DELETE SET NULL)",
 	"CREATE TABLE scratch (id INT PRIMARY KEY)",
 }
 
@@ -54,6 +58,8 @@ var truths = map[string]string{
 	"accounts": "SELECT version * 2 AS doubled, accounts.* FROM shop.accounts WHERE version <> 3",
 	"events":   "SELECT * FROM shop.events",
 	"trail":    "SELECT * FROM aside.trail",
+	"pets":     "SELECT * FROM shop.pets",
+	"tags":     "SELECT * FROM shop.tags",
 	"scratch":  "SELECT * FROM shop.scratch",
 }
 
@@ -69,6 +75,11 @@ func rowsOfStep(step int) []string {
 		fmt.Sprintf("INSERT INTO orders VALUES (%d, %d) ON DUPLICATE KEY UPDATE step = %[2]d", step%7, step),
 		fmt.Sprintf("DELETE FROM orders WHERE id = %d", step%11),
 		fmt.Sprintf("INSERT INTO scratch (id) VALUES (%d)", step),
+		fmt.Sprintf("INSERT INTO aside.owners VALUES (%d)", step),
+		fmt.Sprintf("INSERT INTO pets VALUES (%d, %[1]d, 'Rex'), (-%[1]d, %[1]d, 'Tom')", step),
+		fmt.Sprintf("INSERT INTO tags VALUES (%d, %[1]d)", step),
+		fmt.Sprintf("UPDATE aside.owners SET id = -id WHERE id = %d AND id %% 3 = 0", step-1),
+		fmt.Sprintf("DELETE FROM aside.owners WHERE id IN (%d, -%[1]d) AND id %% 2 = 0", max(step-2, 0)),
 	}
 	switch step % 400 {
 	case 100: // a transaction of several batches

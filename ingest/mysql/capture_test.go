@@ -35,6 +35,8 @@ type testCapture struct {
 	places  []capturedPlace
 	events  []capturedEvent
 	resyncs []ingest.Resync
+	// forgetful says that a kill may lose the last few places.
+	forgetful bool
 	// cuts counts the Reads that have begun in a transaction.
 	cuts int
 
@@ -98,9 +100,9 @@ func (c *testCapture) read(patience int) {
 	ctx, cancel := context.WithTimeout(c.Context(), 3*time.Minute)
 	defer cancel()
 	switch err := parts.Read(ctx, from.at, c); {
-	case errors.Is(err, errKilled):
+	case errors.Is(err, errKilled) && c.forgetful:
 		c.places = c.places[:max(1, len(c.places)-c.random.IntN(8))]
-	case !errors.Is(err, errCaughtUp) && !errors.Is(err, ingest.ErrInterrupted):
+	case !errors.Is(err, errKilled) && !errors.Is(err, errCaughtUp) && !errors.Is(err, ingest.ErrInterrupted):
 		c.Fatal(err)
 	}
 	c.events = c.events[:c.places[len(c.places)-1].events]
@@ -209,8 +211,9 @@ func (c *testCapture) add(events ...capturedEvent) error {
 	return c.step()
 }
 
+// equals passes over a new row that may have been looked up.
 func (e capturedEvent) equals(other capturedEvent) bool {
-	return e.table.ID == other.table.ID && maps.Equal(e.before, other.before) && maps.Equal(e.after, other.after)
+	return e.table.ID == other.table.ID && maps.Equal(e.before, other.before) && (e.partial || maps.Equal(e.after, other.after))
 }
 
 func (c *testCapture) Commit(at ingest.Checkpoint) error {
@@ -233,7 +236,7 @@ type capturedTable struct {
 	rows []capturedRow
 	// began and attempted are the numbers of the last copy.begin and copy.attempt.
 	began, attempted int
-	copying          bool
+	copying, isAhead bool
 	// misfit is a change since the last copy whose old row was not the table's.
 	misfit error
 }
@@ -245,6 +248,9 @@ type capturedRow struct {
 
 func (m *capturedTable) write(number int, e capturedEvent) {
 	key := e.table.PrimaryKey
+	// A row that was looked up may be ahead of the binlog, and later changes then do not find what they name.
+	m.isAhead = m.isAhead || e.partial
+	isExact := !m.copying && !m.isAhead
 	remove := func(image map[string]string) (old map[string]string) {
 		i := slices.IndexFunc(m.rows, func(row capturedRow) bool {
 			return !slices.ContainsFunc(key, func(name string) bool { return row.values[name] != image[name] }) && (key != nil || maps.Equal(row.values, image))
@@ -256,14 +262,14 @@ func (m *capturedTable) write(number int, e capturedEvent) {
 		return old
 	}
 	if e.before != nil {
-		if old := remove(e.before); !m.copying && (old == nil || !e.partial && !maps.Equal(old, e.before)) {
+		if old := remove(e.before); isExact && !maps.Equal(old, e.before) {
 			m.misfit = fmt.Errorf("event %d takes %v to %v, but the row was %v", number, e.before, e.after, old)
 		}
 	}
 	if e.after == nil {
 		return
 	}
-	if key != nil && remove(e.after) != nil && !m.copying {
+	if key != nil && remove(e.after) != nil && isExact {
 		m.misfit = fmt.Errorf("event %d brings %v, whose key is in use", number, e.after)
 	}
 	m.rows = append(m.rows, capturedRow{maps.Clone(e.after), number})

@@ -67,6 +67,7 @@ func (r *reader) openCascades(from *ingest.Checkpoint) error {
 		slog.Warn("the index of foreign keys cannot be used, so it is built again", "cause", lost)
 		for _, t := range c.Tables {
 			c.unindex(t)
+			t.IndexLost = true
 		}
 		c.withoutIndex = from.InTransaction
 		if passed, _ := strconv.Atoi(cut); passed > 0 {
@@ -232,104 +233,16 @@ func (c *cascades) miss(id schema.ID, cause string) {
 		t.touched = c.r.cursor.At
 	}
 	if c.wouldMiss(id) {
-		c.copyAgain(id, cause)
+		c.copyAgain(id, cause, c.linked[id] == nil || c.linked[id].IndexLost)
 	}
 }
 
-func (c *cascades) copyAgain(id schema.ID, cause string) {
-	c.r.tracker.Miss(c.r.tracker.Table(id), fmt.Errorf("table %s may have changed without a trace in the binlog: %s", id, cause))
-}
-
-// observer is the cascade.Observer of one table.
-type observer struct {
-	*cascades
-	table *linkedTable
-}
-
-// Missed implements cascade.Observer.
-func (o observer) Missed(cause string) {
-	o.unindex(o.table)
-	o.miss(o.table.ID, cause)
-}
-
-// Unindexed implements cascade.Observer.
-func (o observer) Unindexed() { o.unindex(o.table) }
-
-// Cascaded implements cascade.Observer.
-func (o observer) Cascaded(before, after cascade.Row) error {
-	const mostWaiting = 256 << 10
-	linked := o.table
-	if o.isOutdated() {
-		o.note(linked.ID, change{Deleted: after == nil, AnyColumn: after != nil})
+// copyAgain has the tracker mend a table. A copy for a cause that does not recur by itself does not count towards a parking.
+func (c *cascades) copyAgain(id schema.ID, cause string, isRare bool) {
+	t, fault := c.r.tracker.Table(id), fmt.Errorf("table %s may have changed without a trace in the binlog: %s", id, cause)
+	if isRare {
+		c.r.tracker.MissOutdated(t, fault)
+	} else {
+		c.r.tracker.Miss(t, fault)
 	}
-	t := o.r.followed(linked.ID)
-	if t == nil {
-		return nil
-	}
-	cascaded := event.Change{Time: o.time, Partial: !linked.Whole}
-	var err error
-	if cascaded.Before, err = linked.valuesOf(t, before); err == nil {
-		cascaded.After, err = linked.valuesOf(t, after)
-	}
-	if err != nil {
-		o.miss(t.ID, "a foreign key has cascaded to a row that cannot be put out: "+err.Error())
-		return nil
-	}
-	if linked.waitingCount == 0 {
-		o.waiting = append(o.waiting, linked)
-	}
-	size := len(linked.waiting)
-	linked.waiting = event.AppendChange(linked.waiting, t.Schema, &cascaded)
-	linked.waitingCount++
-	o.waitingSize += len(linked.waiting) - size
-	if o.waitingSize < mostWaiting {
-		return nil
-	}
-	return o.putWaiting()
-}
-
-// apply takes the committed changes of one row event, and puts out their cascades. Those may come before all the event's
-// own rows, since none reaches a row that the event has already deleted, and an update cannot cascade to its own table.
-func (c *cascades) apply(id schema.ID, held *linkedChanges) error {
-	t := c.linked[id]
-	if t == nil {
-		return nil
-	}
-	if !slices.Contains(c.applied, t) {
-		c.applied = append(c.applied, t)
-	}
-	c.time = held.Time
-	for rest := held.Images; len(rest) > 0; {
-		var before, after cascade.Row
-		var err error
-		if before, rest, err = cascade.CutRow(rest); err == nil {
-			after, rest, err = cascade.CutRow(rest)
-		}
-		if err != nil {
-			return err
-		}
-		if err := c.store.Apply(t.node, before, after, held.Checked); err != nil {
-			return err
-		}
-	}
-	return c.putWaiting()
-}
-
-func (c *cascades) putWaiting() error {
-	r := c.r
-	for _, linked := range c.waiting {
-		t := r.tables[linked.ID]
-		if err := r.put(t, linked.waiting, linked.waitingCount); err != nil {
-			return err
-		}
-		if !c.awaitsIndex(t) && !r.tracker.AwaitsView(t.Table) && !r.tracker.IsReadingView(t.Table) {
-			c.passed += linked.waitingCount
-			r.begin(&r.binlog.tx)
-		}
-		linked.waiting = nil
-		linked.waitingCount = 0
-	}
-	c.waiting = c.waiting[:0]
-	c.waitingSize = 0
-	return nil
 }

@@ -82,7 +82,7 @@ func (r *reader) passHeld(ctx context.Context, tx *transaction) error {
 			continue
 		}
 		if rows.Linked != nil {
-			if err := r.cascades.apply(rows.Table, rows.Linked); err != nil {
+			if err := r.cascades.apply(ctx, rows.Table, rows.Linked); err != nil {
 				return err
 			}
 			continue
@@ -157,7 +157,7 @@ func (r *reader) readAgain(ctx context.Context, ended transaction, first int) er
 
 func (r *reader) putHeld(ctx context.Context, t *table, rows heldRows) error {
 	if rows.conditions != nil && !r.tracker.AwaitsView(t.Table) {
-		return r.putLookedUp(ctx, t, rows)
+		return r.putLookedUp(ctx, t, rows, r.put)
 	}
 	return r.put(t, rows.Changes, rows.Count)
 }

@@ -40,6 +40,8 @@ type linkedTable struct {
 	Columns []indexedColumn `msgpack:"columns"`
 	Whole   bool            `msgpack:"whole,omitempty"`
 	Index   uint32          `msgpack:"index,omitempty"`
+	// IndexLost says that it has none because the store was lost.
+	IndexLost bool `msgpack:"index-lost,omitempty"`
 	// Copy is the number of the table's copy that the index is as new as, or nextCopy.
 	Copy int `msgpack:"copy,omitempty"`
 
@@ -47,9 +49,9 @@ type linkedTable struct {
 	// places has for each of the Columns its place in the Definition, or -1.
 	places []int
 	// fitting is the last definition of the followed table that was found to be the same.
-	fitting      *mysqlddl.Table
-	waiting      []byte
-	waitingCount int
+	fitting *mysqlddl.Table
+	// waiting are cascaded rows that are yet to be put out.
+	waiting heldRows
 }
 
 // nextCopy marks an index that was built while its table was awaited.

@@ -183,7 +183,7 @@ func (l *keyListing) keep(name string, inForeignKey bool) *mysqlddl.Column {
 	return definition
 }
 
-// chooseColumns adds the primary key to what an index keeps, and all other columns where a delete by that key will not do.
+// chooseColumns adds the primary key to what an index keeps, and all other columns where the whole old row is needed.
 func (r *reader) chooseColumns(l *keyListing) error {
 	if len(l.Keys) == 0 {
 		return nil
@@ -198,10 +198,7 @@ func (r *reader) chooseColumns(l *keyListing) error {
 	if err != nil {
 		return err
 	}
-	updates := func(key linkedKey) bool {
-		return key.OnDelete == cascade.SetNull || key.OnUpdate == cascade.SetNull || key.OnUpdate == cascade.Cascade
-	}
-	l.Whole = r.needsOldRows(layout) || slices.ContainsFunc(l.Keys, updates)
+	l.Whole = r.needsOldRows(layout)
 	for _, column := range l.Definition.Columns {
 		if l.Whole && l.column(column.Name) < 0 {
 			l.Columns = append(l.Columns, indexedColumn{Name: column.Name, Compared: len(l.Definition.Key) == 0})
@@ -210,7 +207,7 @@ func (r *reader) chooseColumns(l *keyListing) error {
 	return nil
 }
 
-// needsOldRows reports whether a delete must carry more than the table's primary key.
+// needsOldRows reports whether a change's old row must have more than the table's primary key.
 func (r *reader) needsOldRows(layout *schema.Table) bool {
 	return len(layout.PrimaryKey) == 0 || !r.out.Needs(layout.ID).DeletesByKey
 }

@@ -227,7 +227,7 @@ func (s *survey) install() {
 		}
 		t.Copy = s.copyOf(t.ID)
 		if slices.Contains(s.missed, t) && s.wouldMiss(t.ID) {
-			s.copyAgain(t.ID, "a foreign key may have cascaded to it before its index was built")
+			s.copyAgain(t.ID, "a foreign key may have cascaded to it before its index was built", true)
 			t.Copy = nextCopy
 		}
 		changed = changed || old == nil || !slices.Equal(old.Columns, t.Columns) || !sameLayout(old.Definition.Columns, t.Definition.Columns)

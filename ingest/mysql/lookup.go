@@ -55,14 +55,14 @@ type lookedUp struct {
 }
 
 // putLookedUp passes on held changes of which some lack their new row.
-func (r *reader) putLookedUp(ctx context.Context, t *table, held heldRows) error {
+func (r *reader) putLookedUp(ctx context.Context, t *table, held heldRows, put func(*table, []byte, int) error) error {
 	var out []byte
 	count, conditions := 0, held.conditions
 	flush := func() error {
 		if count == 0 {
 			return nil
 		}
-		err := r.put(t, out, count)
+		err := put(t, out, count)
 		out, count = out[:0], 0
 		return err
 	}

@@ -55,8 +55,8 @@ func (tr *Tracker) Miss(t *Table, cause error) {
 	}
 }
 
-// MissOutdated is Miss where a later change of the table's schema is to blame. That is as rare as DDL, so the copy does
-// not count towards a parking.
+// MissOutdated is Miss where a change of a table's schema or the loss of a local file is to blame. That is rare, so the copy
+// does not count towards a parking.
 func (tr *Tracker) MissOutdated(t *Table, cause error) {
 	if !slices.ContainsFunc(tr.faults, func(f fault) bool { return f.table == t }) {
 		tr.faults = append(tr.faults, fault{table: t, cause: tr.Placed(cause), erasesColumns: tr.keepsColumns(t)})

@@ -2,6 +2,7 @@ package cascade
 
 import (
 	"bytes"
+	"context"
 	"slices"
 )
 
@@ -20,7 +21,7 @@ type stored struct {
 
 // Apply takes a logged change of a row, and then, if the session has checked foreign keys, repeats its cascades. An
 // insert has no image before, and a delete none after. A table's Observer hears of the cascades in the order of their effect.
-func (s *Store) Apply(t *Table, before, after Row, checked bool) error {
+func (s *Store) Apply(ctx context.Context, t *Table, before, after Row, checked bool) error {
 	if t.Index != 0 {
 		if err := s.follow(t, before, after); err != nil {
 			return err
@@ -36,7 +37,7 @@ func (s *Store) Apply(t *Table, before, after Row, checked bool) error {
 		}
 	}
 	w := wave{Store: s, ambiguous: t.ambiguousAfter(changed)}
-	return w.spread(t, before, after, changed, 0)
+	return w.spread(ctx, t, before, after, changed, 0)
 }
 
 // follow brings the index up to a logged change, and fills the images' absent values from it.
@@ -157,7 +158,7 @@ type wave struct {
 }
 
 // spread follows the keys that refer to a changed row. written are the columns that an update has set.
-func (w *wave) spread(parent *Table, before, after Row, written []int, depth int) error {
+func (w *wave) spread(ctx context.Context, parent *Table, before, after Row, written []int, depth int) error {
 	for _, key := range parent.children {
 		action := key.actionFor(before, after)
 		switch {
@@ -167,7 +168,7 @@ func (w *wave) spread(parent *Table, before, after Row, written []int, depth int
 		case before.lacks(key.Referenced):
 			key.Child.Miss("the binlog lacks the values of a parent row that a foreign key refers to")
 		default:
-			if err := w.reach(key, action, before, after, written, depth); err != nil {
+			if err := w.reach(ctx, key, action, before, after, written, depth); err != nil {
 				return err
 			}
 		}
@@ -176,7 +177,7 @@ func (w *wave) spread(parent *Table, before, after Row, written []int, depth int
 }
 
 // reach changes the children that one key finds.
-func (w *wave) reach(key *Key, action Action, before, after Row, written []int, depth int) error {
+func (w *wave) reach(ctx context.Context, key *Key, action Action, before, after Row, written []int, depth int) error {
 	child, match := key.Child, key.appendMatch(nil, before, key.Referenced)
 	for last := []byte(nil); child.Index != 0; {
 		identities, err := w.list(match, last, pageSize)
@@ -198,7 +199,7 @@ func (w *wave) reach(key *Key, action Action, before, after Row, written []int, 
 				continue
 			}
 			row, set := key.childAfter(action, old.row, after, written)
-			if err := w.change(child, old, row, set, depth); err != nil {
+			if err := w.change(ctx, child, old, row, set, depth); err != nil {
 				return err
 			}
 		}
@@ -210,17 +211,17 @@ func (w *wave) reach(key *Key, action Action, before, after Row, written []int, 
 	return nil
 }
 
-func (w *wave) change(t *Table, old stored, row Row, written []int, depth int) error {
+func (w *wave) change(ctx context.Context, t *Table, old stored, row Row, written []int, depth int) error {
 	if row != nil && !slices.ContainsFunc(written, func(i int) bool { return row[i].replaces(old.row[i]) }) {
 		return nil
 	}
 	if _, err := w.replace(t, old, row); err != nil {
 		return err
 	}
-	if err := t.Observer.Cascaded(old.row, row); err != nil {
+	if err := t.Observer.Cascaded(ctx, old.row, row); err != nil {
 		return err
 	}
-	return w.spread(t, old.row, row, written, depth+1)
+	return w.spread(ctx, t, old.row, row, written, depth+1)
 }
 
 // childAfter returns what becomes of a child, and the columns that are set. It keeps its own spelling of the parts of

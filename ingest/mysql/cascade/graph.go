@@ -3,7 +3,10 @@
 // It knows nothing of the server or of types: a value is bytes.
 package cascade
 
-import "slices"
+import (
+	"context"
+	"slices"
+)
 
 // Action is what a foreign key does to the children when their parent is deleted or gets another key. Its text is stored.
 type Action string
@@ -37,7 +40,7 @@ type Table struct {
 // Observer hears of one table.
 type Observer interface {
 	// Cascaded takes a row that a foreign key has updated, or deleted if after is nil.
-	Cascaded(before, after Row) error
+	Cascaded(ctx context.Context, before, after Row) error
 	// Missed says that rows may have changed in a way that the index cannot tell. The table's Index is then 0.
 	Missed(cause string)
 	// Unindexed says that the table's Index has become 0, though no change has been missed yet.
