@@ -46,6 +46,9 @@ func (t *Tracked) Unchanged(later *Tracked) bool {
 	return later != nil && t.Revision == later.Revision && t.KeepsRows == later.KeepsRows
 }
 
+// ErrCascaded says that a table's differences from the sink may be changes in flight.
+var ErrCascaded = errors.New("a foreign key may have cascaded to it after the sink's position")
+
 // Auditor gives what tells a table's rows as of a past position: the rows that it has now, and every change from that
 // position to past the scan. It changes nothing on the server.
 //
@@ -53,6 +56,7 @@ func (t *Tracked) Unchanged(later *Tracked) bool {
 //     the first change tells: its image before is the row at the position, and an insert says that there was none.
 //   - Without a key, the scan is of one moment, and the changes end exactly there.
 //   - A server that can read as of the position itself gives only Scanned rows.
+//   - If the log may lack some of the changes, the reading ends with ErrCascaded, after all the rest.
 //   - A schema change is never undone: it ends the reading with ErrAltered.
 type Auditor interface {
 	// Read visits a table's rows and its changes after a position, the latter in their order. sinkKey finds a row in

@@ -182,3 +182,17 @@ func TestAParentThatTheUserCannotRead(t *testing.T) {
 	tr.catchUp().expectNoRepair()
 	tr.expectMirrored("child")
 }
+
+func TestVerifyTakesNoCascadeInFlightForADifference(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY, v INT)", "INSERT INTO parent VALUES (1, 0), (2, 0)",
+		"CREATE TABLE child (id INT PRIMARY KEY, p INT, v INT, FOREIGN KEY (p) REFERENCES parent (id) ON DELETE SET NULL)", "INSERT INTO child VALUES (1, 1, 0), (2, 2, 0)")
+	tr.catchUp()
+	tr.sql("DELETE FROM parent WHERE id = 1")
+	tr.verify(3)
+	tr.catchUp()
+	tr.verify(0)
+	tr.sql("UPDATE parent SET v = 1", "SET sql_log_bin = 0", "UPDATE child SET v = 1")
+	tr.verify(1)
+}

@@ -28,6 +28,8 @@ type comparison struct {
 	shards []*shard
 	// differing has the label of each row that differs.
 	differing map[string]bool
+	// cascaded, if not nil, says that a source may have had changes which it has not given.
+	cascaded error
 }
 
 // obstacle is why a table is not compared, where that is no failure.
@@ -44,6 +46,9 @@ func (c *comparison) run(ctx context.Context, folder string) {
 	if err == nil {
 		c.job.Progress.Info("comparing", "table", c.result.ID)
 		err = c.compare(ctx, folder)
+	}
+	if err == nil && c.cascaded != nil && c.result.Verdict == Differs {
+		err = &obstacle{Unsettled, c.cascaded.Error()}
 	}
 	if err == nil {
 		return
@@ -241,7 +246,7 @@ func (c *comparison) readShard(ctx context.Context, s *shard, side int, position
 		h.identity = records.hash(s.Schema, s.identifying, image).Lo
 		return records.add(h, row)
 	}
-	return c.source.Read(ctx, s.Schema.ID, position, s.rule.Output.PrimaryKey, func(change *event.Change, origin ingest.Origin) error {
+	err := c.source.Read(ctx, s.Schema.ID, position, s.rule.Output.PrimaryKey, func(change *event.Change, origin ingest.Origin) error {
 		if origin != ingest.Scanned {
 			c.result.Behind++
 		}
@@ -250,6 +255,11 @@ func (c *comparison) readShard(ctx context.Context, s *shard, side int, position
 		}
 		return add(change.After, header{side: side, origin: origin})
 	})
+	if errors.Is(err, ingest.ErrCascaded) {
+		c.cascaded = fmt.Errorf("source table %s: %w", s.Schema.ID, err)
+		return nil
+	}
+	return err
 }
 
 // keepsAnywhere reports whether the sink may hold, on purpose, rows that no source has and that nothing tells from others.

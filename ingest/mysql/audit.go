@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/go-mysql-org/go-mysql/mysql"
+	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
@@ -98,7 +99,10 @@ func (a *auditor) read(ctx context.Context, id schema.ID, at string, sinkKey []s
 		return err
 	}
 	err = r.tracker.Audit(ctx, t.Table, scanned)
-	if err == nil || failure != nil || ctx.Err() != nil {
+	if err == nil && failure == nil {
+		return a.checkCascades(ctx, r, id, from)
+	}
+	if failure != nil || ctx.Err() != nil {
 		return cmp.Or(failure, err)
 	}
 	// Whatever has gone wrong, DDL explains it.
@@ -106,6 +110,41 @@ func (a *auditor) read(ctx context.Context, id schema.ID, at string, sinkKey []s
 		return ingest.ErrAltered
 	}
 	return err
+}
+
+// checkCascades looks for a change above the table that may have cascaded. Only the pipeline's index could tell where to.
+func (a *auditor) checkCascades(ctx context.Context, r *reader, id schema.ID, from position) error {
+	c := &cascades{r: r, keyGraph: &a.stored.memory.Keys}
+	if c.table(id) == nil {
+		return nil
+	}
+	// The tables are copied, since other tables may be read beside this one.
+	graph := new(keyGraph)
+	for _, t := range c.withAncestors([]*linkedTable{c.table(id)}) {
+		graph.Tables = append(graph.Tables, new(*t))
+	}
+	above := graph.makeNodes()
+	if err := a.lookahead.extend(ctx, r); err != nil {
+		return err
+	}
+	start := a.lookahead.end
+	for id := range above {
+		if a.lookahead.skip(id, from) == from {
+			start = from
+		}
+	}
+	return r.scan(ctx, start, a.lookahead.end, func(b *binlogStream, next *replication.BinlogEvent) (bool, error) {
+		rows, isRows := next.Event.(*replication.RowsEvent)
+		if !isRows || !c.mayCascade(rows) {
+			return true, nil
+		}
+		changed := r.idOfMap(rows.Table)
+		isWatched := slices.ContainsFunc(c.Watched, func(key watchedKey) bool { return above[key.Child] != nil && key.isSetOff(changed, rows) })
+		if isWatched || above[changed] != nil && c.mayTrigger(above[changed], b, next.Header, rows) {
+			return false, ingest.ErrCascaded
+		}
+		return true, nil
+	})
 }
 
 // prepare has a reader follow one table from a position on.

@@ -177,3 +177,16 @@ func TestACutCascade(t *testing.T) {
 		})
 	}
 }
+
+func TestANewTableMissesNothingWhileItIsEmpty(t *testing.T) {
+	c := newFamily(t, "CREATE TABLE other (id INT PRIMARY KEY)")
+	const columns = " (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE)"
+	c.sql("CREATE TABLE idle"+columns, "CREATE TABLE busy"+columns, "INSERT INTO busy VALUES (1), (2)", "DELETE FROM parent WHERE id = 1")
+	c.catchUp()
+	c.sql("INSERT INTO idle VALUES (2), (3)", "DELETE FROM parent WHERE id = 2")
+	c.catchUp()
+	c.expectEqual("idle", "busy")
+	if c.copies("idle") > 0 {
+		t.Error("the table was copied")
+	}
+}

@@ -28,6 +28,9 @@ func (c *cascades) follow(s *loggedStatement) error {
 		case mysqlddl.CreateTable:
 			c.lose(id)
 			c.followNewKey(s, id)
+			if s.surelyCreates() && slices.Contains(c.Rekeyed, id) {
+				c.Empty = append(c.Empty, id)
+			}
 		case mysqlddl.AlterTable:
 			return c.followAlter(s, id)
 		case mysqlddl.RenameTable:
@@ -115,6 +118,7 @@ func (c *cascades) relink() {
 
 // lose takes a name that another table may now have.
 func (c *cascades) lose(id schema.ID) {
+	c.noteRows(id)
 	if t := c.linked[id]; t != nil {
 		c.forget(t)
 	}

@@ -36,7 +36,11 @@ func (c *cascades) mayCascade(rows *replication.RowsEvent) bool {
 
 // hold takes any row event.
 func (c *cascades) hold(b *binlogStream, id schema.ID, header *replication.EventHeader, rows *replication.RowsEvent) error {
-	if c == nil || c.r.held.dropped {
+	if c == nil {
+		return nil
+	}
+	c.noteRows(id)
+	if c.r.held.dropped {
 		return nil
 	}
 	mayCascade := c.mayCascade(rows)
@@ -81,20 +85,32 @@ func onlyTriggers(t *linkedTable, images []cascade.Row) (triggers []cascade.Row)
 	return triggers
 }
 
+// mayTrigger reports whether one of an event's rows sets off a linked key, or cannot be read.
+func (c *cascades) mayTrigger(t *linkedTable, b *binlogStream, header *replication.EventHeader, rows *replication.RowsEvent) bool {
+	images, unreadable := c.readRows(t, b, header, rows)
+	return unreadable != nil || len(onlyTriggers(t, images)) > 0
+}
+
+// isSetOff takes deletes or updates of a table.
+func (k watchedKey) isSetOff(id schema.ID, rows *replication.RowsEvent) bool {
+	if rows.Type() == replication.EnumRowsEventTypeDelete {
+		return k.Parent == id && k.OnDelete
+	}
+	return k.Parent == id && k.OnUpdate
+}
+
 // watch takes deletes or updates for the keys that are not linked.
 func (c *cascades) watch(b *binlogStream, id schema.ID, header *replication.EventHeader, rows *replication.RowsEvent) {
-	// MariaDB logs a delete from a system-versioned table as an update, which so counts as one of the row's end.
-	deletes := rows.Type() == replication.EnumRowsEventTypeDelete
 	for _, key := range c.Watched {
-		if key.Parent == id && (deletes && key.OnDelete || !deletes && key.OnUpdate) {
+		if key.isSetOff(id, rows) {
 			c.linked[key.Child].node.Miss(key.Cause)
 		}
 	}
 	if !c.isOutdated() || c.haveCascades() {
 		return
 	}
-	noted := change{Deleted: deletes}
-	if !deletes {
+	noted := change{Deleted: rows.Type() == replication.EnumRowsEventTypeDelete}
+	if !noted.Deleted {
 		err := c.eachChange(b, header, rows, func(before, after []field) error {
 			for i := range after {
 				differs := after[i].present && (!before[i].present || !bytes.Equal(before[i].raw, after[i].raw))

@@ -21,6 +21,8 @@ type keyGraph struct {
 	LastCopy int `msgpack:"last-copy,omitempty"`
 	// Rekeyed are the tables that may have gained a key since, or have one that is no longer linked.
 	Rekeyed []schema.ID `msgpack:"rekeyed,omitempty"`
+	// Empty are those of them that were created so, and have had no row for a key to cascade to.
+	Empty []schema.ID `msgpack:"empty,omitempty"`
 	// Changes are the notes that have been taken while the graph was outdated.
 	Changes []*change `msgpack:"changes,omitempty"`
 
@@ -227,6 +229,14 @@ func (c *cascades) note(id schema.ID, more change) {
 	}
 }
 
+// noteRows takes a table that may have got rows.
+func (c *cascades) noteRows(id schema.ID) {
+	if i := slices.Index(c.Empty, id); i >= 0 {
+		c.Empty = slices.Delete(c.Empty, i, i+1)
+		c.r.remember = true
+	}
+}
+
 // conclude ends a survey.
 func (c *cascades) conclude() {
 	c.r.remember = c.r.remember || c.isOutdated() || c.Logged != c.r.server.logsCascades
@@ -236,5 +246,6 @@ func (c *cascades) conclude() {
 	c.Starting = false
 	c.LastCopy = c.r.tracker.LastCopy()
 	c.Rekeyed = nil
+	c.Empty = nil
 	c.Changes = nil
 }

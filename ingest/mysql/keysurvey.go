@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -120,6 +119,9 @@ func (s *survey) plan() error {
 
 // hasMissed reports whether the notes have a change that sets off one of the table's keys which was unknown.
 func (s *survey) hasMissed(t *linkedTable) bool {
+	if slices.Contains(s.Empty, t.ID) {
+		return false
+	}
 	for _, key := range t.Keys {
 		noted, old := s.changeOf(key.Parent), s.linked[t.ID]
 		if noted == nil || old != nil && slices.ContainsFunc(old.Keys, key.equals) {
@@ -127,6 +129,7 @@ func (s *survey) hasMissed(t *linkedTable) bool {
 		}
 		parent := s.found.table(key.Parent).Definition
 		isUpdated := func(name string) bool { return noted.AnyColumn || slices.Contains(noted.Columns, parent.Index(name)) }
+		// MariaDB logs a delete from a system-versioned table as an update of the row's end.
 		isDeleted := noted.Deleted || parent.Versioned && (noted.AnyColumn || slices.Contains(noted.Columns, parent.RowEnd()))
 		if isDeleted && key.OnDelete != cascade.Restrict || key.OnUpdate != cascade.Restrict && slices.ContainsFunc(key.Referenced, isUpdated) {
 			return true
@@ -233,7 +236,7 @@ func (s *survey) install() {
 		changed = changed || old == nil || !slices.Equal(old.Columns, t.Columns) || !sameLayout(old.Definition.Columns, t.Definition.Columns)
 		r.remember = r.remember || old == nil || old.Copy != t.Copy
 	}
-	for old := range maps.Values(s.linked) {
+	for _, old := range s.Tables {
 		if now := s.found.table(old.ID); old.Index != 0 && (now == nil || now.Index != old.Index) {
 			s.store.Retire(old.Index)
 			changed = true
