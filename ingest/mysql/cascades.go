@@ -11,6 +11,7 @@ import (
 
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/ingest/mysql/cascade"
+	"github.com/jetcdc/jetcdc/internal/scratch"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 )
@@ -63,7 +64,11 @@ func (r *reader) openCascades(from *ingest.Checkpoint) error {
 	c.link()
 	var cut string
 	from.Transaction, cut, _ = strings.Cut(from.Transaction, cascadedMark)
-	if lost := c.openStore(cut == noIndexMark); lost != nil {
+	lost := c.openStore(cut == noIndexMark)
+	if lost != nil && scratch.IsDiskFull(lost) {
+		return fmt.Errorf("cannot open the index of foreign keys: %w", lost)
+	}
+	if lost != nil {
 		slog.Warn("the index of foreign keys cannot be used, so it is built again", "cause", lost)
 		for _, t := range c.Tables {
 			c.unindex(t)

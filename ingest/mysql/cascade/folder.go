@@ -91,11 +91,16 @@ func (s *Store) open() (err error) {
 	if s.lock, err = lockFolder(s.folder); err != nil {
 		return err
 	}
+	log := logger{s}
 	s.options = &pebble.Options{
-		FS: unsyncedLog{vfs.Default}, Logger: logger{}, FormatMajorVersion: pebble.FormatFlushableIngestExcises,
+		FS: unsyncedLog{vfs.Default}, Logger: log, FormatMajorVersion: pebble.FormatFlushableIngestExcises,
 		CacheSize: 16 << 20, MemTableSize: 16 << 20,
-		// Pebble would end the process. The read that has met the damage fails too, and says what to do.
-		EventListener: &pebble.EventListener{DataCorruption: func(pebble.DataCorruptionInfo) {}},
+		EventListener: &pebble.EventListener{
+			// Pebble would try again for ever, as on a full disk, and hold up every write without a word.
+			BackgroundError: func(err error) { log.Fatalf("%v", err) },
+			// The read that has met the damage fails too.
+			DataCorruption: func(pebble.DataCorruptionInfo) {},
+		},
 	}
 	s.options.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	s.options.EnsureDefaults()
@@ -140,7 +145,7 @@ func (unsyncedFile) Sync() error     { return nil }
 func (unsyncedFile) SyncData() error { return nil }
 
 // logger takes Pebble's messages.
-type logger struct{}
+type logger struct{ store *Store }
 
 func (logger) Infof(string, ...any) {}
 
@@ -148,8 +153,8 @@ func (logger) Errorf(format string, args ...any) {
 	slog.Warn("the index of foreign keys has a fault", "cause", fmt.Sprintf(format, args...))
 }
 
-// Fatalf must not return.
-func (logger) Fatalf(format string, args ...any) {
-	slog.Error("cannot write the index of foreign keys; make room in the data folder, and run again", "cause", fmt.Sprintf(format, args...))
+// Fatalf must not return. To the pipeline that is a kill, which loses nothing.
+func (l logger) Fatalf(format string, args ...any) {
+	slog.Error(l.store.explain(fmt.Errorf(format, args...)).Error())
 	os.Exit(1)
 }
