@@ -5,6 +5,9 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
+
+	"github.com/jetcdc/jetcdc/stages/stream"
 )
 
 // prepareCheck makes the embedded server check every stored message when it starts, as it does after a crash. With its
@@ -15,9 +18,11 @@ func prepareCheck(folder string) (sizes map[string]int64, err error) {
 	sizes = map[string]int64{}
 	for i := 0; i < len(files) && err == nil; i++ {
 		path := filepath.Join(folder, files[i])
+		// The server packs the files of PARKED as it starts, since messages are deleted from their middle.
+		mayShrink := strings.HasSuffix(filepath.Dir(filepath.Dir(path)), "_"+string(stream.Parked))
 		if filepath.Base(path) == "index.db" {
 			err = os.Remove(path)
-		} else if info, missing := os.Stat(path); missing == nil && filepath.Ext(path) == ".blk" {
+		} else if info, missing := os.Stat(path); missing == nil && filepath.Ext(path) == ".blk" && !mayShrink {
 			sizes[path] = info.Size()
 		}
 	}

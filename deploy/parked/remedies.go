@@ -75,8 +75,10 @@ func (r remedies) Remedy(p *stream.Parking) string {
 		return "mend the sink table or the rule as the error in jetcdc status says, and run " + resync
 	case p.Kind == stream.CreationFault:
 		return "mend the sink table as the error in jetcdc status says, and run again; after an edit of its rule, only jetcdc reset reads its messages again"
+	case canCopy && r.standing[p.ID].RowsDropped:
+		return "mend the sink as the error in jetcdc status says, or route the table to a new sink table; then run " + resync
 	case canCopy:
-		return fmt.Sprintf("mend the sink as the error in jetcdc status says, and %s; or route the table to a new sink table, and run %s", again, resync)
+		return "mend the sink as the error in jetcdc status says, and run again; or route the table to a new sink table, and run " + resync
 	default:
 		return "mend the sink as the error in jetcdc status says, and run again"
 	}
