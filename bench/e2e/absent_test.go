@@ -169,9 +169,10 @@ func TestDebeziumsPlaceholderKeepsTheStoredValue(t *testing.T) {
 	const placeholder = `"__debezium_unavailable_value"`
 	row := func(id, v int, doc string) string { return fmt.Sprintf(`{"id":%d,"v":%d,"doc":%s}`, id, v, doc) }
 	var messages []string
+	connector, lsn, tables := "oracle", 0, []string{"plain", "computed", "filtered", "soft"}
 	send := func(op, before, after string) {
-		for _, table := range []string{"plain", "computed", "filtered", "soft"} {
-			messages = append(messages, fmt.Sprintf(`{"op":%q,"before":%s,"after":%s,"source":{"connector":"oracle","db":%q,"table":%q}}`, op, before, after, tr.database, table))
+		for _, table := range tables {
+			messages = append(messages, fmt.Sprintf(`{"op":%q,"before":%s,"after":%s,"source":{"connector":%q,"lsn":%d,"db":%q,"table":%q}}`, op, before, after, connector, lsn, tr.database, table))
 		}
 	}
 	run := func() {
@@ -184,6 +185,7 @@ sink: {type: iceberg, catalog.properties.warehouse: warehouse}
 transform:
 - {source-table: '${db}.plain', primary-keys: id}
 - {source-table: '${db}.computed', primary-keys: id, projection: "id, v + 1 AS next, CONCAT(UPPER(doc), '!') AS loud"}
+- {source-table: '${db}.mixed', primary-keys: id, projection: 'id, CONCAT(doc, CAST(v AS STRING)) AS whole'}
 - {source-table: '${db}.filtered', primary-keys: id, projection: 'id, v', filter: "doc <> 'b'"}
 - {source-table: '${db}.soft', primary-keys: id, projection: '*, __data_event_type__ AS op', converter-after-transform: SOFT_DELETE}`)
 	send("c", "null", row(1, 0, `"a"`))
@@ -200,4 +202,17 @@ transform:
 	tr.expectRows("computed", `[2,2,"B!"]`, `[3,3,"C!"]`, `[4,3,"A!"]`)
 	tr.expectRows("filtered", "[3,2]", "[4,2]")
 	tr.expectRows("soft", `[1,1,"a","-D"]`, `[2,1,"b","+U"]`, `[3,2,"c","+U"]`, `[4,2,"a","+U"]`)
+
+	// PostgreSQL's connector sends a change of key as a delete and an insert.
+	connector, lsn, tables = "postgresql", 4711, []string{"plain"}
+	send("d", row(4, 0, `""`), "null")
+	send("c", "null", row(5, 2, placeholder))
+	// This rule needs the value itself, which the same run has seen.
+	lsn, tables = 4712, []string{"mixed"}
+	send("c", "null", row(1, 0, `"m"`))
+	send("u", "null", row(1, 1, placeholder))
+	send("u", "null", row(1, 2, placeholder))
+	run()
+	tr.expectRows("plain", `[2,1,"b"]`, `[3,2,"c"]`, `[5,2,"a"]`)
+	tr.expectRows("mixed", `[1,"m2"]`)
 }

@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
+	"github.com/jetcdc/jetcdc/deploy/status"
 )
 
 const logStatements = "SET binlog_format = STATEMENT"
@@ -28,7 +29,7 @@ func (p *process) expectCopied(want ...string) {
 // The server is the test's own, since a logged statement may make other pipelines copy their tables.
 func TestALoggedStatementIsMendedUnasked(t *testing.T) {
 	t.Parallel()
-	tr := newTrialWithServer(t, "--log-bin-trust-function-creators", "--local-infile")
+	tr := newTrialWithServer(t, "--log-bin-trust-function-creators")
 	tr.sql("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "CREATE TABLE other LIKE t", "INSERT INTO t "+rig.Sequence(20)+"SELECT n, 0 FROM numbers",
 		"CREATE VIEW aside_view AS SELECT * FROM t", "CREATE FUNCTION erase(k INT) RETURNS INT BEGIN DELETE FROM t WHERE id = k; RETURN k; END",
 		"CREATE DATABASE apart", "CREATE TABLE apart.plain (id INT)", "CREATE VIEW apart.v AS SELECT * FROM t", "CREATE VIEW apart.own AS SELECT * FROM apart.plain",
@@ -122,30 +123,17 @@ func TestTextWithoutCharactersWaitsForAResync(t *testing.T) {
 
 func TestATableOfACutTransactionIsLeftOut(t *testing.T) {
 	t.Parallel()
+	const stopping = "pipeline: {on-table-failure: stop}"
 	tr := newTrial(t)
 	tr.sql("CREATE TABLE t (id INT PRIMARY KEY)")
+	tr.pipeline(settings{rest: stopping})
 	tr.catchUp()
 	tr.sql("SET sql_mode = ''", "CREATE TABLE u (word VARCHAR(9) CHARSET cp1251) AS "+rig.Sequence(900)+"SELECT REPEAT('x', 9000) AS pad, IF(n < 900, x'41', x'98') AS word FROM numbers ORDER BY n",
 		"INSERT INTO t VALUES (1), (2)")
 	tr.expectStop("stand for no character")
-	tr.pipeline(settings{source: []string{"tables.exclude: ${db}.u"}})
-	if p := tr.start("run", "pipeline.yaml", "--until-caught-up"); p.exitStatus() != 0 {
-		p.expectLastLine("has not come out the same")
-		tr.obey(p.remedy())
-	}
+	tr.pipeline(settings{source: []string{"tables.exclude: ${db}.u"}, rest: stopping})
 	tr.catchUp()
 	tr.expectMirrored("t")
-}
-
-func (p *process) exitStatus() int {
-	<-p.exited
-	return p.cmd.ProcessState.ExitCode()
-}
-
-// remedy returns the resync that ends a failed run's last line.
-func (p *process) remedy() string {
-	log := strings.TrimSpace(p.stderr.String())
-	return log[strings.LastIndex(log, "jetcdc resync FILE"):]
 }
 
 // The pipeline is killed inside a transaction, whose rest is then purged.
@@ -167,8 +155,8 @@ func TestAResyncGetsPastAPurgedBinlog(t *testing.T) {
 		"CREATE TABLE late (id INT PRIMARY KEY)", "INSERT INTO late VALUES (1)")
 	tr.purgeBinlog()
 
-	tr.obey(tr.expectStop("was purged before it was read", "park the tables that a plain copy does not mend").remedy())
-	tr.obey(tr.expectStop(tr.database+".keeps may have changed", "--prune").remedy())
+	tr.obey(tr.expectStop("was purged before it was read", "park the tables that a plain copy does not mend").lastLine())
+	tr.obey(tr.expectStop(tr.database+".keeps may have changed", "--prune").lastLine())
 	tr.catchUp()
 	tr.expectMirrored("t", "heap", "keeps", "late")
 }
@@ -188,9 +176,28 @@ func TestAResyncMovesToAnotherServerOnlyAfterTheStop(t *testing.T) {
 	other.pipeline(settings{})
 	stopped := other.expectStop("jetcdc resync FILE")
 	other.expectRows("t", "[1]")
-	other.obey(stopped.remedy())
+	other.obey(stopped.lastLine())
 	other.catchUp()
 	other.sql("INSERT INTO t VALUES (3)")
 	other.catchUp().expectCopied()
 	other.expectMirrored("t")
+}
+
+func TestAParkedAppendOnlyTableGetsAllThatCanBeRead(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.sql("CREATE TABLE history (id INT PRIMARY KEY, word VARCHAR(9) CHARSET cp1251)", "CREATE TABLE other (id INT PRIMARY KEY)")
+	tr.pipeline(settings{rest: `transform: [{source-table: '${db}.history', converter-after-transform: SOFT_DELETE, primary-keys: ''}]`})
+	p := tr.run().awaitCaughtUp()
+	tr.sql("SET sql_mode = ''", "INSERT INTO history VALUES (1, 'a'), (2, x'98'), (3, 'c')", "INSERT INTO history VALUES (4, 'd')", "INSERT INTO other VALUES (1)")
+	tr.awaitParked("history")
+	p.awaitMirrored("other")
+	p.stop()
+
+	tr.resync("history")
+	tr.catchUp().expectCopied()
+	tr.expectRows("history", `[1,"a"]`, `[3,"c"]`, `[4,"d"]`)
+	if notice := tr.notices(status.LostChange)["history"]; !strings.Contains(notice.Remedy, "--prune") {
+		t.Errorf("the status says %+v", tr.status().Notices)
+	}
 }

@@ -47,6 +47,11 @@ type Reader struct {
 	recent recentRows
 	// lastDeleted holds the key of each compacted partition's last record, if that was a delete.
 	lastDeleted map[place][]byte
+
+	remembered rememberedRows
+	// partner parses the insert that goes with a delete, and joined are those that have been put out with theirs.
+	partner *parser
+	joined  []event.Origin
 }
 
 // NewReader resumes with the State of a checkpoint.
@@ -55,7 +60,10 @@ func NewReader(settings *Settings, memory []byte, in Input, out ingest.Output) (
 	if err != nil {
 		return nil, err
 	}
-	return &Reader{settings: settings, in: in, out: out, parser: newParser(settings, out.Zone(), tables.byID), tables: tables, lastDeleted: map[place][]byte{}}, nil
+	return &Reader{
+		settings: settings, in: in, out: out, tables: tables, lastDeleted: map[place][]byte{},
+		parser: newParser(settings, out.Zone(), tables.byID), partner: newParser(settings, out.Zone(), tables.byID),
+	}, nil
 }
 
 // Drain reads the records that are at hand, and commits them.
@@ -88,6 +96,11 @@ type dirtyError struct{ error }
 func (r *Reader) read(record *Record) error {
 	m := &r.parser.message
 	r.tables.noteRead(record)
+	if i := slices.Index(r.joined, record.Origin); i >= 0 {
+		r.joined = slices.Delete(r.joined, i, i+1)
+		r.pass()
+		return nil
+	}
 	err := r.parser.parse(record)
 	if errors.Is(err, errNoDocument) && r.isDeletedSoon(record) {
 		r.pass()
@@ -102,7 +115,10 @@ func (r *Reader) read(record *Record) error {
 	case err != nil:
 		err = dirtyError{err}
 	case len(m.changes) > 0:
-		err = r.addRows(m, record)
+		inserted := r.joinKeyChange(m, record)
+		if err = r.addRows(m, record); err == nil && inserted != nil {
+			r.joined = append(r.joined, inserted.Origin)
+		}
 	case m.statement != nil && m.statement.Kind == mysqlddl.ChangeRows:
 		err = r.await(m, record)
 	case m.statement != nil || m.loss != "" || m.lost != "":
@@ -175,6 +191,7 @@ func (r *Reader) addRows(m *message, record *Record) error {
 	}
 	r.chunk.add(t, record.Origin, r.encoded, len(m.changes))
 	r.recent.note(t, at)
+	r.remembered.note(t, m)
 	r.tables.takeRows(t, m, record)
 	return nil
 }
@@ -184,7 +201,7 @@ func (r *Reader) encode(m *message, record *Record) (t *table, err error) {
 	if t == nil {
 		return nil, errNeedsChange
 	}
-	r.encoded, err = t.encode(r.encoded[:0], m, record)
+	r.encoded, err = t.encode(r.encoded[:0], m, record, &r.remembered)
 	return t, err
 }
 

@@ -33,6 +33,8 @@ type table struct {
 	// metadata are the places of Settings.Metadata, or -1. required are those of the columns that a key needs a value
 	// in, and finders those of all that it is made of.
 	metadata, required, finders []int
+	// remembered are the places of the columns that rememberedRows has.
+	remembered []int
 	// guesses holds for each place in a row the column that was last found there.
 	guesses []int
 
@@ -76,6 +78,7 @@ func newTable(settings *Settings, from *schema.Table, upstreamSchema string, nee
 			t.finders = append(t.finders, i)
 		}
 	}
+	t.remembered = t.rememberedColumns()
 	for _, c := range settings.Metadata {
 		t.metadata = append(t.metadata, from.Index(c.Name))
 	}
@@ -137,7 +140,7 @@ func sameNames(a, b []string) bool {
 }
 
 // encode appends the changes of a message.
-func (t *table) encode(out []byte, m *message, record *Record) (_ []byte, err error) {
+func (t *table) encode(out []byte, m *message, record *Record, remembered *rememberedRows) (_ []byte, err error) {
 	if err := t.checkIdentity(m); err != nil {
 		return out, err
 	}
@@ -156,7 +159,7 @@ func (t *table) encode(out []byte, m *message, record *Record) (_ []byte, err er
 			}
 			change.Partial = t.completeBefore(from.isUpdate)
 		}
-		if err := t.takeAbsent(from, m); err != nil {
+		if err := t.takeAbsent(from, m, remembered); err != nil {
 			return out, err
 		}
 		if from.padded {

@@ -63,7 +63,7 @@ func (s *Settings) isUnavailable(c cell) bool {
 
 // takeAbsent gives the new row's columns with a placeholder the old row's value, or else makes them absent, so that the
 // sink keeps what it has. It fails where no sink can, unless a rule may leave the column out.
-func (t *table) takeAbsent(change *rowChange, m *message) error {
+func (t *table) takeAbsent(change *rowChange, m *message, remembered *rememberedRows) error {
 	for n := range change.after {
 		c := &change.after[n]
 		if !c.absent {
@@ -73,10 +73,12 @@ func (t *table) takeAbsent(change *rowChange, m *message) error {
 		sinkMayKeep := change.isUpdate && len(t.finders) > 0
 		switch {
 		case i < 0 && t.settings.isStatic():
-		case i >= 0 && change.isUpdate && t.hasOldValue(i, m):
+		case i >= 0 && change.isUpdate && !change.padded && t.hasOldValue(i, m):
 			t.after.values[i] = t.before.values[i]
 		case i < 0, slices.Contains(t.finders, i), !sinkMayKeep && t.needs.Rule == "":
 			return lacksValue(m.connector, c.name)
+		case change.isUpdate:
+			t.after.values[i] = remembered.valueOf(t, i)
 		default:
 			t.after.values[i] = schema.Absent
 		}

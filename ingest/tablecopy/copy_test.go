@@ -30,17 +30,24 @@ var errCaughtUp = errors.New("caught up")
 type output struct {
 	ingest.FixedRules
 	ingest.NoReports
-	words []string
-	at    ingest.Checkpoint
+	words   []string
+	at      ingest.Checkpoint
+	resyncs []ingest.Resync
 }
 
-func (*output) Omit(int)                            {}
-func (*output) Abandon()                            {}
-func (*output) Begin(string, time.Time)             {}
-func (*output) CaughtUp() error                     { return errCaughtUp }
-func (*output) Records([]ingest.Run) error          { return errors.ErrUnsupported }
-func (*output) Park(_ schema.ID, cause error) error { return cause }
-func (*output) Dirty(event.Dirty) error             { return errors.ErrUnsupported }
+func (*output) Omit(int)                   {}
+func (*output) Abandon()                   {}
+func (*output) Begin(string, time.Time)    {}
+func (*output) CaughtUp() error            { return errCaughtUp }
+func (*output) Records([]ingest.Run) error { return errors.ErrUnsupported }
+func (*output) Dirty(event.Dirty) error    { return errors.ErrUnsupported }
+
+func (o *output) Resyncs() []ingest.Resync { return o.resyncs }
+
+func (o *output) Park(schema.ID, error) error {
+	o.words = append(o.words, "park")
+	return nil
+}
 
 func (o *output) Rows(table *schema.Table, changes []byte, _ int) error {
 	return event.EachChange(changes, table, func(change *event.Change) error {
