@@ -203,7 +203,6 @@ func TestKafkaOffsetsThatAreGoneStopIt(t *testing.T) {
 	b.fromKafka(settings{source: []string{"scan.skip-expired-offsets: true"}})
 	tr.catchUp()
 	tr.catchUp()
-	tr.expectNumbers("default.t", 0, 1, 3, 4, 5)
 	tr.expectLostChanges("t", 1)
 
 	tr.must(b.DeleteTopic("t"))
@@ -213,7 +212,7 @@ func TestKafkaOffsetsThatAreGoneStopIt(t *testing.T) {
 
 	tr.kafka(kfake.SeedTopics(1, "t"), kfake.ClusterID("another")).fromKafka(settings{})
 	tr.expectStop("not another")
-	tr.expectNumbers("default.t", 0, 1)
+	tr.expectNumbers("default.t", 0, 1, 3, 4, 5)
 }
 
 func TestKafkaTopicThatIsReplacedWhileItIsRead(t *testing.T) {

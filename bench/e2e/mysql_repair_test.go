@@ -132,6 +132,7 @@ func TestATableOfACutTransactionIsLeftOut(t *testing.T) {
 		"INSERT INTO t VALUES (1), (2)")
 	tr.expectStop("stand for no character")
 	tr.pipeline(settings{source: []string{"tables.exclude: ${db}.u"}, rest: stopping})
+	tr.obey(tr.expectStop("has not come out the same").lastLine())
 	tr.catchUp()
 	tr.expectMirrored("t")
 }

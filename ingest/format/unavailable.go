@@ -61,8 +61,8 @@ func (s *Settings) isUnavailable(c cell) bool {
 	return false
 }
 
-// takeAbsent gives the new row's columns with a placeholder the old row's value, or else makes them absent, so that the
-// sink keeps what it has. It fails where no sink can, unless a rule may leave the column out.
+// takeAbsent gives the new row's columns with a placeholder the old row's value or a remembered one, or else makes them
+// absent, so that the sink keeps what it has. It fails where no sink can, unless a rule may leave the column out.
 func (t *table) takeAbsent(change *rowChange, m *message, remembered *rememberedRows) error {
 	for n := range change.after {
 		c := &change.after[n]

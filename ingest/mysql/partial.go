@@ -58,6 +58,16 @@ func lacksAny(row []schema.Value, columns []int) bool {
 	return row != nil && slices.ContainsFunc(columns, func(i int) bool { return row[i].IsAbsent() })
 }
 
+// makePartial gives the old row NULL for what it lacks, as a change has it whose row is found by its key.
+func makePartial(change *event.Change) {
+	change.Partial = true
+	for i, value := range change.Before {
+		if value.IsAbsent() {
+			change.Before[i] = schema.Null
+		}
+	}
+}
+
 // complete readies a change whose images may lack columns, and reports whether it is to be put out. If its new row is to
 // be looked up, it returns the condition that finds that.
 func (r *reader) complete(ctx context.Context, t *table, change *event.Change) (condition string, keep bool, err error) {
@@ -83,11 +93,8 @@ func (r *reader) complete(ctx context.Context, t *table, change *event.Change) (
 	case lacksAny(change.Before, needs.finders), change.Before == nil && lacksAny(change.After, needs.finders), lacksNew && condition == "":
 		obstacle = "the columns that find its row are not among them"
 	default:
-		change.Partial = lacksOld
-		for i, value := range change.Before {
-			if lacksOld && value.IsAbsent() {
-				change.Before[i] = schema.Null
-			}
+		if lacksOld {
+			makePartial(change)
 		}
 		return condition, true, nil
 	}

@@ -47,7 +47,7 @@ func (r *reader) holdFollowed(ctx context.Context, b *binlogStream, id schema.ID
 		err := r.hold(ctx, t, b, b.tx.timeOf(header))
 		narrow, isNarrow := errors.AsType[*narrowError](err)
 		switch {
-		case errors.Is(err, ingest.ErrInterrupted), errors.As(err, new(*tablecopy.GapError)):
+		case errors.Is(err, ingest.ErrInterrupted), errors.Is(err, context.Canceled), errors.As(err, new(*tablecopy.GapError)):
 			return err
 		case err != nil && !isNarrow:
 			return r.relearn(t, err)

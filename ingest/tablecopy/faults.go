@@ -28,7 +28,7 @@ type fault struct {
 	cause error
 	// needsResync says that no copy is made unasked.
 	needsResync bool
-	// counts says that its copy is one of mostRepairs. It is none if the table was still waiting for its turn in the queue.
+	// counts says that its copy is one of mostRepairs. That of a table which was still waiting in the queue is not.
 	counts bool
 	// erasesColumns says that its copy would take kept columns' values.
 	erasesColumns bool
@@ -165,7 +165,8 @@ func (tr *Tracker) endsParking(t *Table) bool {
 
 // unpark ends the parkings that the requests name, and parks those tables anew which their copy would not mend. An
 // append-only table may go on without what it has missed, since only a prune of all its rows could bring that.
-func (tr *Tracker) unpark() error {
+// Those tables are returned, and need no more of the requests.
+func (tr *Tracker) unpark() (uncopied []*Table, err error) {
 	for _, t := range tr.state.Tables {
 		switch {
 		case t.Parking == nil || !tr.endsParking(t):
@@ -176,15 +177,16 @@ func (tr *Tracker) unpark() error {
 			if !t.Copy.Owed {
 				tr.noteLost(t, t.Parking.Cause)
 			}
+			uncopied = append(uncopied, t)
 		default:
 			if err := tr.park(t, errors.New(t.Parking.Cause)); err != nil {
-				return err
+				return nil, err
 			}
 			continue
 		}
 		t.Parking = nil
 	}
-	return nil
+	return uncopied, nil
 }
 
 func (tr *Tracker) isAppendOnly(t *Table) bool { return t.Schema != nil && tr.Mapping(t).AppendOnly }

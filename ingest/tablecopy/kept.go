@@ -89,9 +89,11 @@ func (tr *Tracker) refusals(t *Table) (noResync, noPrune string) {
 	case tr.isKeylessMerge(t):
 		const merged = "it is merged with other tables and has no key, so its own rows cannot be told from theirs; jetcdc resync --rekey gives it the source column, unless a rule or merge.source-column forbids that, and else jetcdc reset copies all again"
 		return merged, merged
+	case t.Parking != nil && tr.isAppendOnly(t):
+		return "", "" // without a prune it is not copied, and only its parking ends
 	case t.Schema != nil && len(tr.Mapping(t).Key) == 0 && tr.keepsRows(t):
 		return "its sink table has no key and has kept rows, so a copy would double its rows; --prune removes the kept ones", ""
-	case t.Parking != nil && tr.keepsRows(t) && !tr.isAppendOnly(t):
+	case t.Parking != nil && tr.keepsRows(t):
 		return "it has missed changes and its sink table has kept rows, which a copy cannot tell from the stale ones; --prune removes both", ""
 	default:
 		return "", ""

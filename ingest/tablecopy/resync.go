@@ -72,7 +72,8 @@ func (tr *Tracker) takeRequests(ctx context.Context) error {
 	if err := tr.driver.CatchUp(ctx); err != nil {
 		return err
 	}
-	if err := tr.unpark(); err != nil {
+	uncopied, err := tr.unpark()
+	if err != nil {
 		return err
 	}
 	ids := tr.Unfollowed()
@@ -90,7 +91,7 @@ func (tr *Tracker) takeRequests(ctx context.Context) error {
 		t := tr.Track(id)
 		t.Repairs = nil
 		isQueuedWithPeer := t.CopyNumber > lastBefore
-		if isQueuedWithPeer || t.Parking != nil {
+		if isQueuedWithPeer || t.Parking != nil || slices.Contains(uncopied, t) {
 			continue
 		}
 		if err := tr.resync(t, asked); err != nil {

@@ -23,7 +23,8 @@ type image struct {
 	eventType schema.Value
 	// old says that it is the image before, and partial that a NULL in it may be a value that was not sent.
 	old, partial bool
-	hasAbsent    bool
+	// hasAbsent says that one of the change's images has an absent value.
+	hasAbsent bool
 }
 
 // result is what a run becomes.
