@@ -25,7 +25,7 @@ type Taken struct {
 }
 
 // PositionKeeper is the Writer of a sink that can be taken over. In each commit of a table it stores the Stored of
-// the last Mark that came with the table's events, if that is not nil.
+// the last Mark that came with the table's events, Following each before it.
 type PositionKeeper interface {
 	// Positions returns what is committed of the session's tables, but for those that a Job has. Some may be nil.
 	Positions(ctx context.Context) (map[schema.ID]*event.Position, error)

@@ -62,6 +62,8 @@ type Checkpoint struct {
 	Copying []CopyingTable
 	// Resynced is the number of the last Resync that the source has taken.
 	Resynced int
+	// Memories, if not nil, has what the source must know of each table after a take-over. The map never changes.
+	Memories map[schema.ID][]byte
 
 	// TakeOver is given to every Read of a run that has taken tables over.
 	TakeOver *TakeOver

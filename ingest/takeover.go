@@ -60,6 +60,14 @@ type TakenTable struct {
 // IsCovered reports whether the source reads the table's log from its stop on, or from earlier. It is for the first Read.
 func (t *TakenTable) IsCovered() bool { return t.Stop != nil && t.Stop.locate != nil }
 
+// Memories returns what the earlier run's source knew of the table's sources at its stop.
+func (t *TakenTable) Memories() []event.Memory {
+	if t.Position == nil {
+		return nil
+	}
+	return t.Position.Memories
+}
+
 // TakeOver is what a run has found in the sink. A source that is given one starts at the earliest stop, whatever its
 // options say, and tells where each transaction lies. Capture then keeps from each table the events that it has.
 type TakeOver struct {

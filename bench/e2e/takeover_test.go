@@ -405,3 +405,20 @@ func TestTakeOverOfAKafkaSink(t *testing.T) {
 	b.expectCounted(tr.database+".keyed", rows)
 	b.expectCounted(tr.database+".keyless", rows)
 }
+
+func TestTakeOverFromKafkaKnowsTheTablesSchemas(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	b := tr.kafka(kfake.SeedTopics(1, "t"))
+	b.fromKafka(settings{source: []string{"value.format: debezium-json"}, rest: keyedByID + "pipeline: {schema.change.behavior: EVOLVE}\n"})
+	b.produce("t", 0, debezium("c", "a", "null", `{"id":1}`), debezium("c", "b", "null", `{"id":1}`))
+	tr.catchUp()
+	b.produce("t", 0, debezium("c", "b", "null", `{"id":2}`))
+	tr.catchUp()
+
+	tr.loseState()
+	b.produce("t", 0, debezium("t", "a", "null", "null"), debezium("t", "b", "null", "null"), debezium("c", "b", "null", `{"id":3}`))
+	tr.takeOver().expectExit(0)
+	tr.expectRows("shop.a")
+	tr.expectRows("shop.b", "[3]")
+}

@@ -63,6 +63,7 @@ func TestTodaysBuildGoesOnFromEachRelease(t *testing.T) {
 					resumeKafka(t, &site{program: program, folder: filepath.Join(folder, pipeline.folder)})
 				})
 			}
+			t.Run("take-over", func(t *testing.T) { takeOverRelease(t, program, fixture) })
 		})
 	}
 }
@@ -241,7 +242,7 @@ func expectIDs(t *testing.T, cluster *rig.Kafka, count int) {
 	}
 }
 
-func resumeKafka(t *testing.T, s *site) {
+func resumeKafka(t *testing.T, s *site, flags ...string) {
 	cluster, err := rig.StartKafka()
 	must(t, err)
 	t.Cleanup(cluster.Close)
@@ -251,7 +252,8 @@ func resumeKafka(t *testing.T, s *site) {
 
 	for rows := recordedRows + 5; rows <= recordedRows+10; rows += 5 {
 		must(t, s.appendTo(eventsFile, insertsOf(rows-4, rows)))
-		must(t, s.catchUp())
+		_, err := s.jetcdc("run", append(flags, "--until-caught-up")...)
+		must(t, err)
 		expectIDs(t, cluster, rows)
 	}
 }

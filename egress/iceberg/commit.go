@@ -52,7 +52,7 @@ func (t *lakeTable) commit(ctx context.Context, c commit) error {
 		snapshot.Summary.Properties[key] = properties[key]
 	}
 	maps.Copy(properties, c.set)
-	unset := t.head.setPosition(properties, c.mark.Stored)
+	unset := t.setPosition(properties, c.mark.Stored)
 	if c.state != nil {
 		set, gone := t.head.stateChanges(*c.state)
 		maps.Copy(properties, set)
@@ -83,6 +83,9 @@ func (t *lakeTable) commit(ctx context.Context, c commit) error {
 	t.owner = egress.ThisRun
 	t.mark = c.mark
 	t.mark.Stored = nil
+	if c.mark.Stored != nil {
+		t.nextPosition = nil
+	}
 	t.uncertainFiles = nil
 	t.writer.session.Working()
 	t.writer.provedAt.Store(time.Now().UnixMilli())

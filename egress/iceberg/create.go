@@ -54,7 +54,7 @@ func (w *writer) create(ctx context.Context, mark egress.Mark, creation egress.C
 	}
 	maps.Copy(properties, stateProperties(decision.State))
 	maps.Copy(properties, checkpoint(&w.session, wanted.ID, mark))
-	maps.Copy(properties, positionProperties(mark.Stored))
+	maps.Copy(properties, positionProperties(mark.Stored.Following(nil)))
 	if err := w.checkNotTakenOver(ctx); err != nil {
 		return err
 	}

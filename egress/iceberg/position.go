@@ -40,10 +40,13 @@ func positionProperties(position *event.Position) iceberg.Properties {
 
 // setPosition adds a position to the properties of a commit, unless it is nil, and returns those to remove. The time
 // through which the table is complete stays while no later one is known, until a copy begins.
-func (h *head) setPosition(properties iceberg.Properties, position *event.Position) (unset []string) {
-	maps.Copy(properties, positionProperties(position))
+func (t *lakeTable) setPosition(properties iceberg.Properties, position *event.Position) (unset []string) {
+	if position == nil {
+		return nil
+	}
+	h := t.head
+	maps.Copy(properties, positionProperties(position.Following(t.nextPosition).Following(h.position)))
 	switch {
-	case position == nil:
 	case len(position.Copying) > 0:
 		unset = []string{throughKey}
 	default:
@@ -88,7 +91,7 @@ func (w *writer) Advance(ctx context.Context, id schema.ID, mark egress.Mark) er
 // correctPosition follows a control event that needs no commit, unless the stored position says the same of the table.
 func (t *lakeTable) correctPosition(ctx context.Context, mark egress.Mark) error {
 	was, next := t.head.position, mark.Stored
-	if next == nil || was != nil && was.Inexact == next.Inexact && slices.Equal(was.Copying, next.Copying) {
+	if next == nil || was != nil && len(next.Memories) == 0 && was.Inexact == next.Inexact && slices.Equal(was.Copying, next.Copying) {
 		return nil
 	}
 	// The batch's last event for the table corrects it.
@@ -101,7 +104,7 @@ func (t *lakeTable) correctPosition(ctx context.Context, mark egress.Mark) error
 // storePosition adds no snapshot. It asserts the current one, which any writer that has replaced this one has moved.
 func (t *lakeTable) storePosition(ctx context.Context, mark egress.Mark) error {
 	properties := iceberg.Properties{positionKey: mark.Position}
-	unset := t.head.setPosition(properties, mark.Stored)
+	unset := t.setPosition(properties, mark.Stored)
 	updates := []table.Update{table.NewSetPropertiesUpdate(properties)}
 	if len(unset) > 0 {
 		updates = append(updates, table.NewRemovePropertiesUpdate(unset))
@@ -112,6 +115,7 @@ func (t *lakeTable) storePosition(ctx context.Context, mark egress.Mark) error {
 	}
 	t.writer.session.Working()
 	t.mark.Position = mark.Position
+	t.nextPosition = nil
 	// Another engine may have changed the table's schema or properties just before.
 	return t.follow(committed)
 }

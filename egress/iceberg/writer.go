@@ -173,7 +173,7 @@ func (w *writer) tableForRows(ctx context.Context, mark egress.Mark, wanted *sch
 		return nil, err
 	}
 	w.written[t.id] = t
-	t.nextPosition = mark.Stored
+	t.nextPosition = mark.Stored.Following(t.nextPosition)
 	t.upkeep.lastRows = time.Now()
 	return t, nil
 }

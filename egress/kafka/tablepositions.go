@@ -34,8 +34,10 @@ func (w *writer) place(table schema.ID, mark egress.Mark) {
 	if w.transactions == nil || mark.Stored == nil {
 		return
 	}
-	w.transactions.unsent[table] = tablePosition{
-		Table: table, Run: w.session.Run, Batch: mark.Batch, Step: mark.Step, Position: mark.Stored, Source: mark.Position, HasRows: w.hasRows[table],
+	t := w.transactions
+	position := mark.Stored.Following(t.unsent[table].Position).Following(t.tables[table.String()].Position)
+	t.unsent[table] = tablePosition{
+		Table: table, Run: w.session.Run, Batch: mark.Batch, Step: mark.Step, Position: position, Source: mark.Position, HasRows: w.hasRows[table],
 	}
 }
 

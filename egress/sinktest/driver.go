@@ -15,6 +15,9 @@ import (
 // cursorLag is how many batches are committed before the cursor is saved, so that a crash repeats some that the sink has.
 const cursorLag = 3
 
+// firstRun has the form of a real id, since a sink may name things after it.
+const firstRun = "0123456789abcdef"
+
 // batch gives a writer the rows or the control event of one batch.
 type batch func(egress.Writer, egress.Mark) error
 
@@ -39,7 +42,7 @@ type driver struct {
 
 func newDriver(t *testing.T, subject Subject) *driver {
 	d := &driver{T: t, subject: subject}
-	d.beginRun("first")
+	d.beginRun(firstRun)
 	return d
 }
 

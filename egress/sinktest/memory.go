@@ -1,7 +1,6 @@
 package sinktest
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -158,7 +157,7 @@ func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Con
 	if err != nil {
 		return nil, err
 	}
-	next.position = cmp.Or(mark.Stored, d.position)
+	next.position = mark.Stored.Following(d.position)
 	return nil, w.commit(id, mark, next)
 }
 
@@ -171,7 +170,7 @@ func (w *writer) Table(ctx context.Context, mark egress.Mark, wanted *schema.Tab
 		return nil, fmt.Errorf("rows for table %s, which this run has not created", wanted.ID)
 	}
 	d.written = true
-	d.position = cmp.Or(mark.Stored, d.position)
+	d.position = mark.Stored.Following(d.position)
 	d.Layout = d.Layout.Clone()
 	for i, column := range d.Layout.Columns {
 		j := wanted.Index(column.Name)

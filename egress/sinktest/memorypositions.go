@@ -52,6 +52,6 @@ func (w *writer) Advance(ctx context.Context, id schema.ID, mark egress.Mark) er
 	if err != nil || d.mark.After(mark) {
 		return err
 	}
-	d.position = mark.Stored
+	d.position = mark.Stored.Following(d.position)
 	return w.commit(id, d.mark, new(d.Table))
 }

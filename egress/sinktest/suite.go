@@ -188,7 +188,7 @@ func (s Suite) testOwners(t *testing.T) {
 			s.need(t, remembers)
 			m := s.start(t, kind, true)
 			m.lose("a", 2)
-			m.beginRun("second", "first")
+			m.beginRun("second", firstRun)
 			m.create()
 			if !kind.keyed && m.commit(m.rowsOf("a", event.Change{After: m.image(m.rows[0])}), m.nextMark()) == nil {
 				t.Error("a row is taken before any copy has begun, which doubles it")

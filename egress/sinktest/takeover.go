@@ -131,6 +131,19 @@ func (s Suite) testTakeOver(t *testing.T) {
 		}
 		m.expectPosition(m.takeOver("third"), last+5)
 	})
+	t.Run("a source's memory outlasts later positions", func(t *testing.T) {
+		m := start(t, keyed)
+		memories := []event.Memory{{Source: "d.a", State: []byte("learned")}}
+		m.send(func(writer egress.Writer, mark egress.Mark) error {
+			mark.Stored.Memories = memories
+			return Apply(t.Context(), writer, mark, m.event(event.FillColumns, "a"))
+		})
+		m.insert("a", 4)
+		m.must(m.keeper().Advance(t.Context(), m.table.ID, m.nextMark()))
+		if got := m.takeOver("second").Position.Memories; !reflect.DeepEqual(got, memories) {
+			t.Errorf("the table has the memories %v", got)
+		}
+	})
 	t.Run("a refusal changes nothing", func(t *testing.T) {
 		m := start(t, keyless)
 		refusal := errors.New("other rules")
@@ -144,7 +157,7 @@ func (s Suite) testTakeOver(t *testing.T) {
 		m := start(t, keyless)
 		otherPipeline := NewSession("second")
 		otherPipeline.Pipeline = "tes"
-		for _, session := range []egress.Session{otherPipeline, NewSession("second", "first")} {
+		for _, session := range []egress.Session{otherPipeline, NewSession("second", firstRun)} {
 			taken, err := m.subject.TakeOver(t.Context(), session, acceptAny)
 			if err != nil || len(taken.Tables) > 0 {
 				t.Fatalf("the take-over returns %+v, %v", taken, err)

@@ -102,7 +102,7 @@ func (r *Reader) read(record *Record) error {
 		return nil
 	}
 	err := r.parser.parse(record)
-	if errors.Is(err, errNoDocument) && r.isDeletedSoon(record) {
+	if errors.Is(err, errNoDocument) && r.isDeletedSoon(record) || err == nil && r.tables.isBeforePosition(m) {
 		r.pass()
 		return nil
 	}
@@ -220,6 +220,7 @@ func (r *Reader) evolve(m *message, record *Record) error {
 // apply takes a message that changes tables without rows.
 func (r *Reader) apply(m *message, record *Record) error {
 	effects, at := r.tables.effectsOf(m), stampOf(m, record)
+	r.tables.loseUnknown(&effects, m)
 	if m.isSchemaChange && r.tables.isLongPast(record) {
 		effects = effects.asLosses()
 	}
@@ -324,6 +325,7 @@ func (r *Reader) commit() error {
 	if err != nil {
 		return err
 	}
+	checkpoint.Memories = r.tables.shared
 	r.passed = false
 	r.tables.report()
 	return r.out.Commit(checkpoint)

@@ -63,6 +63,12 @@ type tables struct {
 	readUntil     int64
 	// changed and unreported say that the memory and the report are out of date.
 	changed, unreported bool
+
+	// shared has the memory of each table, and is nil without ShareMemory. It is replaced, and never changed.
+	shared map[schema.ID][]byte
+	// takeOver may be nil. bequests are its tables that have yet to reach their positions, by message.id.
+	takeOver *ingest.TakeOver
+	bequests map[string]bequest
 }
 
 func keyOf(id schema.ID) string { return strings.Join(id.Parts(), "\x00") + "\x00" }
@@ -84,9 +90,7 @@ func recallTables(settings *Settings, stored []byte, out ingest.Output) (*tables
 		if t.State == nil {
 			ts.readUntil = time.Now().UnixMilli() // version 1 does not tell
 		}
-		known := newTable(settings, t.Schema, t.UpstreamSchema, out.Needs(t.Schema.ID), t.tableState())
-		known.recallGaps(t.Gaps)
-		ts.add(known)
+		ts.recall(t)
 	}
 	for _, a := range recalled.Awaited {
 		a.since = time.Now()
@@ -95,6 +99,16 @@ func recallTables(settings *Settings, stored []byte, out ingest.Output) (*tables
 	}
 	ts.report()
 	return ts, nil
+}
+
+func (ts *tables) recall(stored storedTable) {
+	known := newTable(ts.settings, stored.Schema, stored.UpstreamSchema, ts.out.Needs(stored.Schema.ID), stored.tableState())
+	known.recallGaps(stored.Gaps)
+	ts.add(known)
+}
+
+func (t *table) stored() storedTable {
+	return storedTable{t.Table, t.upstreamSchema, t.gaps(), t.tableState}
 }
 
 func (ts *tables) add(t *table) {
@@ -126,7 +140,12 @@ func (ts *tables) memory() ([]byte, error) {
 	}
 	stored := memory{Format: ts.settings.Format, Awaited: ts.awaited, ReadUntil: ts.readUntil}
 	for _, t := range ts.byID {
-		stored.Tables = append(stored.Tables, storedTable{t.Table, t.upstreamSchema, t.gaps(), t.tableState})
+		stored.Tables = append(stored.Tables, t.stored())
+	}
+	if ts.shared != nil {
+		if err := ts.share(); err != nil {
+			return nil, err
+		}
 	}
 	return event.Marshal(memoryVersion, &stored)
 }
@@ -224,7 +243,7 @@ func (ts *tables) sample(first *draft, ahead iter.Seq[*Record], barriers map[str
 	drafts := map[string]*draft{keyOf(first.id): first}
 	for record := range ahead {
 		m, at := &ts.lookahead.message, record.Origin
-		if ts.lookahead.parse(record) != nil || len(m.changes) == 0 {
+		if ts.lookahead.parse(record) != nil || len(m.changes) == 0 || ts.isBeforePosition(m) {
 			continue
 		}
 		// Only in its own partition is a record known to come before a barrier.

@@ -36,6 +36,8 @@ type reader struct {
 	byTopic map[string][]*partition
 	// surveyed is when the ends of all partitions were last asked for.
 	surveyed time.Time
+	// resumedAt is the total of the offsets in the checkpoint that the Read was given.
+	resumedAt int64
 	// endsAsked is when all of them were last asked for and told, and goalsAsked what it was when they became the goals.
 	endsAsked, goalsAsked time.Time
 	// goalsSet is when the partitions got their goals, and savedCurrent when the cursor was last committed for its time.
@@ -53,6 +55,7 @@ func (s *Source) read(ctx context.Context, from ingest.Checkpoint, out ingest.Ou
 	if err != nil {
 		return err
 	}
+	resumedAt := at.total()
 	usesStartupMode := from.Cursor == nil && len(stops) == 0
 	if from.Cursor == nil && len(stops) > 0 {
 		at = stops[0].cursor
@@ -65,6 +68,7 @@ func (s *Source) read(ctx context.Context, from ingest.Checkpoint, out ingest.Ou
 	defer client.Close()
 	r := &reader{Source: s, client: client, admin: kadm.NewClient(client), byTopic: map[string][]*partition{}, merge: &merge{client: client, metadata: s.metadata, at: at, stops: stops}}
 	r.endsAsked = started
+	r.resumedAt = resumedAt
 	s.admin.Store(r.admin)
 	defer s.admin.Store(nil)
 	if err := s.startup.checkGroup(ctx, r.admin); err != nil {
@@ -79,14 +83,17 @@ func (s *Source) read(ctx context.Context, from ingest.Checkpoint, out ingest.Ou
 	}
 	r.setGoals()
 	rows, err := format.NewReader(&s.formats, from.State, r.merge, out)
+	if err == nil {
+		err = rows.ShareMemory(from.TakeOver)
+	}
 	if err == nil && from.Cursor == nil {
 		err = rows.Commit() // else a crash would move latest-offset past the records that came meanwhile
 	}
 	if err == nil {
-		err = r.skipExpired(rows)
+		_, err = r.passStops(rows)
 	}
 	if err == nil {
-		_, err = r.passStops(rows)
+		err = r.skipExpired(rows)
 	}
 	if err != nil {
 		return err

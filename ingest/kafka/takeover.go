@@ -18,6 +18,7 @@ import (
 // stop is an ingest.Stop in the topics.
 type stop struct {
 	cursor
+	from     *ingest.Stop
 	isPassed bool
 }
 
@@ -68,7 +69,7 @@ func retrace(takeOver *ingest.TakeOver) ([]*stop, error) {
 	}
 	return ingest.Retracer[*stop]{
 		Parse: func(from *ingest.Stop) (s *stop, isCovered bool, err error) {
-			s = new(stop)
+			s = &stop{from: from}
 			if from.Place == nil {
 				s.cursor, err = parseText(from.Text)
 			} else {
@@ -103,6 +104,9 @@ func (p *partition) isHeld() bool { return p.queue[0].Offset >= p.limit }
 func (r *reader) passStops(rows *format.Reader) (hasPassed bool, err error) {
 	m := r.merge
 	for len(m.stops) > 0 && m.isAtLimits() {
+		if err := rows.Inherit(m.stops[0].from, r.resumedAt > m.stops[0].total()); err != nil {
+			return false, err
+		}
 		for _, p := range m.partitions {
 			// The offsets before the limit may hold no record.
 			if p.next() < p.limit {

@@ -52,6 +52,7 @@ func Run(t *testing.T, subject Subject) {
 		{"odd names", testOddNames},
 		{"a position on another server is refused", func(tr *trial) { testOtherServer(tr, subject) }},
 		{"a take-over gives each table what it lacks", testTakeOver},
+		{"a take-over across schema changes", testTakeOverAcrossSchemaChanges},
 		{"a take-over on another server is refused", func(tr *trial) { testTakeOverOnOtherServer(tr, subject) }},
 		{"the time through which all has been read", testCompleteTime},
 	} {

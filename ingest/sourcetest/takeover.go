@@ -17,6 +17,9 @@ func (r recording) takenAt(id schema.ID) (table event.TakenTable, records []reco
 	if r.cut > 0 {
 		place.Passed = []event.Passed{{Table: r.records[len(r.records)-1].table.ID.String(), Events: r.cut}}
 	}
+	if state := r.at.Memories[id]; state != nil {
+		table.Position.Memories = []event.Memory{{Source: id.String(), State: state}}
+	}
 	for _, pending := range r.at.Copying {
 		if pending.Table == id {
 			table.Position.Copying = append(table.Position.Copying, pending.Copy)

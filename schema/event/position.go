@@ -49,6 +49,19 @@ type TableCopies struct {
 	Copies []PendingCopy `msgpack:"copies"`
 }
 
+// Memory is what a source has learned of one table, in a form of its own. Sinks store its JSON form.
+type Memory struct {
+	// Source is the table's dotted id. State is empty once the source has forgotten the table.
+	Source string `msgpack:"source" json:"source"`
+	State  []byte `msgpack:"state,omitempty" json:"state,omitempty"`
+}
+
+// TableMemory is the Memory of one of a sink table's sources.
+type TableMemory struct {
+	Table  schema.ID `msgpack:"table"`
+	Memory Memory    `msgpack:"memory"`
+}
+
 // Reach is how far the source has been read at the end of a batch.
 type Reach struct {
 	Place LogPlace `msgpack:"place"`
@@ -60,6 +73,8 @@ type Reach struct {
 	// Copying has the batch's own sink tables that wait for a copy. Omits says that there are others too.
 	Copying []TableCopies `msgpack:"copying,omitempty"`
 	Omits   bool          `msgpack:"omits,omitempty"`
+	// Memories are those that may have changed, of the tables that the batch has events for.
+	Memories []TableMemory `msgpack:"memories,omitempty"`
 
 	// Retracing says that a take-over has yet to pass the place of some table. Ahead are the batch's own such tables.
 	Retracing bool        `msgpack:"retracing,omitempty"`
@@ -73,10 +88,10 @@ func (r *Reach) HasPlace() bool { return r != nil && r.Place.Cursor != nil }
 
 // Kept returns what still holds of the batch's events when they come again after a parking, or nil.
 func (r *Reach) Kept() *Reach {
-	if r == nil || len(r.Repeated) == 0 {
+	if r == nil || len(r.Repeated)+len(r.Memories) == 0 {
 		return nil
 	}
-	return &Reach{Repeated: r.Repeated}
+	return &Reach{Repeated: r.Repeated, Memories: r.Memories}
 }
 
 // IsSettled reports whether every table is as its source was at the Place.
@@ -100,6 +115,19 @@ func (r *Reach) CopiesOf(table schema.ID) []PendingCopy {
 	return nil
 }
 
+// MemoriesOf returns those of a sink table's sources.
+func (r *Reach) MemoriesOf(table schema.ID) (memories []Memory) {
+	if r == nil {
+		return nil
+	}
+	for _, next := range r.Memories {
+		if next.Table == table {
+			memories = append(memories, next.Memory)
+		}
+	}
+	return memories
+}
+
 // IsCopyMark reports whether an event is one of the four that frame a copy. Copies are a run's own doing, so unlike
 // all other events these need not come again when the source's log is read again.
 func IsCopyMark(kind schema.ChangeKind) bool {
@@ -114,6 +142,8 @@ type Position struct {
 	// Inexact says that the table lacks events from before the Place, or has some from after it.
 	Inexact bool          `msgpack:"inexact,omitempty" json:"inexact,omitempty"`
 	Copying []PendingCopy `msgpack:"copying,omitempty" json:"copying,omitempty"`
+	// Memories has only those that have changed, until the sink has added the others with Following.
+	Memories []Memory `msgpack:"memories,omitempty" json:"memories,omitempty"`
 	// Floor, if not nil, is an earlier place, after which may lie the first events of a table that the sink lacks.
 	Floor *LogPlace `msgpack:"floor,omitempty" json:"floor,omitempty"`
 	// Through is as in a Reach, and 0 unless the table is complete.
@@ -125,6 +155,33 @@ type Position struct {
 // IsComplete reports whether the table is as its sources were at the Place. It takes a nil Position.
 func (p *Position) IsComplete() bool {
 	return p != nil && p.Place != nil && !p.Inexact && len(p.Copying) == 0
+}
+
+// mostMemory bounds the memories of a table, since catalogs and brokers limit what a position may take.
+const mostMemory = 64 << 10
+
+// Following returns the position with the memories of the one before, where it has no later ones. Either may be nil.
+func (p *Position) Following(before *Position) *Position {
+	if p == nil {
+		return before
+	}
+	all := p.Memories
+	if before != nil {
+		all = slices.Concat(all, before.Memories)
+	}
+	if len(all) == 0 {
+		return p
+	}
+	next, room, seen := *p, mostMemory, map[string]bool{}
+	next.Memories = nil
+	for _, memory := range all {
+		if size := len(memory.Source) + len(memory.State); !seen[memory.Source] && size <= room {
+			next.Memories = append(next.Memories, memory)
+			room -= size
+		}
+		seen[memory.Source] = true
+	}
+	return &next
 }
 
 // TakenTable is a sink table as a take-over has found it.

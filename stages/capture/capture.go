@@ -119,7 +119,7 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 	group, ctx := errgroup.WithContext(ctx)
 	batches := newPacker(ctx, s, plan, run.Schemas, from, stored.Skip, barrier, &reporter.clock)
 	batches.onCaughtUp = func() { reporter.flush(ctx) }
-	reaches := &reachWriter{stage: s, sinks: remembering(s.Sinks)}
+	reaches := &reachWriter{stage: s, sinks: remembering(s.Sinks), told: map[schema.ID][]byte{}}
 	group.Go(func() error {
 		return batches.drain(func(next *pending) error {
 			reporter.clock.publishing.Store(true)

@@ -1,6 +1,7 @@
 package capture
 
 import (
+	"bytes"
 	"maps"
 	"slices"
 	"time"
@@ -70,19 +71,25 @@ func (p *packer) reachCut(part *pending) {
 	part.reached.passed = p.retraced.Passed()
 }
 
+// sourcesIn returns the tables that a batch has events of, some more than once.
+func sourcesIn(batch *event.Batch) []schema.ID {
+	sources := make([]schema.ID, 0, len(batch.Runs)+len(batch.Controls))
+	for i := range batch.Runs {
+		sources = append(sources, batch.Runs[i].Table)
+	}
+	for i := range batch.Controls {
+		sources = append(sources, batch.Controls[i].Table)
+	}
+	return sources
+}
+
 // sinksIn returns the sink tables that a batch has events for.
 func sinksIn(batch *event.Batch, sinks func(schema.ID) []schema.ID) []schema.ID {
 	found := map[schema.ID]bool{}
-	note := func(source schema.ID) {
+	for _, source := range sourcesIn(batch) {
 		for _, sink := range sinks(source) {
 			found[sink] = true
 		}
-	}
-	for i := range batch.Runs {
-		note(batch.Runs[i].Table)
-	}
-	for i := range batch.Controls {
-		note(batch.Controls[i].Table)
 	}
 	return slices.Collect(maps.Keys(found))
 }
@@ -96,6 +103,8 @@ type reachWriter struct {
 	sinks func(schema.ID) []schema.ID
 	// listed is when a batch last had all pending copies.
 	listed time.Time
+	// told has the memory of each source table that a batch has last had.
+	told map[schema.ID][]byte
 }
 
 func (w *reachWriter) write(batch *pending) {
@@ -116,7 +125,23 @@ func (w *reachWriter) write(batch *pending) {
 	if len(r.at.Copying) > 0 {
 		w.listCopies(reach, batch)
 	}
+	if r.at.Memories != nil {
+		w.listMemories(reach, batch)
+	}
 	batch.Reach = reach
+}
+
+func (w *reachWriter) listMemories(reach *event.Reach, batch *pending) {
+	for _, source := range sourcesIn(&batch.Batch) {
+		state := batch.reached.at.Memories[source]
+		if told, isTold := w.told[source]; isTold && bytes.Equal(told, state) {
+			continue
+		}
+		w.told[source] = state
+		for _, sink := range w.sinks(source) {
+			reach.Memories = append(reach.Memories, event.TableMemory{Table: sink, Memory: event.Memory{Source: source.String(), State: state}})
+		}
+	}
 }
 
 func (w *reachWriter) listCopies(reach *event.Reach, batch *pending) {

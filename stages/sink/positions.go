@@ -48,7 +48,7 @@ type positions struct {
 
 // placed returns a mark with the position that a table has once it has the whole batch.
 func (l *lane) placed(mark egress.Mark, batch *event.Batch, table schema.ID) egress.Mark {
-	position := &event.Position{Inexact: true, Stored: time.Now().UnixMilli()}
+	position := &event.Position{Inexact: true, Memories: batch.Reach.MemoriesOf(table), Stored: time.Now().UnixMilli()}
 	mark.Stored = position
 	reach := batch.Reach
 	if !reach.HasPlace() {
