@@ -27,6 +27,10 @@ type storm struct {
 	// busy are the processes and servers that a fault of this round has taken.
 	busy  map[string]bool
 	cures []cure
+	// inherited counts the steps that events had at the last take-over.
+	inherited int
+	// isTakingOver says that DDL is held until the pipeline commits again.
+	isTakingOver bool
 }
 
 type cure struct {
@@ -48,6 +52,7 @@ var kinds = map[string]func(*storm) string{
 	"stop the catalog":     (*storm).stopCatalog,
 	"add or remove a copy": (*storm).resize,
 	"change the lanes":     (*storm).changeLanes,
+	"lose the state":       (*storm).loseState,
 }
 
 // frequent kinds have several targets.
@@ -87,6 +92,11 @@ func TestFaults(t *testing.T) {
 			time.Sleep(s.upTo(time.Second))
 		}
 		s.heal()
+		if s.isTakingOver {
+			s.awaitProgress()
+			s.isTakingOver = false
+			s.holdsDDL.Unlock()
+		}
 	}
 	s.awaitProgress()
 	steps := stop()
@@ -100,8 +110,8 @@ func TestFaults(t *testing.T) {
 	}
 	// The counts are saved with the cursor, so they too are exact.
 	shown := s.status()
-	if i := slices.IndexFunc(shown.SinkTables, func(t status.SinkTable) bool { return t.Table == "shop.events" }); shown.SinkTables[i].Inserts != int64(steps) {
-		t.Errorf("status counts %d inserts into events, want %d", shown.SinkTables[i].Inserts, steps)
+	if i := slices.IndexFunc(shown.SinkTables, func(t status.SinkTable) bool { return t.Table == "shop.events" }); shown.SinkTables[i].Inserts != int64(steps-s.inherited) {
+		t.Errorf("status counts %d inserts into events, want %d", shown.SinkTables[i].Inserts, steps-s.inherited)
 	}
 	s.stop(s.copies...)
 	t.Logf("seed %d: %d transactions, %d processes, faults %v", *seed, steps, s.started, caused)
@@ -252,4 +262,26 @@ func (s *storm) changeLanes() string {
 	s.start("sink")
 	s.after(2*time.Second, func() { s.stop(old) })
 	return fmt.Sprint("to ", s.lanes)
+}
+
+// loseState kills every stage, and has new ones take over from the sink. It begins a round, since it needs the cluster.
+// The round's other faults fall into the take-over.
+func (s *storm) loseState() string {
+	if len(s.busy) > 0 {
+		return ""
+	}
+	// DDL that cannot be followed backwards would have a table copied, and that mends any fault before it.
+	s.holdsDDL.Lock()
+	s.isTakingOver = true
+	s.awaitProgress()
+
+	var lost []string
+	for _, victim := range slices.Clone(s.copies) {
+		lost = append(lost, victim.stage)
+		s.kill(victim)
+	}
+	s.eventually("the leases have run out", func() bool { return s.awaitExit(s.command("reset", "reset", "--take-over", "--yes")) == 0 })
+	s.inherited = s.expectEventsInOrder()
+	s.start(lost...)
+	return fmt.Sprint("after step ", s.inherited)
 }

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -39,6 +40,8 @@ type site struct {
 	started     int
 	// withoutDDL is for tests that reset, which keeps a column whose drop was lost.
 	withoutDDL bool
+	// holdsDDL makes the workload leave out its DDL while it is locked.
+	holdsDDL sync.Mutex
 }
 
 // stageCopy is a process that is not to exit by itself.
@@ -159,8 +162,9 @@ func tail(process *rig.Process) string {
 
 func (s *site) start(stages ...string) (last *stageCopy) {
 	s.Helper()
+	// As on a service's command line, --take-over is always there.
 	for _, stage := range stages {
-		last = &stageCopy{s.command(stage, "run", "--stage", stage), stage}
+		last = &stageCopy{s.command(stage, "run", "--stage", stage, "--take-over"), stage}
 		s.copies = append(s.copies, last)
 	}
 	return last

@@ -131,7 +131,7 @@ func (s *site) write() (stop func() int) {
 	writing.Go(func() {
 		for ctx.Err() == nil {
 			if conn, err := s.mysql.Connect(); err == nil {
-				steps = max(steps, writeSteps(ctx, conn, !s.withoutDDL))
+				steps = max(steps, s.writeSteps(ctx, conn))
 				_ = conn.Close()
 			}
 			time.Sleep(50 * time.Millisecond)
@@ -148,7 +148,7 @@ func (s *site) write() (stop func() int) {
 }
 
 // writeSteps returns at the first failure, as when MySQL restarts. The counter tells the next call where to go on.
-func writeSteps(ctx context.Context, conn *client.Conn, withDDL bool) (step int) {
+func (s *site) writeSteps(ctx context.Context, conn *client.Conn) (step int) {
 	run := func(statements ...string) bool {
 		return !slices.ContainsFunc(statements, func(statement string) bool {
 			_, err := conn.Execute(statement)
@@ -163,7 +163,13 @@ func writeSteps(ctx context.Context, conn *client.Conn, withDDL bool) (step int)
 		if !run(slices.Concat([]string{"BEGIN", "UPDATE aside.counter SET step = step + 1"}, rowsOfStep(step+1), []string{"COMMIT"})...) {
 			break
 		}
-		if step++; withDDL && !run(changeAfter(step)...) {
+		step++
+		if s.withoutDDL || !s.holdsDDL.TryLock() {
+			continue
+		}
+		isChanged := run(changeAfter(step)...)
+		s.holdsDDL.Unlock()
+		if !isChanged {
 			break
 		}
 	}

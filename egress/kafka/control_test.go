@@ -156,7 +156,7 @@ func TestAfterAResetRowsWithoutAKeyDoNotComeTwice(t *testing.T) {
 	s.begin()
 	s.become("second", "first")
 	s.must(s.apply(s.open(), 1, s.control(schema.CreateTable)))
-	s.expectStop(s.commit(s.open(), 2), "would double", "delete the topic", allowStaleKey)
+	s.expectStop(s.commit(s.open(), 2), "would double", "a topic of its own", allowStaleKey)
 	s.must(s.commit(s.open(allowStale), 2))
 
 	s.must(s.DeleteTopic("d.t"))
