@@ -27,7 +27,7 @@ type Stop struct {
 	// Place is nil if a release has stored only Text, the position as people read it.
 	Place *event.LogPlace
 	Text  string
-	// Table is one of them, for messages. It has no name if the stop is only a floor.
+	// Table is one of them, for messages. It may have no name.
 	Table schema.ID
 
 	// locate is nil for a stop that the source's log no longer covers.
@@ -120,6 +120,10 @@ func (t *TakeOver) IsRetracing() bool { return t != nil && len(t.Stops) > 0 }
 // SinksOf returns the sink tables of a source table, with nil for each that was not taken over.
 func (t *TakeOver) SinksOf(source schema.ID) (taken []*TakenTable) {
 	for _, sink := range t.Sinks(source) {
+		if rest := t.Tables[schema.ID{}]; rest != nil && t.Tables[sink] == nil {
+			t.Tables[sink] = new(*rest)
+			t.Tables[sink].Table = sink
+		}
 		taken = append(taken, t.Tables[sink])
 	}
 	return taken

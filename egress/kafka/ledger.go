@@ -47,7 +47,8 @@ func decodeInto[T any](records map[string]T, key string, version int, value []by
 	return err
 }
 
-// allTables adds the tables that have only a note, which the first release wrote.
+// allTables adds those of a run that the first release has begun: the ones with only a note, and the one without a
+// name, which stands for all others.
 func (l ledger) allTables() (tables []tablePosition) {
 	for _, stored := range l.tables {
 		tables = append(tables, stored)
@@ -56,6 +57,14 @@ func (l ledger) allTables() (tables []tablePosition) {
 		_, hasPosition := l.tables[name]
 		if id, err := schema.ParseID(name); err == nil && !hasPosition {
 			tables = append(tables, tablePosition{Table: id, Run: noted.Run, HasRows: true})
+		}
+	}
+	if _, hasRest := l.tables[""]; hasRest {
+		return tables
+	}
+	for _, lane := range l.lanes {
+		if lane.Run != "" && !lane.ListsTables {
+			return append(tables, tablePosition{Run: lane.Run, HasRows: true})
 		}
 	}
 	return tables

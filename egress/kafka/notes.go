@@ -115,6 +115,9 @@ func (w *writer) noteCreation(t *table, mark egress.Mark) error {
 	hasOwnTopic := t.topic.name == id.String()
 
 	switch {
+	case isUsed && !known && w.hasUnlistedTables():
+		w.hold(id, mark)
+		return w.saveNote(t, found)
 	case !isUsed, known && found.Topic != t.topic.name:
 	case known, hasOwnTopic && w.transactions != nil:
 		return w.saveNote(t, note{KeepsRows: found.KeepsRows, Keepers: found.Keepers, Inherited: true})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -23,14 +24,26 @@ type position struct {
 	Step    int    `msgpack:"step"`
 	BatchID string `msgpack:"batch-id"`
 	Source  string `msgpack:"source"`
+	// ListsTables says that each of the run's tables has a tablePosition. The first release stored none.
+	ListsTables bool `msgpack:"lists-tables,omitempty"`
 }
 
 // positionTable stands for the position's topic in Session.LastBatches. No table has an id without a name.
 var positionTable = schema.ID{Schema: "position"}
 
 func (t *transactions) positionRecord(mark egress.Mark) (*kgo.Record, error) {
-	value, err := event.Marshal(positionVersion, &position{Run: t.session.Run, Batch: mark.Batch, Step: mark.Step, BatchID: mark.BatchID, Source: mark.Position})
+	value, err := event.Marshal(positionVersion, &position{Run: t.session.Run, Batch: mark.Batch, Step: mark.Step, BatchID: mark.BatchID, Source: mark.Position, ListsTables: t.listsTables()})
 	return &kgo.Record{Topic: t.identity.topic, Key: []byte(t.id), Value: value}, err
+}
+
+// listsTables is false while the run is one that the first release has begun.
+func (t *transactions) listsTables() bool {
+	for _, lane := range t.lanes {
+		if lane.Run != "" && !lane.ListsTables && !slices.Contains(t.session.Superseded, lane.Run) {
+			return false
+		}
+	}
+	return true
 }
 
 func (p position) mark() egress.Mark {

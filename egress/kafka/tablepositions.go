@@ -25,6 +25,8 @@ type tablePosition struct {
 	Position *event.Position `msgpack:"position,omitempty"`
 	Source   string          `msgpack:"source"`
 	HasRows  bool            `msgpack:"has-rows,omitempty"`
+	// IsTaken says that a take-over has stored the table's first position.
+	IsTaken bool `msgpack:"taken,omitempty"`
 }
 
 func (i identity) tablePositionPrefix() string { return i.id + " position " }
@@ -37,7 +39,8 @@ func (w *writer) place(table schema.ID, mark egress.Mark) {
 	t := w.transactions
 	position := mark.Stored.Following(t.unsent[table].Position).Following(t.tables[table.String()].Position)
 	t.unsent[table] = tablePosition{
-		Table: table, Run: w.session.Run, Batch: mark.Batch, Step: mark.Step, Position: position, Source: mark.Position, HasRows: w.hasRows[table],
+		Table: table, Run: w.session.Run, Batch: mark.Batch, Step: mark.Step, Position: position, Source: mark.Position, HasRows: w.hasRows[table] || table.Name == "",
+		IsTaken: t.tables[table.String()].IsTaken,
 	}
 }
 
@@ -65,7 +68,9 @@ func (w *writer) Positions(context.Context) (map[schema.ID]*event.Position, erro
 		return positions, nil
 	}
 	for _, stored := range t.allTables() {
-		if stored.Run == w.session.Run {
+		// Tables that are not known yet may come to any lane.
+		isRestOfOthers := stored.Table.Name == "" && w.session.Lanes > 1
+		if stored.Run == w.session.Run && !isRestOfOthers {
 			positions[stored.Table] = stored.Position
 		}
 	}
@@ -95,4 +100,13 @@ func (w *writer) recallTables() error {
 		}
 	}
 	return nil
+}
+
+// hasUnlistedTables reports whether the run has taken over tables of which the topic says nothing.
+func (w *writer) hasUnlistedTables() bool {
+	if w.transactions == nil {
+		return false
+	}
+	rest := w.transactions.tables[""]
+	return rest.Run == w.session.Run && rest.IsTaken
 }

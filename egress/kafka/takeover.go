@@ -99,7 +99,7 @@ func (s *Sink) claimTables(ctx context.Context, session egress.Session, owner id
 		for _, table := range tables {
 			name := table.Table.String()
 			if t.tables[name].Run != session.Run {
-				t.unsent[table.Table] = tablePosition{Table: table.Table, Run: session.Run, Position: table.Position, Source: table.Text, HasRows: table.HasRows}
+				t.unsent[table.Table] = tablePosition{Table: table.Table, Run: session.Run, Position: table.Position, Source: table.Text, HasRows: table.HasRows, IsTaken: true}
 			}
 			if noted, has := t.notes[name]; has && noted.Run != session.Run {
 				if err := t.sendNote(name, noted); err != nil {
@@ -121,6 +121,7 @@ func (l ledger) takenTables(session egress.Session) (tables []event.TakenTable) 
 		}
 	}
 	texts = slices.Compact(slices.Sorted(slices.Values(texts)))
+	rest, hasRest := l.tables[""]
 	for _, stored := range l.allTables() {
 		if slices.Contains(session.Superseded, stored.Run) {
 			continue
@@ -128,14 +129,17 @@ func (l ledger) takenTables(session egress.Session) (tables []event.TakenTable) 
 		table := event.TakenTable{Table: stored.Table, Position: stored.Position, Text: stored.Source, HasRows: stored.HasRows, MayBeAttempting: stored.Position == nil}
 		switch {
 		case stored.Position != nil || stored.Source != "":
+		case hasRest:
+			table.Position = rest.Position
+			table.Text = rest.Source
 		case len(texts) == 1:
 			table.Text = texts[0]
 		default:
 			table.Position = &event.Position{Inexact: true} // nothing tells which lane had the table
 		}
-		noted := l.notes[stored.Table.String()]
+		noted, isNoted := l.notes[stored.Table.String()]
 		table.Keepers = noted.Keepers
-		if noted.KeepsRows {
+		if noted.KeepsRows || !isNoted {
 			table.Keepers = append(slices.Clone(noted.Keepers), "")
 		}
 		// A topic's kept rows cannot be told from the others.

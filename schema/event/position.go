@@ -186,6 +186,7 @@ func (p *Position) Following(before *Position) *Position {
 
 // TakenTable is a sink table as a take-over has found it.
 type TakenTable struct {
+	// Table has no name if it stands for all that are not listed, since the sink does not know which it has.
 	Table schema.ID `msgpack:"table"`
 	// Position is nil if a release has stored only Text, the position as people read it.
 	Position *Position `msgpack:"position,omitempty"`

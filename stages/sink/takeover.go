@@ -59,7 +59,9 @@ func takenBy(ctx context.Context, share *lanes.Lane) (tables []schema.ID, supers
 		return nil, nil, err
 	}
 	for _, table := range taken.Tables {
-		tables = append(tables, table.Table)
+		if table.Table.Name != "" {
+			tables = append(tables, table.Table)
+		}
 	}
 	if err := share.Meet(ctx, tables); err != nil {
 		return nil, nil, err
