@@ -60,6 +60,8 @@ type Checkpoint struct {
 	Complete time.Time
 	// Copying are the tables whose events so far do not add up to the table as it is here. The slice never changes.
 	Copying []CopyingTable
+	// Withheld is as in an event.LogPlace. The slice never changes.
+	Withheld []event.Withheld
 	// Resynced is the number of the last Resync that the source has taken.
 	Resynced int
 	// Memories, if not nil, has what the source must know of each table after a take-over. The map never changes.

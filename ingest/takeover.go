@@ -74,6 +74,8 @@ type TakeOver struct {
 	Tables map[schema.ID]*TakenTable
 	// Stops are distinct. They are empty once an earlier Read has passed them all. Retrace puts them in order.
 	Stops []*Stop
+	// Withheld are the tables that the earlier run did not follow in the end.
+	Withheld []event.Withheld
 	// Sinks returns the tables that a source table is routed to.
 	Sinks func(source schema.ID) []schema.ID
 }
@@ -82,6 +84,9 @@ type TakeOver struct {
 // An edit of the rules may have needed a copy that it has not had.
 func NewTakeOver(tables []event.TakenTable, sinks func(schema.ID) []schema.ID, rules string) *TakeOver {
 	t := &TakeOver{Tables: map[schema.ID]*TakenTable{}, Sinks: sinks}
+	if latest := event.LatestPlace(tables); latest != nil {
+		t.Withheld = latest.Withheld
+	}
 	known := map[string]*Stop{}
 	stopAt := func(next Stop) *Stop {
 		key := next.Text

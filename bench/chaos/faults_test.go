@@ -280,7 +280,7 @@ func (s *storm) loseState() string {
 		lost = append(lost, victim.stage)
 		s.kill(victim)
 	}
-	s.eventually("the leases have run out", func() bool { return s.awaitExit(s.command("reset", "reset", "--take-over", "--yes")) == 0 })
+	s.eventually("the leases have run out", func() bool { return s.awaitExit(s.command("reset", "reset", "--for-take-over", "--yes")) == 0 })
 	s.inherited = s.expectEventsInOrder()
 	s.start(lost...)
 	return fmt.Sprint("after step ", s.inherited)

@@ -118,8 +118,8 @@ func (s *site) awaitLog(stage, text string) {
 	})
 }
 
-// BenchmarkTakeover times kill -9 of the active copy of each stage until its standby has put out a batch.
-func BenchmarkTakeover(b *testing.B) {
+// BenchmarkFailover times kill -9 of the active copy of each stage until its standby has put out a batch.
+func BenchmarkFailover(b *testing.B) {
 	s := newClusterSite(b)
 	s.start(slices.Repeat(stages.Names, 2)...)
 	s.awaitLogCopied()

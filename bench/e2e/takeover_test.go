@@ -162,34 +162,37 @@ func TestTakeOverGivesEachTableWhatItLacks(t *testing.T) {
 	}
 }
 
-// testTablesAtDifferentPositions has the catalog stop the lane of one table, while the others go on through DDL.
+// testTablesAtDifferentPositions has the catalog stop the lanes of two tables, while the others go on through DDL.
 func testTablesAtDifferentPositions(tr *trial) {
 	catalog := tr.gate()
-	tr.sql("CREATE TABLE twice (id INT, v INT)", "CREATE TABLE images (id INT PRIMARY KEY, v INT)", "CREATE TABLE altered (id INT PRIMARY KEY, v INT, gone INT)",
+	tr.sql("CREATE TABLE twice (id INT, v INT)", "CREATE TABLE images (id INT PRIMARY KEY, v INT)", "CREATE TABLE altered (id INT PRIMARY KEY, v INT)",
+		"CREATE TABLE narrowed (id INT PRIMARY KEY, v INT, gone INT)",
 		"CREATE TABLE shard_1 (id INT)", "CREATE TABLE shard_2 (id INT)", "CREATE TABLE emptied (id INT PRIMARY KEY)",
-		"INSERT INTO altered VALUES (0, 1, 1)", "INSERT INTO emptied VALUES (1), (2)")
+		"INSERT INTO altered VALUES (0, 1)", "INSERT INTO emptied VALUES (1), (2)")
 	const routes = `route:
   - {source-table: '${db}.twice', sink-table: '${db}.ahead'}
   - {source-table: '${db}.twice', sink-table: '${db}.behind'}
+  - {source-table: '${db}.altered', sink-table: '${db}.altered'}
+  - {source-table: '${db}.altered', sink-table: '${db}.altered_behind'}
   - {source-table: '${db}.shard_\d', sink-table: '${db}.merged'}
-pipeline: {parallelism: 6, route-mode: ALL_MATCH, schema.change.behavior: EVOLVE}
+pipeline: {parallelism: 9, route-mode: ALL_MATCH, schema.change.behavior: EVOLVE}
 `
 	tr.pipeline(settings{sink: append(catalog.sink, "exclude.schema.changes: [truncate.table]"), rest: logOfImages + routes})
 	round := func(n int) {
 		tr.sql(fmt.Sprintf("INSERT INTO twice (id) VALUES (%d), (%[1]d)", n), fmt.Sprintf("INSERT INTO images VALUES (%d, 0)", n),
 			fmt.Sprintf("UPDATE images SET v = 1 WHERE id = %d", n), fmt.Sprintf("INSERT INTO altered (id) VALUES (%d)", n),
-			fmt.Sprintf("INSERT INTO shard_1 VALUES (%d)", n), fmt.Sprintf("INSERT INTO shard_2 VALUES (%d)", n))
+			fmt.Sprintf("INSERT INTO narrowed (id) VALUES (%d)", n), fmt.Sprintf("INSERT INTO shard_1 VALUES (%d)", n), fmt.Sprintf("INSERT INTO shard_2 VALUES (%d)", n))
 	}
 	old := tr.run().awaitCaughtUp()
 	round(1)
 	tr.start("wait", "pipeline.yaml").expectExit(0)
 
-	catalog.hold(func(table string) bool { return table == "behind" })
+	catalog.hold(func(table string) bool { return strings.HasSuffix(table, "behind") })
 	round(2)
-	tr.sql("ALTER TABLE twice ADD COLUMN w INT", "ALTER TABLE altered DROP COLUMN gone", "ALTER TABLE altered MODIFY v BIGINT",
-		"ALTER TABLE altered RENAME COLUMN v TO w", "TRUNCATE emptied", "INSERT INTO emptied VALUES (3)", "CREATE TABLE late (id INT)", "INSERT INTO late VALUES (1)")
+	tr.sql("ALTER TABLE altered RENAME COLUMN v TO w", "ALTER TABLE narrowed DROP COLUMN gone", "ALTER TABLE narrowed MODIFY v BIGINT",
+		"TRUNCATE emptied", "INSERT INTO emptied VALUES (3)", "CREATE TABLE late (id INT)", "INSERT INTO late VALUES (1)")
 	round(3)
-	for table, rows := range map[string]int{"ahead": 6, "images": 9, "altered": 4, "merged": 6, "emptied": 3} {
+	for table, rows := range map[string]int{"ahead": 6, "images": 9, "altered": 4, "narrowed": 3, "merged": 6, "emptied": 3} {
 		tr.awaitRows(table, rows)
 	}
 	old.crash()
@@ -204,7 +207,8 @@ pipeline: {parallelism: 6, route-mode: ALL_MATCH, schema.change.behavior: EVOLVE
 	second := tr.catchUp()
 	tr.expectQuery("ahead", "SELECT * FROM ${db}.twice")
 	tr.expectQuery("behind", "SELECT * FROM ${db}.twice")
-	tr.expectMirrored("altered", "late")
+	tr.expectMirrored("altered", "narrowed", "late")
+	tr.expectQuery("altered_behind", "SELECT * FROM ${db}.altered")
 	tr.expectQuery("merged", "SELECT id, '${db}.shard_1' AS _source_table FROM ${db}.shard_1 UNION ALL SELECT id, '${db}.shard_2' FROM ${db}.shard_2")
 	tr.expectQuery("images", "SELECT id, 0 AS v, '+I' AS op FROM ${db}.images UNION ALL SELECT id, 0, '-U' FROM ${db}.images UNION ALL SELECT id, 1, '+U' FROM ${db}.images")
 	tr.expectRows("emptied", "[1]", "[2]", "[3]")
@@ -312,8 +316,8 @@ func TestTheWaysToATakeOver(t *testing.T) {
 	// The backup lacks a batch that the sink has.
 	tr.loseState()
 	tr.must(os.Rename(backup, tr.dataFolder()))
-	tr.expectStop("jetcdc reset FILE --take-over --yes")
-	tr.start("reset", "pipeline.yaml", "--take-over", "--yes").expectExit(0)
+	tr.expectStop("jetcdc reset FILE --for-take-over --yes")
+	tr.start("reset", "pipeline.yaml", "--for-take-over", "--yes").expectExit(0)
 	goOn(func() *process { return tr.start("run", "pipeline.yaml", "--until-caught-up") })
 
 	// A run without the flag has left state.
@@ -421,4 +425,22 @@ func TestTakeOverFromKafkaKnowsTheTablesSchemas(t *testing.T) {
 	tr.takeOver().expectExit(0)
 	tr.expectRows("shop.a")
 	tr.expectRows("shop.b", "[3]")
+}
+
+func TestTakeOverBringsNothingThatWasKeptFromTheSink(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.sql("CREATE TABLE users (id INT PRIMARY KEY, email TEXT)", "CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO users VALUES (1, 'secret')")
+	tr.pipeline(settings{rest: "transform: [{source-table: '${db}.users', projection: \"id, '***' AS email\"}]\npipeline: {schema.change.behavior: IGNORE}\n"})
+	tr.catchUp()
+	tr.sql("RENAME TABLE users TO people", "ALTER TABLE t ADD COLUMN ignored INT", "INSERT INTO t VALUES (1, 1)")
+	tr.catchUp()
+
+	tr.loseState()
+	tr.sql("INSERT INTO t VALUES (2, 2)", "INSERT INTO people VALUES (2, 'secret')")
+	tr.expectCopies(nil, tr.takeOver().expectExit(0))
+	tr.expectQuery("t", "SELECT id FROM ${db}.t")
+	if people := tr.lake("people"); !people.Missing {
+		t.Errorf("a table that was renamed from under its mask has reached the sink: %v", people.Rows)
+	}
 }

@@ -34,6 +34,7 @@ func (a *app) resetCommand() *cobra.Command {
 		},
 	}
 	cmd.Flags().BoolVar(&confirmed, "yes", false, "confirm the reset")
-	cmd.Flags().BoolVar(&forTakeOver, "take-over", false, "let the next run go on from the positions in the sink, and not start over")
+	// It is not named as run's flag, whose variable may be in the environment for good.
+	cmd.Flags().BoolVar(&forTakeOver, "for-take-over", false, "let the next run go on from the positions in the sink, and not start over")
 	return cmd
 }

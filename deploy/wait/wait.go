@@ -118,7 +118,6 @@ func (w *waiter) look(ctx context.Context, run *stream.Run) (obstacle string, er
 		w.run = run.ID
 		w.barrier = 0
 	}
-	// A table that comes to lack something later shows in what is read second.
 	committed, err := committedBy(ctx, run)
 	if err != nil {
 		return "", err
@@ -140,7 +139,11 @@ func (w *waiter) look(ctx context.Context, run *stream.Run) (obstacle string, er
 	case !committed.Settled:
 		obstacle = "the sink has yet to commit the end of a copy, or what a table has missed"
 	default:
-		return "", nil
+		// A parking may have ended since the cursors were read. The sink is not settled from then until it has all.
+		if committed, err = committedBy(ctx, run); committed.Settled || err != nil {
+			return "", err
+		}
+		return "the sink has yet to commit what a table has missed", nil
 	}
 
 	if isAnswered && w.answered.IsZero() {

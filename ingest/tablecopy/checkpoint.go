@@ -80,7 +80,7 @@ func (tr *Tracker) Start(listings []Listing, withCopy bool) error {
 	}
 	tr.starting = true
 	defer func() { tr.starting = false }()
-	return tr.admitListed(listings, withCopy)
+	return tr.admitListed(tr.withoutWithheld(listings), withCopy)
 }
 
 // Restore takes a checkpoint, with the Schema of each table that had one. It puts nothing out.

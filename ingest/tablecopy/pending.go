@@ -1,13 +1,16 @@
 package tablecopy
 
 import (
+	"slices"
+
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema/event"
 )
 
-// pendingCopies caches the tables that wait for a copy, since each commit tells them.
+// pendingCopies caches the tables that wait for a copy or are withheld, since each commit tells them.
 type pendingCopies struct {
-	tables []ingest.CopyingTable
+	tables   []ingest.CopyingTable
+	withheld []event.Withheld
 	// They were listed under this state of the queue. isKnown is false once the tables have changed.
 	queue   queueState
 	isKnown bool
@@ -23,9 +26,10 @@ func (tr *Tracker) Describe(checkpoint *ingest.Checkpoint) {
 	c := &tr.cursor
 	queue := queueState{next: c.Next, ahead: c.Ahead, requests: len(tr.requests), isAttempting: c.Progress.Attempting, isUnfinished: c.Unfinished != nil}
 	if !tr.pending.isKnown || tr.pending.queue != queue {
-		tr.pending = pendingCopies{tables: tr.listPending(), queue: queue, isKnown: true}
+		tr.pending = pendingCopies{tables: tr.listPending(), withheld: tr.listWithheld(), queue: queue, isKnown: true}
 	}
 	checkpoint.Copying = tr.pending.tables
+	checkpoint.Withheld = tr.pending.withheld
 	checkpoint.Resynced = tr.state.Resynced
 }
 
@@ -43,4 +47,14 @@ func (tr *Tracker) listPending() (tables []ingest.CopyingTable) {
 		}})
 	}
 	return tables
+}
+
+// listWithheld leaves out the tables that are not followed only because the log has not been read to their creation.
+func (tr *Tracker) listWithheld() (withheld []event.Withheld) {
+	for _, id := range tr.Unfollowed() {
+		if tr.isKeptOut(id, false) || !tr.config.followNew.on {
+			withheld = append(withheld, event.Withheld{Table: id.String(), Uncovered: slices.Contains(tr.state.Uncovered, id)})
+		}
+	}
+	return withheld
 }

@@ -20,6 +20,7 @@ const MatchesNothing = "an entry of tables matches no table that the user can se
 // NoteExisting takes a name that the server has listed, or that the log has given to a table.
 func (tr *Tracker) NoteExisting(id schema.ID) {
 	tr.existing[id] = tr.Selects(id)
+	tr.pending.isKnown = tr.pending.isKnown && !tr.existing[id]
 	if len(tr.reporter.unmatched) > 0 {
 		tr.reporter.knowsUnmatched = false
 	}

@@ -196,3 +196,23 @@ func (tr *Tracker) noteCreation(t *Table, isFirst bool) error {
 	}
 	return nil
 }
+
+// withoutWithheld keeps out the tables that the earlier run did not follow, until a resync.
+func (tr *Tracker) withoutWithheld(listings []Listing) []Listing {
+	if tr.takeOver == nil {
+		return listings
+	}
+	isUncovered := map[string]bool{}
+	for _, withheld := range tr.takeOver.Withheld {
+		isUncovered[withheld.Table] = withheld.Uncovered
+	}
+	for _, id := range tr.Unfollowed() {
+		switch uncovered, isWithheld := isUncovered[id.String()]; {
+		case uncovered:
+			tr.state.Uncovered = append(tr.state.Uncovered, id)
+		case isWithheld:
+			tr.state.Left = append(tr.state.Left, id)
+		}
+	}
+	return slices.DeleteFunc(listings, func(listed Listing) bool { return tr.awaitsResync(listed.Schema.ID) })
+}

@@ -21,6 +21,14 @@ type LogPlace struct {
 	// Transaction is its name, if it has one.
 	Passed      []Passed `msgpack:"passed,omitempty" json:"passed,omitempty"`
 	Transaction string   `msgpack:"transaction,omitempty" json:"transaction,omitempty"`
+	// Withheld are the tables that the selector takes, and that the source does not follow.
+	Withheld []Withheld `msgpack:"withheld,omitempty" json:"withheld,omitempty"`
+}
+
+// Withheld is a source table, by its dotted id. Uncovered says that a rename has taken it from under a mask.
+type Withheld struct {
+	Table     string `msgpack:"table" json:"table"`
+	Uncovered bool   `msgpack:"uncovered,omitempty" json:"uncovered,omitempty"`
 }
 
 // Passed counts the rows and schema changes of a source table.

@@ -27,9 +27,10 @@ type checkpoint struct {
 	Transaction string `msgpack:"transaction,omitempty"`
 	// Release is set while the events of parked tables are coming again.
 	Release *release `msgpack:"release,omitempty"`
-	// Server and Copying are those of the source's checkpoint, which a Read that finishes that transaction must repeat.
-	Server  string                `msgpack:"server,omitempty"`
-	Copying []ingest.CopyingTable `msgpack:"copying,omitempty"`
+	// Server, Copying and Withheld are those of the source's checkpoint, which a Read that finishes that transaction must repeat.
+	Server   string                `msgpack:"server,omitempty"`
+	Copying  []ingest.CopyingTable `msgpack:"copying,omitempty"`
+	Withheld []event.Withheld      `msgpack:"withheld,omitempty"`
 	// Retraced says that no table which was taken over is ahead of the cursor.
 	Retraced bool `msgpack:"retraced,omitempty"`
 }
@@ -160,6 +161,7 @@ func resume(ctx context.Context, writer *stream.Writer) (from ingest.Checkpoint,
 	from = ingest.Checkpoint{Position: last.Batch.Position, Cursor: stored.Cursor, InTransaction: stored.Skip > 0, Transaction: stored.Transaction}
 	from.Server = stored.Server
 	from.Copying = stored.Copying
+	from.Withheld = stored.Withheld
 	from.State, err = writer.State(ctx)
 	return from, stored, err
 }

@@ -220,7 +220,7 @@ func (p *packer) cut() error {
 	}
 	part := p.open
 	part.Position = p.last.Position
-	part.checkpoint = checkpoint{Cursor: p.last.Cursor, Skip: p.seen, Transaction: p.transaction, Server: p.last.Server, Copying: p.last.Copying}
+	part.checkpoint = checkpoint{Cursor: p.last.Cursor, Skip: p.seen, Transaction: p.transaction, Server: p.last.Server, Copying: p.last.Copying, Withheld: p.last.Withheld}
 	p.reachCut(&part)
 	part.time = p.clock.reached.Load()
 	p.open = pending{}

@@ -114,6 +114,7 @@ func (w *reachWriter) write(batch *pending) {
 	}
 	reach := &event.Reach{Place: w.stage.Origin, Resynced: r.at.Resynced, Retracing: r.retracing, Ahead: r.ahead, Repeated: r.repeated}
 	reach.Place.Server = r.at.Server
+	reach.Place.Withheld = r.at.Withheld
 	reach.Place.Cursor = r.at.Cursor
 	if len(r.passed) > 0 {
 		reach.Place.Passed = r.passed

@@ -19,8 +19,8 @@ type Progress struct {
 	// Barrier is the last request to catch up that has been answered.
 	Barrier  uint64 `msgpack:"barrier,omitempty"`
 	Position string `msgpack:"position,omitempty"`
-	// Settled says that no table lacks anything from before the batch, as one does during a copy. Through is the latest
-	// time of a batch of which that was so, and Resynced the batch's own; see event.Reach.
+	// Settled says that no table which is not parked lacks anything from before the batch, as one does during a copy or
+	// while its kept events come again. Through is the latest time of such a batch, and Resynced this one's; see event.Reach.
 	Settled  bool  `msgpack:"settled,omitempty"`
 	Through  int64 `msgpack:"through,omitempty"`
 	Resynced int   `msgpack:"resynced,omitempty"`

@@ -100,7 +100,7 @@ func isRepeated(batch *event.Batch, control event.Control) bool {
 // noteComplete takes a batch that every table has been given.
 func (l *lane) noteComplete(mark egress.Mark, batch *event.Batch) {
 	reach := batch.Reach
-	l.complete.Settled = reach.IsSettled() && !l.hasParked(batch)
+	l.complete.Settled = reach.IsSettled()
 	if !reach.HasPlace() {
 		l.positions.resting = nil // tables that were parked there may get their events now
 		return

@@ -77,7 +77,7 @@ func explainOtherRun(ctx context.Context, run *stream.Run, refusal error) error 
 		return errors.Join(refusal, err)
 	}
 	if len(committed) > 0 || run.TakeOver != nil {
-		return fmt.Errorf("%w; if that run has taken over, leave this one stopped; to take the tables from it, run jetcdc reset FILE --take-over --yes, and then this command again", refusal)
+		return fmt.Errorf("%w; if that run has taken over, leave this one stopped; to take the tables from it, run jetcdc reset FILE --for-take-over --yes, and then jetcdc run --take-over", refusal)
 	}
 	return errors.Join(fmt.Errorf("%w; %s", refusal, egress.OtherRunRemedy), run.NoteRefusal(ctx))
 }
@@ -87,5 +87,5 @@ func explainLaterBatch(err error) error {
 	if !errors.Is(err, stream.ErrDamaged) {
 		return err
 	}
-	return fmt.Errorf("%w; or if the state is from a backup, run jetcdc reset FILE --take-over --yes, after which the pipeline goes on from the positions in the sink", err)
+	return fmt.Errorf("%w; or if the state is from a backup, run jetcdc reset FILE --for-take-over --yes, after which the pipeline goes on from the positions in the sink", err)
 }

@@ -27,7 +27,7 @@ const instanceInfix = ".copy."
 
 var (
 	errTaken    = errors.New("another instance has the lease")
-	errReplaced = fmt.Errorf("%w: another instance has taken over", ErrRestart)
+	errReplaced = fmt.Errorf("%w: another instance has taken its place", ErrRestart)
 )
 
 // lease is a key whose value is its holder's id.
