@@ -110,6 +110,12 @@ func (t *lakeTable) storePosition(ctx context.Context, mark egress.Mark) error {
 		updates = append(updates, table.NewRemovePropertiesUpdate(unset))
 	}
 	_, committed, err := t.send(ctx, updates, table.AssertRefSnapshotID(table.MainBranch, t.head.snapshotID()))
+	if errors.Is(err, egress.ErrUnavailable) {
+		// The catalog tells whether a commit without an answer was applied only by its snapshot.
+		if _, now, failure := t.reload(ctx); failure == nil && now.properties[storedPositionKey] == properties[storedPositionKey] {
+			committed, err = now, nil
+		}
+	}
 	if err != nil {
 		return err
 	}

@@ -114,12 +114,15 @@ func pendingCopyOf(sink *ingest.TakenTable, source schema.ID) (pending event.Pen
 
 // learnFromSink gives a table what the earlier run's Tracker knew of it, as far as the sink tells.
 func (tr *Tracker) learnFromSink(t *Table) {
-	for _, sink := range tr.takeOver.SinksOf(t.ID) {
-		if sink == nil {
-			continue
-		}
+	sinks := slices.DeleteFunc(tr.takeOver.SinksOf(t.ID), func(sink *ingest.TakenTable) bool { return sink == nil })
+	// A column that only some have is from DDL that is yet to be read.
+	isCurrent := func(name string) bool {
+		lacksIt := func(sink *ingest.TakenTable) bool { return !slices.Contains(sink.Columns, name) }
+		return t.Schema.Index(name) >= 0 || slices.ContainsFunc(sinks, lacksIt)
+	}
+	for _, sink := range sinks {
 		t.WasLabelled = t.WasLabelled || sink.Labelled
-		t.retire(slices.DeleteFunc(slices.Clone(sink.Columns), func(name string) bool { return t.Schema.Index(name) >= 0 })...)
+		t.retire(slices.DeleteFunc(slices.Clone(sink.Columns), isCurrent)...)
 		switch keeps := slices.Contains(sink.Keepers, "") || slices.Contains(sink.Keepers, t.ID.String()); {
 		case keeps && sink.Mingled:
 			t.Kept = KeptMingled
