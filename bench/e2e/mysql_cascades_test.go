@@ -196,3 +196,28 @@ func TestVerifyTakesNoCascadeInFlightForADifference(t *testing.T) {
 	tr.sql("UPDATE parent SET v = 1", "SET sql_log_bin = 0", "UPDATE child SET v = 1")
 	tr.verify(1)
 }
+
+func TestAServerThatBeginsAndCeasesToLogCascades(t *testing.T) {
+	t.Parallel()
+	if rig.ChosenRelease() != rig.MySQL9 {
+		t.Skip("only MySQL 9.6 can log cascades")
+	}
+	const unlogged = "--innodb-native-foreign-keys=ON"
+	tr := newTrialWithServer(t)
+	tr.must(tr.server.Restart(unlogged))
+	tr.pipeline(settings{rest: `transform: [{source-table: "${db}.appended", projection: '\*, __data_event_type__ AS op', converter-after-transform: SOFT_DELETE, primary-keys: ''}]`})
+	const columns = " (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE)"
+	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY)", "CREATE TABLE appended"+columns, "CREATE TABLE plain"+columns,
+		"INSERT INTO parent VALUES (1), (2), (3)", "INSERT INTO appended VALUES (1), (2)", "INSERT INTO plain VALUES (1), (2), (3)")
+	tr.catchUp()
+	tr.sql("DELETE FROM parent WHERE id = 1")
+	tr.must(tr.server.Restart())
+	tr.sql("DELETE FROM parent WHERE id = 2")
+	tr.catchUp().expectNoRepair()
+	tr.expectRows("appended", `[1,"+I"]`, `[1,"-D"]`, `[2,"+I"]`, `[2,"-D"]`)
+
+	tr.must(tr.server.Restart(unlogged))
+	tr.sql("DROP TABLE appended", "DELETE FROM parent WHERE id = 3")
+	tr.catchUp()
+	tr.expectMirrored("plain")
+}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -31,16 +32,20 @@ func (b *bench) cascades() error {
 		}
 		var plain cost
 		var p *pipeline
-		for i, actions := range []string{"ON DELETE RESTRICT", "ON DELETE CASCADE", "ON DELETE CASCADE ON UPDATE CASCADE"} {
+		for i, key := range []keyCase{
+			{"no cascade", "ON DELETE RESTRICT", ""},
+			{"an index of keys", "ON DELETE CASCADE ON UPDATE CASCADE", ""},
+			{"an index of whole rows", "ON DELETE CASCADE ON UPDATE CASCADE", "transform: [{source-table: below.t0, filter: id > 0}]"},
+		} {
 			var copied cost
-			if p, copied, err = b.copyWithKey(s, actions); err != nil {
+			if p, copied, err = b.copyWithKey(s, key); err != nil {
 				return err
 			}
 			if i == 0 {
 				plain = copied
 			}
-			fmt.Printf("copy of %d rows, %-36s %s, %4.1f s of CPU, %+3.0f%% time, index of %d MB\n",
-				rows, actions, copied, copied.cpuSeconds, 100*(copied.seconds/plain.seconds-1), p.indexSize()>>20)
+			fmt.Printf("copy of %d rows, %-22s %s, %4.1f s of CPU, %+3.0f%% time, index of %d MB\n",
+				rows, key.title, copied, copied.cpuSeconds, 100*(copied.seconds/plain.seconds-1), p.indexSize()>>20)
 			if i == 0 {
 				continue
 			}
@@ -54,18 +59,33 @@ func (b *bench) cascades() error {
 	})
 }
 
-// copyWithKey gives the table's foreign key these actions, and returns the median of three first runs.
-func (b *bench) copyWithKey(s *source, actions string) (p *pipeline, median cost, err error) {
+// keyCase is the actions of the table's foreign key, and the pipeline's rules.
+type keyCase struct{ title, actions, rules string }
+
+// copyWithKey returns the median of three first runs.
+func (b *bench) copyWithKey(s *source, key keyCase) (p *pipeline, median cost, err error) {
 	err = s.server.Exec("SET foreign_key_checks = 0", "ALTER TABLE below.t0 DROP FOREIGN KEY up",
-		"ALTER TABLE below.t0 ADD CONSTRAINT up FOREIGN KEY (k) REFERENCES above.parent (id) "+actions)
+		"ALTER TABLE below.t0 ADD CONSTRAINT up FOREIGN KEY (k) REFERENCES above.parent (id) "+key.actions)
 	costs := make([]cost, 3)
 	for i := 0; i < len(costs) && err == nil; i++ {
 		if p, err = b.describePipeline(s, "below", "", ""); err == nil {
+			err = p.addBlock(key.rules)
+		}
+		if err == nil {
 			costs[i], err = p.catchUp()
 		}
 	}
 	slices.SortFunc(costs, func(a, b cost) int { return int(1000 * (a.seconds - b.seconds)) })
 	return p, costs[1], err
+}
+
+func (p *pipeline) addBlock(block string) error {
+	path := filepath.Join(p.folder, "lake.yaml")
+	file, err := os.ReadFile(path)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(path, append(file, "\n"+block...), 0o600)
 }
 
 func (p *pipeline) indexSize() (size int64) {

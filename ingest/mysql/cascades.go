@@ -29,7 +29,7 @@ import (
 // cascades is that part of a reader. A reader that only looks at the server has none.
 type cascades struct {
 	r *reader
-	// graph is in the reader's memory, and linked has its tables.
+	// keyGraph is in the reader's memory, and linked has its tables.
 	*keyGraph
 	linked map[schema.ID]*linkedTable
 	// store is nil until a table has an index.

@@ -98,6 +98,8 @@ func TestCascadesAfterOtherEvents(t *testing.T) {
 		{"the child is truncated", "TRUNCATE child; INSERT INTO child VALUES (7, 1, 'z')", false},
 		{"the key is dropped", "ALTER TABLE child DROP FOREIGN KEY up", false},
 		{"the parent's images are minimal", "SET binlog_row_image = MINIMAL; UPDATE parent SET id = 8 WHERE id = 4", false},
+		{"a minimal insert leaves columns out", "SET binlog_row_image = MINIMAL; INSERT INTO child (id) VALUES (8); INSERT INTO child (id, code) VALUES (9, 1); SET binlog_row_image = FULL", false},
+		{"a minimal insert takes a new default", "ALTER TABLE child ALTER code SET DEFAULT 1; SET binlog_row_image = MINIMAL; INSERT INTO child (id) VALUES (8); SET binlog_row_image = FULL", true},
 		{"a minimal image lacks the key", "SET binlog_row_image = MINIMAL; DELETE FROM parent WHERE id = 3", true},
 		{"the key is replaced", "ALTER TABLE child DROP FOREIGN KEY up; ALTER TABLE child ADD FOREIGN KEY (code) REFERENCES parent (code) ON DELETE SET NULL ON UPDATE SET NULL", true},
 		{"a key comes and goes", "ALTER TABLE child DROP FOREIGN KEY up; ALTER TABLE child ADD CONSTRAINT brief FOREIGN KEY (code) REFERENCES parent (id) ON DELETE CASCADE;" +

@@ -241,6 +241,8 @@ func (c *cascades) reshape(t *linkedTable, altered *mysqlddl.Alteration, strict 
 	}
 
 	t.Definition = after
+	t.Altered = true
+	c.r.tracker.RequestPreparation()
 	t.Columns = columns
 	for _, child := range c.Tables {
 		for i := range child.Keys {
@@ -262,7 +264,7 @@ func keepsCells(old, now *mysqlddl.Column) bool {
 	return old.IsInteger() && now.IsInteger() || old.Type == now.Type && old.Charset == now.Charset && old.Scale == now.Scale && keepsNumbers
 }
 
-// defaultCell returns what the index would hold of a new column's constant default, or nil for NULL.
+// defaultCell returns what the index would hold of a column's constant default, or nil for NULL.
 func defaultCell(column *mysqlddl.Column) (data *string, isKnown bool) {
 	switch {
 	case column.Default == nil:
@@ -272,6 +274,7 @@ func defaultCell(column *mysqlddl.Column) (data *string, isKnown bool) {
 		encoded, _ := appendCell(nil, column, false, cell{number: number}) // a number never fails
 		return new(string(encoded)), err == nil
 	default:
-		return column.Default, isCollated(column) && (column.Charset == "utf8mb4" || *column.Default == "")
+		isSpelled := column.Charset == "utf8mb4" && !strings.Contains(*column.Default, "?") // the server lists so what it cannot spell
+		return column.Default, isCollated(column) && (isSpelled || *column.Default == "")
 	}
 }

@@ -214,11 +214,31 @@ func (c *cascades) readRows(t *linkedTable, b *binlogStream, header *replication
 			if err != nil {
 				return err
 			}
+			if before == nil && !t.Altered {
+				t.fillDefaults(row)
+			}
 			images = append(images, row)
 		}
 		return nil
 	})
 	return images, err
+}
+
+// fillDefaults gives a new row the values that a minimal image has left out, as far as they are constants.
+func (t *linkedTable) fillDefaults(row cascade.Row) {
+	for i := range row {
+		if !row[i].Absent {
+			continue
+		}
+		column := &t.Definition.Columns[t.places[i]]
+		switch data, isKnown := defaultCell(column); {
+		case !isKnown || isComputed(*column):
+		case data != nil:
+			row[i] = cascade.Value{Data: append([]byte{}, *data...)}
+		case !column.NotNull:
+			row[i] = cascade.Value{}
+		}
+	}
 }
 
 // fits reports whether a table map is of the table's definition, as far as the index is concerned.

@@ -36,6 +36,8 @@ type keyGraph struct {
 type linkedTable struct {
 	ID         schema.ID       `msgpack:"id"`
 	Definition *mysqlddl.Table `msgpack:"definition"`
+	// Altered says that the server has not listed the Definition since DDL, whose changes of defaults are not followed.
+	Altered bool `msgpack:"altered,omitempty"`
 	// Keys are its own. A table with any is to have an index.
 	Keys []linkedKey `msgpack:"keys,omitempty"`
 	// Columns are those of a cascade.Row. Whole says that they are all, and not only those of keys.

@@ -41,8 +41,8 @@ func (r *reader) prepare(ctx context.Context) error {
 
 func (c *cascades) isSurveyDue() bool {
 	isAwaited := func(t *tablecopy.Table) bool { return t.Phase == tablecopy.Awaited && t.Parking == nil }
-	lacksIndex := func(t *linkedTable) bool { return len(t.Keys) > 0 && t.Index == 0 }
-	return !c.checked || c.isOutdated() || slices.ContainsFunc(c.Tables, lacksIndex) || slices.ContainsFunc(c.r.tracker.Tables(), isAwaited)
+	isWanting := func(t *linkedTable) bool { return len(t.Keys) > 0 && (t.Index == 0 || t.Altered) }
+	return !c.checked || c.isOutdated() || slices.ContainsFunc(c.Tables, isWanting) || slices.ContainsFunc(c.r.tracker.Tables(), isAwaited)
 }
 
 func (c *cascades) survey(ctx context.Context) (err error) {
@@ -234,7 +234,7 @@ func (s *survey) install() {
 			t.Copy = nextCopy
 		}
 		changed = changed || old == nil || !slices.Equal(old.Columns, t.Columns) || !sameLayout(old.Definition.Columns, t.Definition.Columns)
-		r.remember = r.remember || old == nil || old.Copy != t.Copy
+		r.remember = r.remember || old == nil || old.Copy != t.Copy || old.Altered
 	}
 	for _, old := range s.Tables {
 		if now := s.found.table(old.ID); old.Index != 0 && (now == nil || now.Index != old.Index) {
