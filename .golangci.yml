@@ -64,7 +64,7 @@ linters:
             - {pkg: github.com/jetcdc/jetcdc/stages/lanes, desc: lanes are built on streams}
         # Whatever lies beneath ingest or egress is a connector, unless it is listed here as shared.
         connectors:
-          files: ["$all", "!**/bench/**", "!**/deploy/connectors.go", "!**/egress/iceberg/**"]
+          files: ["$all", "!**/bench/**", "!**/deploy/connectors.go", "!**/egress/iceberg/**", "!**/ingest/mysql/**"]
           list-mode: lax
           allow:
             - github.com/jetcdc/jetcdc/ingest/format
@@ -84,6 +84,16 @@ linters:
             - github.com/jetcdc/jetcdc/egress/parquet
             - github.com/jetcdc/jetcdc/egress/sinktest
           deny:
+            - {pkg: github.com/jetcdc/jetcdc/egress/, desc: only deploy/connectors.go and bench import a connector}
+        mysql:
+          files: ["**/ingest/mysql/**"]
+          list-mode: lax
+          allow:
+            - github.com/jetcdc/jetcdc/ingest/mysql/
+            - github.com/jetcdc/jetcdc/ingest/tablecopy
+            - github.com/jetcdc/jetcdc/ingest/sourcetest
+          deny:
+            - {pkg: github.com/jetcdc/jetcdc/ingest/, desc: only deploy/connectors.go and bench import a connector}
             - {pkg: github.com/jetcdc/jetcdc/egress/, desc: only deploy/connectors.go and bench import a connector}
         test-helpers:
           files: ["$all", "!$test", "!**/bench/**", "!**/deploy/demo/**"]

@@ -55,7 +55,7 @@ func TestRandomCascadesUnderKills(t *testing.T) {
 			tr.must(tr.server.Exec(append([]string{"DROP DATABASE " + tr.database}, graph.Schema...)...))
 			conn, err := tr.server.Connect()
 			tr.must(err)
-			defer conn.Close()
+			defer func() { _ = conn.Close() }()
 			underKills := func() (runs []*process) {
 				worked := make(chan error, 1)
 				for range 3 {

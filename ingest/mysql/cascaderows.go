@@ -75,7 +75,7 @@ func (o observer) Cascaded(ctx context.Context, before, after cascade.Row) (err 
 	}
 	if err != nil {
 		o.miss(t.ID, "a foreign key has cascaded to a row that cannot be put out: "+err.Error())
-		return nil
+		return nil //nolint:nilerr // the copy mends it
 	}
 	waiting := &linked.waiting
 	if waiting.Count == 0 {

@@ -35,7 +35,7 @@ func tryKeyGraph(t *testing.T, seed uint64) {
 	})
 	conn, err := testServer.Connect()
 	check(t, err)
-	defer conn.Close()
+	defer func() { _ = conn.Close() }()
 	check(t, graph.Work(conn, 150))
 	underKills := func() {
 		worked := make(chan error, 1)

@@ -55,7 +55,7 @@ func (c *cascades) hold(b *binlogStream, id schema.ID, header *replication.Event
 	if err != nil {
 		t.node.Miss("the rows of table " + id.String() + " cannot be read for its foreign keys: " + err.Error())
 		c.forget(t)
-		return nil
+		return nil //nolint:nilerr // the copy mends it
 	}
 	if header.EventType == replication.PARTIAL_UPDATE_ROWS_EVENT && t.Whole {
 		c.unindex(t) // it keeps no part of a JSON value
@@ -142,10 +142,10 @@ func (c *cascades) eachChange(b *binlogStream, header *replication.EventHeader, 
 		if rest, err = splitImage(rest, rows.Table, rows.ColumnBitmap1, first); err != nil {
 			return err
 		}
-		switch kind := rows.Type(); {
-		case kind == replication.EnumRowsEventTypeInsert:
+		switch rows.Type() {
+		case replication.EnumRowsEventTypeInsert:
 			err = visit(nil, first)
-		case kind == replication.EnumRowsEventTypeDelete:
+		case replication.EnumRowsEventTypeDelete:
 			err = visit(first, nil)
 		default:
 			if isPartial {

@@ -153,14 +153,14 @@ func (r *reader) checkLinkable(child, parent *keyListing, key mysqlddl.ForeignKe
 }
 
 // addKey links a key, whose columns both tables then keep.
-func (child *keyListing) addKey(parent *keyListing, declared mysqlddl.ForeignKey) {
+func (l *keyListing) addKey(parent *keyListing, declared mysqlddl.ForeignKey) {
 	key := linkedKey{
 		Parent: parent.ID, Columns: declared.Columns, Referenced: declared.Referenced,
 		OnDelete: cascade.Action(declared.OnDelete), OnUpdate: cascade.Action(declared.OnUpdate),
 	}
 	for i, name := range key.Columns {
-		own, referenced := child.keep(name, true), parent.keep(key.Referenced[i], true)
-		feedsGenerated := strings.Contains(child.expressions, strings.ToLower(schema.Quote(name)))
+		own, referenced := l.keep(name, true), parent.keep(key.Referenced[i], true)
+		feedsGenerated := strings.Contains(l.expressions, strings.ToLower(schema.Quote(name)))
 		if key.OnDelete == cascade.SetNull && feedsGenerated {
 			key.OnDelete = cascade.Opaque
 		}
@@ -168,7 +168,7 @@ func (child *keyListing) addKey(parent *keyListing, declared mysqlddl.ForeignKey
 			key.OnUpdate = cascade.Opaque
 		}
 	}
-	child.Keys = append(child.Keys, key)
+	l.Keys = append(l.Keys, key)
 }
 
 // keep adds a column that rows are found by, and returns its definition.

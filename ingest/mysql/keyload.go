@@ -42,7 +42,8 @@ func (s *survey) readWindow(ctx context.Context, from, to position) (changes []w
 			return true, nil
 		}
 		images, unreadable := s.readRows(t, b, next.Header, rows)
-		isExact = unreadable == nil && !(s.mayCascade(rows) && len(onlyTriggers(t, images)) > 0)
+		triggers := s.mayCascade(rows) && len(onlyTriggers(t, images)) > 0
+		isExact = unreadable == nil && !triggers
 		if !isExact || !slices.Contains(s.unbuilt, t) {
 			return isExact, nil
 		}

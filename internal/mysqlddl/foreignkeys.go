@@ -61,7 +61,9 @@ func (ts tokens) action(event string) string {
 }
 
 // AddsCascade reports whether a CREATE or ALTER TABLE gives its table a foreign key that changes rows.
-func (s *Statement) AddsCascade() bool { return s.body.action("DELETE") != "" || s.body.action("UPDATE") != "" }
+func (s *Statement) AddsCascade() bool {
+	return s.body.action("DELETE") != "" || s.body.action("UPDATE") != ""
+}
 
 // MayDropForeignKey reports whether an ALTER TABLE drops a foreign key, or a constraint that may be one.
 func (s *Statement) MayDropForeignKey() bool {
