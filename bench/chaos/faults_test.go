@@ -283,5 +283,11 @@ func (s *storm) loseState() string {
 	s.eventually("the leases have run out", func() bool { return s.awaitExit(s.command("reset", "reset", "--for-take-over", "--yes")) == 0 })
 	s.inherited = s.expectEventsInOrder()
 	s.start(lost...)
+	// A process that is still starting would not stop cleanly at a later fault's signal.
+	s.before = s.await("the new processes have joined", func(shown *status.Status) bool {
+		return !slices.ContainsFunc(s.copies, func(c *stageCopy) bool {
+			return !slices.ContainsFunc(stageIn(shown, c.stage).Instances, func(joined status.Instance) bool { return joined.PID == c.Process.Process.Pid })
+		})
+	})
 	return fmt.Sprint("after step ", s.inherited)
 }
