@@ -27,6 +27,8 @@ type storm struct {
 	// busy are the processes and servers that a fault of this round has taken.
 	busy  map[string]bool
 	cures []cure
+	// released counts the remedies for parked tables.
+	released int
 	// inherited counts the steps that events had at the last take-over.
 	inherited int
 	// isTakingOver says that DDL is held until the pipeline commits again.
@@ -52,6 +54,8 @@ var kinds = map[string]func(*storm) string{
 	"stop the catalog":     (*storm).stopCatalog,
 	"add or remove a copy": (*storm).resize,
 	"change the lanes":     (*storm).changeLanes,
+	"park a source table":  (*storm).parkSource,
+	"park a sink table":    (*storm).parkSink,
 	"lose the state":       (*storm).loseState,
 }
 
@@ -73,6 +77,9 @@ func TestFaults(t *testing.T) {
 	for done := 0; done < total; {
 		s.awaitProgress()
 		s.expectEventsInOrder()
+		if s.random.IntN(2) == 0 {
+			s.unpark(s.before)
+		}
 		s.busy = map[string]bool{}
 		for range min(1+s.random.IntN(3), total-done) {
 			if len(deck) == 0 {
@@ -100,7 +107,7 @@ func TestFaults(t *testing.T) {
 	}
 	s.awaitProgress()
 	steps := stop()
-	s.catchUp()
+	s.unparkAll()
 	s.expectTruth()
 	if got := s.expectEventsInOrder(); got != steps {
 		t.Errorf("events has %d steps of %d", got, steps)
@@ -114,7 +121,7 @@ func TestFaults(t *testing.T) {
 		t.Errorf("status counts %d inserts into events, want %d", shown.SinkTables[i].Inserts, steps-s.inherited)
 	}
 	s.stop(s.copies...)
-	t.Logf("seed %d: %d transactions, %d processes, faults %v", *seed, steps, s.started, caused)
+	t.Logf("seed %d: %d transactions, %d processes, %d parkings ended, faults %v", *seed, steps, s.started, s.released, caused)
 }
 
 // awaitProgress returns once every lane has committed what MySQL has written since the call.
@@ -273,6 +280,8 @@ func (s *storm) loseState() string {
 	// DDL that cannot be followed backwards would have a table copied, and that mends any fault before it.
 	s.holdsDDL.Lock()
 	s.isTakingOver = true
+	// So would a table that is lost while its kept events come again.
+	s.unparkAll()
 	s.awaitProgress()
 
 	var lost []string

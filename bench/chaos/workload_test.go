@@ -23,6 +23,7 @@ import (
 //   - events has no key and only gains rows, numbered by their step. So it shows a change that comes twice.
 //   - orders lands as a log of every image. Triggers keep the same log in MySQL.
 //   - pets and tags, which has no key, change by the cascades of foreign keys from a table that is not captured.
+//   - visits loses each row at once, and a filter keeps them in the sink. So no copy mends it when it is parked.
 //   - scratch is truncated, dropped and copied again, any of which would hide a fault in the others.
 var tables = []string{
 	"CREATE DATABASE shop", "CREATE DATABASE aside", "USE shop",
@@ -38,6 +39,7 @@ var tables = []string{
 	"CREATE TABLE aside.owners (id INT PRIMARY KEY)",
 	"CREATE TABLE pets (id INT PRIMARY KEY, owner INT, name TEXT, FOREIGN KEY (owner) REFERENCES aside.owners (id) ON DELETE CASCADE ON UPDATE CASCADE)",
 	"CREATE TABLE tags (step INT NOT NULL, pet INT, FOREIGN KEY (pet) REFERENCES pets (id) ON DELETE SET NULL)",
+	"CREATE TABLE visits (step INT PRIMARY KEY)",
 	"CREATE TABLE scratch (id INT PRIMARY KEY)",
 }
 
@@ -49,6 +51,8 @@ const rules = `transform:
     projection: \*, __data_event_type__ AS op
     primary-keys: ''
     converter-after-transform: SOFT_DELETE
+  - source-table: shop.visits
+    filter: __data_event_type__ <> '-D' AND step * 2 > 0
 route:
   - source-table: shop.orders
     sink-table: shop.trail`
@@ -60,6 +64,7 @@ var truths = map[string]string{
 	"trail":    "SELECT * FROM aside.trail",
 	"pets":     "SELECT * FROM shop.pets",
 	"tags":     "SELECT * FROM shop.tags",
+	"visits":   "SELECT step FROM shop.events",
 	"scratch":  "SELECT * FROM shop.scratch",
 }
 
@@ -74,6 +79,8 @@ func rowsOfStep(step int) []string {
 		fmt.Sprintf("INSERT INTO events VALUES (%d, SHA2(%[1]d, 256))", step),
 		fmt.Sprintf("INSERT INTO orders VALUES (%d, %d) ON DUPLICATE KEY UPDATE step = %[2]d", step%7, step),
 		fmt.Sprintf("DELETE FROM orders WHERE id = %d", step%11),
+		fmt.Sprintf("INSERT INTO visits VALUES (%d)", step),
+		fmt.Sprintf("DELETE FROM visits WHERE step = %d", step),
 		fmt.Sprintf("INSERT INTO scratch (id) VALUES (%d)", step),
 		fmt.Sprintf("INSERT INTO aside.owners VALUES (%d)", step),
 		fmt.Sprintf("INSERT INTO pets VALUES (%d, %[1]d, 'Rex'), (-%[1]d, %[1]d, 'Tom')", step),
@@ -115,11 +122,11 @@ func changeAfter(step int) []string {
 	return statements
 }
 
-// awaitLogCopied must come before the first write, since a copy of orders has no images of earlier changes.
+// awaitLogCopied must come before the first write, since no copy of orders or visits has the earlier changes.
 func (s *site) awaitLogCopied() {
 	s.Helper()
-	s.await("orders is followed", func(shown *status.Status) bool {
-		return slices.ContainsFunc(shown.Tables, func(t status.Table) bool { return t.Table == "shop.orders" && t.Phase == ingest.Following })
+	s.await("orders and visits are followed", func(shown *status.Status) bool {
+		return hasPhase(shown, "shop.orders", ingest.Following) && hasPhase(shown, "shop.visits", ingest.Following)
 	})
 }
 

@@ -11,6 +11,9 @@ import (
 	"github.com/jetcdc/jetcdc/stages/stream"
 )
 
+// afterEdit is for a table that no copy brings again. What the sink has kept of it has passed the rules already.
+const afterEdit = "after an edit of a rule, only jetcdc reset reads its events again"
+
 // remedies knows what a resync can do for each source table.
 type remedies struct {
 	known    []schema.ID
@@ -73,14 +76,12 @@ func (r remedies) Remedy(p *stream.Parking) string {
 		return "restore the sink table and run again, or " + elsewhere
 	case p.Kind == stream.CreationFault && canCopy:
 		return "mend the sink table or the rule as the error in jetcdc status says, and run " + resync
-	case p.Kind == stream.CreationFault:
-		return "mend the sink table as the error in jetcdc status says, and run again; after an edit of its rule, only jetcdc reset reads its messages again"
 	case canCopy && r.standing[p.ID].RowsDropped:
 		return "mend the sink as the error in jetcdc status says, or route the table to a new sink table; then run " + resync
 	case canCopy:
 		return "mend the sink as the error in jetcdc status says, and run again; or route the table to a new sink table, and run " + resync
 	default:
-		return "mend the sink as the error in jetcdc status says, and run again"
+		return "mend the sink as the error in jetcdc status says, and run again; " + afterEdit
 	}
 }
 
@@ -107,8 +108,8 @@ func (r remedies) explain(parkings []stream.Parking) error {
 		message += "; or correct the row in the source, and run " + resync
 	case first.IsOfSink() && resync != "" && !strings.Contains(first.Error, "jetcdc resync"):
 		message += "; after an edit of a rule or a route, run " + resync
-	case first.Kind == stream.CreationFault:
-		message += "; after an edit of a rule, only jetcdc reset reads the messages again"
+	case first.IsOfSink() && resync == "" && !strings.Contains(first.Error, "jetcdc reset"):
+		message += "; " + afterEdit
 	}
 	return &event.Fault{Message: message, InRule: first.InRule}
 }

@@ -67,7 +67,7 @@ func (t *lakeTable) write(ctx context.Context, change *event.Change) error {
 // checkIdentifies lets an image that lacks columns stand for a row that has NULL in them, if there is one. A
 // doubtful one must find its row too.
 func (t *lakeTable) checkIdentifies(change *event.Change) error {
-	const remedy = "give the table primary-keys in a transform rule, drop its sink table or route to another, and run jetcdc reset"
+	const remedy = "give the table primary-keys in a transform rule, and drop its sink table or route to another"
 	found, hasValue := false, false
 	for i, v := range change.Before {
 		hasValue = hasValue || !v.IsNull() && !t.layout.Columns[i].Volatile

@@ -215,7 +215,7 @@ func (t *lakeTable) prepareForRows(ctx context.Context, wanted *schema.Table) er
 
 func (t *lakeTable) layOut(wanted *schema.Table) (err error) {
 	if err := t.head.state.AdmitRows(); err != nil {
-		return fmt.Errorf("%w; drop it and run jetcdc reset, since its rows cannot be read again otherwise", err)
+		return fmt.Errorf("%w; drop it, or make it append-only with SOFT_DELETE, and run jetcdc reset", err)
 	}
 	wanted = wanted.WithSourceColumn(t.sourceColumn())
 	if err := t.checkTakenKey(wanted); err != nil {

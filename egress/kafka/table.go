@@ -30,9 +30,9 @@ func (t *table) Write(_ context.Context, change *event.Change) error {
 	switch {
 	case !change.Partial:
 	case change.Before != nil && !keyed:
-		return errors.New("an update or delete lacks columns, and without a key that does not tell which row it means; give the table primary-keys in a transform rule, and run jetcdc reset")
+		return errors.New("an update or delete lacks columns, and without a key that does not tell which row it means; give the table primary-keys in a transform rule")
 	case keyed && (change.Before == nil || change.Remains != nil):
-		return errors.New("a delete carries only some columns, and a topic has no row to take the others from; send whole rows, or do without SOFT_DELETE, and run jetcdc reset")
+		return errors.New("a delete carries only some columns, and a topic has no row to take the others from; send whole rows, or do without SOFT_DELETE")
 	}
 	if change.Remains == nil {
 		return t.write(images{change.Before, change.After, change.Partial})

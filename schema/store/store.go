@@ -14,6 +14,9 @@ import (
 
 const formatVersion = 1
 
+// DamageRemedy ends a message about stored state that is lost or wrong.
+const DamageRemedy = "run jetcdc reset FILE --for-take-over --yes to go on from the positions in the sink, or leave out --for-take-over to copy everything again"
+
 const schemaPrefix = "schema."
 
 // Bucket is the key-value store that holds the schemas.
@@ -115,7 +118,7 @@ func (s *Schemas) Get(ctx context.Context, ref event.SchemaRef) (*schema.Table, 
 		return nil, fmt.Errorf("cannot read schema %s: %w", ref, err)
 	}
 	if hash(data) != string(ref) {
-		return nil, fmt.Errorf("schema %s is damaged in the schema bucket; run jetcdc reset to copy everything again", ref)
+		return nil, fmt.Errorf("schema %s is damaged in the schema bucket; %s", ref, DamageRemedy)
 	}
 	table := new(schema.Table)
 	if err := event.Unmarshal(data, formatVersion, table); err != nil {

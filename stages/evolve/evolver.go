@@ -60,7 +60,7 @@ func (e *Evolver) addressRuns(ctx context.Context, batch *event.Batch) error {
 		for _, sink := range run.Sinks {
 			t := e.targets.byID[sink]
 			if t == nil {
-				return fmt.Errorf("rows of %s before %s have no sink table %s; run jetcdc reset", run.Table, batch.Position, sink)
+				return fmt.Errorf("rows of %s before %s have no sink table %s; %s", run.Table, batch.Position, sink, store.DamageRemedy)
 			}
 			if err := e.meet(ctx, t, &run); err != nil {
 				return err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/schema/store"
 )
 
 // target is a sink table.
@@ -124,7 +125,7 @@ func (ts *targets) handle(source, sink schema.ID, change schema.Change) error {
 	case t.isSpared(source, change.Kind, change.Detail):
 		return nil
 	case t == nil:
-		return fmt.Errorf("its sink table %s was never created; run jetcdc reset", sink)
+		return fmt.Errorf("its sink table %s was never created; %s", sink, store.DamageRemedy)
 	}
 	switch change.Kind {
 	case event.Reshape:

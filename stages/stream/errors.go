@@ -8,6 +8,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/jetcdc/jetcdc/schema/store"
 )
 
 // The server's codes for which the client has no name.
@@ -29,7 +31,7 @@ const (
 var ErrRestart = errors.New("interrupted")
 
 // ErrDamaged marks a stream that has lost a batch or holds a wrong one.
-var ErrDamaged = errors.New("stored batches were lost or replaced; run jetcdc reset to copy everything again")
+var ErrDamaged = errors.New("stored batches were lost or replaced; " + store.DamageRemedy)
 
 func damaged(stream, format string, args ...any) error {
 	return fmt.Errorf("stream %s %s: %w", stream, fmt.Sprintf(format, args...), ErrDamaged)

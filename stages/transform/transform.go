@@ -220,7 +220,7 @@ func (w *worker) transformRun(ctx context.Context, batch *event.Batch, run *even
 		return err
 	}
 	if err != nil {
-		return &event.Fault{Message: fmt.Sprintf("at or before %s: %v; run jetcdc reset", batch.Position, err)}
+		return &event.Fault{Message: fmt.Sprintf("at or before %s: %v; %s", batch.Position, err, store.DamageRemedy)}
 	}
 	w.room = result.changes
 	batch.Dirty = append(batch.Dirty, result.dirty...)
