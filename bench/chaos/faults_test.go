@@ -18,6 +18,9 @@ import (
 // pastALease is longer than a lease lasts.
 const pastALease = 7 * time.Second
 
+// mostInARound is how many faults may overlap.
+const mostInARound = 7
+
 // storm causes faults in rounds. Those of a round overlap, and the next begins once the pipeline has committed again.
 type storm struct {
 	*site
@@ -27,6 +30,8 @@ type storm struct {
 	// busy are the processes and servers that a fault of this round has taken.
 	busy  map[string]bool
 	cures []cure
+	// caused counts the faults of this round.
+	caused int
 	// released counts the remedies for parked tables.
 	released int
 	// inherited counts the steps that events had at the last take-over.
@@ -81,21 +86,23 @@ func TestFaults(t *testing.T) {
 			s.unpark(s.before)
 		}
 		s.busy = map[string]bool{}
-		for range min(1+s.random.IntN(3), total-done) {
+		s.caused = 0
+		for range min(1+s.random.IntN(mostInARound), total-done) {
 			if len(deck) == 0 {
 				if deck = slices.Sorted(maps.Keys(kinds)); done > 0 {
 					deck = append(deck, frequent...)
 				}
 				s.random.Shuffle(len(deck), func(i, j int) { deck[i], deck[j] = deck[j], deck[i] })
 			}
-			target := kinds[deck[0]](s)
+			kind, target := s.causeOneOf(deck)
 			if target == "" {
 				break
 			}
 			done++
-			t.Logf("%s fault %d: %s: %s", time.Now().Format("15:04:05.000"), done, deck[0], target)
-			caused[deck[0]]++
-			deck = deck[1:]
+			s.caused++
+			t.Logf("%s fault %d: %s: %s", time.Now().Format("15:04:05.000"), done, deck[kind], target)
+			caused[deck[kind]]++
+			deck = slices.Delete(deck, kind, kind+1)
 			time.Sleep(s.upTo(time.Second))
 		}
 		s.heal()
@@ -122,6 +129,16 @@ func TestFaults(t *testing.T) {
 	}
 	s.stop(s.copies...)
 	t.Logf("seed %d: %d transactions, %d processes, %d parkings ended, faults %v", *seed, steps, s.started, s.released, caused)
+}
+
+// causeOneOf causes the first of some faults that no other is in the way of. Its target is empty if there is none.
+func (s *storm) causeOneOf(deck []string) (index int, target string) {
+	for i, kind := range deck {
+		if target := kinds[kind](s); target != "" {
+			return i, target
+		}
+	}
+	return 0, ""
 }
 
 // awaitProgress returns once every lane has committed what MySQL has written since the call.
@@ -274,7 +291,7 @@ func (s *storm) changeLanes() string {
 // loseState kills every stage, and has new ones take over from the sink. It begins a round, since it needs the cluster.
 // The round's other faults fall into the take-over.
 func (s *storm) loseState() string {
-	if len(s.busy) > 0 {
+	if s.caused > 0 {
 		return ""
 	}
 	// DDL that cannot be followed backwards would have a table copied, and that mends any fault before it.

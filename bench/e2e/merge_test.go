@@ -257,7 +257,7 @@ func TestAMergeTakesAnotherKeyInANewTable(t *testing.T) {
 	tr.sql("INSERT INTO s2 VALUES (1)")
 	tr.expectStop("both have the key id=1", "add __table_name__", "a new sink table")
 	tr.pipeline(keyed("id, shard"))
-	tr.expectRefusal(nil, "drop its sink table and run jetcdc reset")
+	tr.expectRefusal(nil, "route it to a new sink table")
 
 	tr.dropSinkTable("m")
 	tr.reset()

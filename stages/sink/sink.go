@@ -121,7 +121,7 @@ func (s *Stage) write(ctx context.Context, l *lane) (err error) {
 			if mark.Batch <= cursor.Link.Number {
 				return nil
 			}
-			return explainLaterBatch(l.reader.Verify(ctx, mark.Batch, mark.BatchID))
+			return l.reader.Verify(ctx, mark.Batch, mark.BatchID)
 		},
 	})
 	if err != nil {

@@ -81,11 +81,3 @@ func explainOtherRun(ctx context.Context, run *stream.Run, refusal error) error 
 	}
 	return errors.Join(fmt.Errorf("%w; %s", refusal, egress.OtherRunRemedy), run.NoteRefusal(ctx))
 }
-
-// explainLaterBatch takes the sign that the sink has a batch of this run which its state lacks.
-func explainLaterBatch(err error) error {
-	if !errors.Is(err, stream.ErrDamaged) {
-		return err
-	}
-	return fmt.Errorf("%w; or if the state is from a backup, run jetcdc reset FILE --for-take-over --yes, after which the pipeline goes on from the positions in the sink", err)
-}
