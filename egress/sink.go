@@ -14,6 +14,7 @@ import (
 )
 
 // ErrUnsupported marks a schema change that the sink cannot make and has left undone. TRY_EVOLVE goes on after it.
+// The error's text reaches the page and the metrics, so it quotes a row's value only by wrapping a schema.MisfitError.
 var ErrUnsupported = errors.New("the sink cannot apply the change")
 
 // ErrNeedsPrune marks a control event that the table takes only with Prune, and has left undone.

@@ -54,9 +54,12 @@ func (t *Tables) read(ctx context.Context, run *stream.Run) error {
 	t.record = record
 	t.remedies = newRemedies(status.Report, record)
 	t.Explain = t.explain
+	t.Dropped = map[schema.ID]bool{}
 	for _, cursor := range cursors {
 		for _, p := range cursor.Parkings() {
-			p.Sources = evolved.Of[p.Sink]
+			sources, exists := evolved.Of[p.Sink]
+			p.Sources = sources
+			t.Dropped[p.Sink] = !exists && p.Kind != stream.LostTable
 			// A table may be cleared away once its sources are gone.
 			if p.Kind == stream.LostTable {
 				p.Sources = evolved.Live[p.Sink]
@@ -95,7 +98,16 @@ func (t *Tables) Active() []stream.Parking {
 func (t *Tables) Abandoned() []stream.Parking {
 	return slices.DeleteFunc(slices.Clone(t.Parkings), func(p stream.Parking) bool {
 		standing := t.record.Standing[p.ID]
-		return !standing.LeftOut || standing.Restorable || p.Kind == stream.LostTable && len(p.Sources) == 0
+		lacksNothing := standing.Restorable && !t.Dropped[p.Sink] || p.Kind == stream.LostTable && len(p.Sources) == 0
+		return !standing.LeftOut || lacksNothing
+	})
+}
+
+// Lacks reports whether a sink table with some sources is parked, or has yet to get what it has missed.
+func (t *Tables) Lacks(sink schema.ID, sources []schema.ID) bool {
+	isSource := func(id schema.ID) bool { return slices.Contains(sources, id) }
+	return slices.ContainsFunc(t.Mending, isSource) || slices.ContainsFunc(t.Active(), func(p stream.Parking) bool {
+		return p.Sink == sink || !p.IsOfSink() && slices.ContainsFunc(p.Sources, isSource)
 	})
 }
 

@@ -42,7 +42,7 @@ func (r remedies) resyncLine(p *stream.Parking) string {
 		if t.NoPrune != "" {
 			return ""
 		}
-		if t.NoResync != "" {
+		if t.NoResync != "" || r.standing[p.ID].NeedsPrune(t) {
 			prune = " --prune"
 		}
 		tables = append(tables, id)

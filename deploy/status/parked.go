@@ -21,11 +21,16 @@ func (s *Status) addParked(tables *parked.Tables) {
 		}
 	}
 	for _, p := range tables.Abandoned() {
-		notices = append(notices, Notice{
+		notice := Notice{
 			Kind: LostChange, Table: p.Name(), At: timeOf(p.At),
 			Text:   "it was left out while parked, so its changes since then have not reached the sink",
 			Remedy: "none if that is meant; else select and route it as before, and mend its fault",
-		})
+		}
+		if tables.Dropped[p.Sink] {
+			notice.Text = "its source was dropped while it was parked, so neither its last changes nor the drop have reached the sink; the fault: " + p.Summary
+			notice.Remedy = "mend the fault, and run again"
+		}
+		notices = append(notices, notice)
 	}
 	s.Notices = append(notices, s.Notices...)
 	if s.Notices == nil {

@@ -32,6 +32,8 @@ type comparison struct {
 	cascaded error
 }
 
+const parkedCause = "it is parked, or has yet to get what it missed then; see jetcdc status"
+
 // obstacle is why a table is not compared, where that is no failure.
 type obstacle struct {
 	verdict Verdict
@@ -85,6 +87,9 @@ func (c *comparison) chooseToResync() {
 // prepare takes the version of the sink table, and works out what each source's rows should be in it.
 func (c *comparison) prepare(ctx context.Context) error {
 	id, target := c.result.ID, c.state.targets[c.result.ID]
+	if c.state.parked.Lacks(id, c.result.Sources) {
+		return &obstacle{Unsettled, parkedCause}
+	}
 	if c.state.editedSinks[id] {
 		return &obstacle{Unsettled, "the pipeline has yet to run with the file's rules for it"}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/jetcdc/jetcdc/deploy/edits"
+	"github.com/jetcdc/jetcdc/deploy/parked"
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/internal/retry"
 	"github.com/jetcdc/jetcdc/schema"
@@ -97,6 +98,7 @@ type state struct {
 	tracked    map[schema.ID]*ingest.Tracked
 	captured   uint64
 	targets    map[schema.ID]evolve.Target
+	parked     parked.Tables
 
 	// The sink has every table up to the batch committed, which ends at position.
 	committed   uint64
@@ -170,10 +172,18 @@ func (s *state) readCheckpoints(ctx context.Context, run *stream.Run, source ing
 		return err
 	}
 	s.checkpoint = checkpoint
-	if s.tracked, err = source.Tracked(checkpoint); err == nil {
-		s.targets, _, err = evolve.Targets(ctx, run)
+	if s.tracked, err = source.Tracked(checkpoint); err != nil {
+		return err
 	}
-	return err
+	if s.targets, _, err = evolve.Targets(ctx, run); err != nil {
+		return err
+	}
+	setAside, err := parked.Read(ctx, run)
+	if err != nil {
+		return err
+	}
+	s.parked = *setAside
+	return nil
 }
 
 // readUncommitted looks through the batches between the sink and capture. Rows that do not move the position on are

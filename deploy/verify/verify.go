@@ -173,6 +173,9 @@ func (j *job) round(ctx context.Context, before *state, chosen map[schema.ID][]s
 		if after.run != before.run || slices.ContainsFunc(result.Sources, moved) || !slices.Equal(before.targets[result.ID].Sources, after.targets[result.ID].Sources) {
 			*result = Table{ID: result.ID, Sources: result.Sources, Verdict: Unsettled, Cause: "it was altered or copied while it was compared"}
 		}
+		if after.parked.Lacks(result.ID, result.Sources) {
+			*result = Table{ID: result.ID, Sources: result.Sources, Verdict: Unsettled, Cause: parkedCause}
+		}
 	}
 	return nil
 }

@@ -112,6 +112,10 @@ func (r *reader) lookUp(ctx context.Context, t *table, change *event.Change, con
 		return true, nil
 	case outdated != nil:
 		r.held.omitted = true
+		// The cause of a copy is shown on the page, so it must quote no value.
+		if errors.As(outdated, new(*narrowError)) {
+			outdated = errors.New("a column's type cannot hold its present value")
+		}
 		r.tracker.MissOutdated(t.Table, fmt.Errorf("a session logged only some columns of a change to table %s, which has been altered since (%w); keep binlog_row_image at FULL", t.ID, outdated))
 		return false, nil
 	case keepsRows:

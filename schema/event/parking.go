@@ -22,6 +22,8 @@ type Release struct {
 	// Sources are the source tables of those parkings. Copied are those of them that a resync is about to copy.
 	Sources []schema.ID `msgpack:"sources,omitempty"`
 	Copied  []schema.ID `msgpack:"copied,omitempty"`
+	// Resync is the number of the last request for those copies.
+	Resync int `msgpack:"resync,omitempty"`
 	// Anew are the sink tables that this copy is to make again.
 	Anew []Anew `msgpack:"anew,omitempty"`
 }

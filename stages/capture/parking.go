@@ -38,6 +38,8 @@ type Parked struct {
 	Flowing int
 	// KeepsRows has the sink tables that say so of themselves.
 	KeepsRows map[schema.ID]bool
+	// Dropped has the parked sink tables whose drop is among their kept events. No source leads to them any more.
+	Dropped map[schema.ID]bool
 	// Explain returns the error of a run that ends with some parkings.
 	Explain func(parkings []stream.Parking) error
 }
@@ -114,18 +116,22 @@ type verdict struct {
 }
 
 func (r *review) decide(p *stream.Parking) verdict {
-	if r.isLeftOut(p) {
-		return verdict{}
-	}
-	resynced, prunes := r.resyncOf(p)
 	standing := r.record.Standing[p.ID]
 	wereDropped := standing.RowsDropped
+	if r.isLeftOut(p) {
+		return verdict{released: r.Dropped[p.Sink] && r.record.Retry != 0, dropsRows: wereDropped}
+	}
+	resynced, prunes := r.resyncOf(p)
+	if !prunes && r.anySource(p, standing.NeedsPrune) {
+		return verdict{}
+	}
 	// A table that is selected again is copied in any case.
 	resynced = resynced || standing.LeftOut && standing.Restorable
 	v := verdict{resynced: resynced, unasked: !resynced && r.mayRepair(p)}
 
 	// Another try of a table that has lost rows would cost a copy at each start, so it waits for a sign of a remedy.
-	isRetried := r.record.Retry != 0 && !wereDropped && p.Kind != stream.SourceFault
+	needsCopy := wereDropped && r.stage.Parking.CanCopy
+	isRetried := r.record.Retry != 0 && !needsCopy && p.Kind != stream.SourceFault
 	isEdited := p.Edits < r.run.Rulebook.Edits && p.Kind != stream.SourceFault
 	v.released = resynced || v.unasked || isRetried || isEdited
 
@@ -133,7 +139,7 @@ func (r *review) decide(p *stream.Parking) verdict {
 	v.anew = v.unasked || resynced && p.NeedsNewTable() && (v.dropsRows || p.Kind != stream.CreationFault)
 	// Where nothing tells the rows of merged tables apart, late events could undo those of another source.
 	isOutOfOrder := !p.IsOfSink() && r.isRestorable(p) && r.anySource(p, func(t ingest.TableReport) bool { return t.HasPeers })
-	v.copied = resynced || v.dropsRows || v.anew || isOutOfOrder
+	v.copied = resynced || needsCopy || v.anew || isOutOfOrder
 	return v
 }
 
@@ -149,13 +155,18 @@ func (r *review) selected(p *stream.Parking) []schema.ID {
 }
 
 // resyncOf looks at the requests that were made once the parking's first event had been captured, or just before.
-// Whoever made an earlier one cannot have meant this fault.
+// Whoever made an earlier one cannot have meant this fault. prunes says that they give up the kept rows of every source.
 func (r *review) resyncOf(p *stream.Parking) (resynced, prunes bool) {
+	unpruned := r.reportsOf(p)
 	for _, request := range r.requests {
 		tables, err := schema.ParseSelector(request.Selector)
-		if err == nil && request.Captured+1 >= p.Batch && slices.ContainsFunc(p.Sources, tables.Match) {
-			resynced = true
-			prunes = prunes || request.Prune
+		if err != nil || request.Captured+1 < p.Batch || !slices.ContainsFunc(p.Sources, tables.Match) {
+			continue
+		}
+		resynced = true
+		if request.Prune {
+			unpruned = slices.DeleteFunc(unpruned, func(t ingest.TableReport) bool { return tables.Match(t.Table) })
+			prunes = len(unpruned) == 0
 		}
 	}
 	return resynced, prunes
@@ -174,7 +185,8 @@ func (r *review) isRestorable(p *stream.Parking) bool {
 	isBeyondRepair := func(t ingest.TableReport) bool {
 		return !t.Restorable || slices.ContainsFunc(t.Sinks, func(sink schema.ID) bool { return r.KeepsRows[sink] })
 	}
-	return r.stage.Parking.HoldsRows && len(r.reportsOf(p)) > 0 && !r.anySource(p, isBeyondRepair)
+	hasGoneSource := slices.ContainsFunc(r.report.Gone, func(t ingest.GoneTable) bool { return slices.Contains(p.Sources, t.Table) })
+	return r.stage.Parking.HoldsRows && len(r.reportsOf(p)) > 0 && !r.anySource(p, isBeyondRepair) && !hasGoneSource
 }
 
 // mayRepair reports whether a lost sink table is made again unasked. One whose rows no copy brings back is not.
@@ -257,6 +269,7 @@ func (r *review) chooseDropped(standing map[string]stream.Standing) {
 	for _, p := range r.Parkings {
 		if state := standing[p.ID]; !state.RowsDropped && (state.LeftOut || state.Restorable) {
 			state.RowsDropped = true
+			state.CountsOnCopy = state.Restorable
 			standing[p.ID] = state
 			slog.Warn("the rows of a parked table have outgrown pipeline.buffer.size and are no longer kept; it is copied again when its parking ends", "table", p.Name())
 		}
@@ -268,17 +281,20 @@ func (r *review) saveStanding(ctx context.Context, standing map[string]stream.St
 	if r.record.Retry == 0 && maps.Equal(standing, r.record.Standing) {
 		return nil
 	}
-	return r.run.EditParkingRecord(ctx, func(record *stream.ParkingRecord) bool {
-		for id, state := range standing {
-			state.RowsDropped = state.RowsDropped || record.Standing[id].RowsDropped
-			standing[id] = state
-		}
+	var isOutdated bool
+	err := r.run.EditParkingRecord(ctx, func(record *stream.ParkingRecord) bool {
+		// Another instance may have noted dropped rows, which must not be forgotten.
+		isOutdated = !maps.Equal(record.Standing, r.record.Standing)
 		record.Standing = standing
 		if record.Retry == r.record.Retry {
 			record.Retry = 0
 		}
-		return true
+		return !isOutdated
 	})
+	if err == nil && isOutdated {
+		return fmt.Errorf("%w: another instance of capture has reviewed the parked tables", stream.ErrRestart)
+	}
+	return err
 }
 
 // dropRows comes after the record that tells of it, so that no release counts on those rows.

@@ -11,7 +11,7 @@ import (
 )
 
 func TestWhatEndsAParking(t *testing.T) {
-	table := schema.ID{Schema: "shop", Name: "t"}
+	table, other := schema.ID{Schema: "shop", Name: "t"}, schema.ID{Schema: "shop", Name: "u"}
 	type fact func(*review, *stream.Parking)
 	var (
 		restarted   fact = func(r *review, _ *stream.Parking) { r.record.Retry = 1 }
@@ -21,7 +21,23 @@ func TestWhatEndsAParking(t *testing.T) {
 		intoALog    fact = func(r *review, _ *stream.Parking) { r.stage.Parking.HoldsRows = false }
 		adopted     fact = func(r *review, _ *stream.Parking) { r.KeepsRows[table] = true }
 		hasPeers    fact = func(r *review, _ *stream.Parking) { r.report.Tables[0].HasPeers = true }
-		keepsRows   fact = func(r *review, _ *stream.Parking) {
+		cannotCopy  fact = func(r *review, _ *stream.Parking) { r.stage.Parking.CanCopy = false }
+		sinkDropped fact = func(r *review, p *stream.Parking) {
+			r.Dropped = map[schema.ID]bool{table: true}
+			p.Sources = nil
+		}
+		countsOnCopy fact = func(r *review, p *stream.Parking) {
+			r.record.Standing[p.ID] = stream.Standing{RowsDropped: true, CountsOnCopy: true}
+		}
+		otherKeeps fact = func(r *review, p *stream.Parking) {
+			r.report.Tables = append(r.report.Tables, ingest.TableReport{Table: other, Sinks: []schema.ID{table}, KeepsRows: true})
+			p.Sources = append(p.Sources, other)
+		}
+		otherIsGone fact = func(r *review, p *stream.Parking) {
+			r.report.Gone = []ingest.GoneTable{{Table: other}}
+			p.Sources = append(p.Sources, other)
+		}
+		keepsRows fact = func(r *review, _ *stream.Parking) {
 			r.report.Tables[0].KeepsRows = true
 			r.report.Tables[0].Restorable = false
 		}
@@ -66,6 +82,13 @@ func TestWhatEndsAParking(t *testing.T) {
 		"a resync, with kept rows":           {[]fact{resync(10, false), keepsRows}, copiedAfter},
 		"a resync, with adopted rows":        {[]fact{resync(10, false), adopted}, copiedAfter},
 		"a prune, with kept rows":            {[]fact{resync(10, true), keepsRows}, replaced},
+		"a prune of one shard of two":        {[]fact{of(stream.SinkFault), otherKeeps, resync(10, true)}, copiedAfter},
+		"a resync, with a shard gone":        {[]fact{of(stream.SinkFault), otherIsGone, resync(10, false)}, copiedAfter},
+		"a resync, after a late truncate":    {[]fact{countsOnCopy, keepsRows, resync(10, false), edited}, nil},
+		"a prune, after a late truncate":     {[]fact{countsOnCopy, keepsRows, resync(10, true)}, replaced},
+		"a topic's table, selected again":    {[]fact{cannotCopy, rowsDropped, restarted}, &verdict{released: true, dropsRows: true}},
+		"a kept drop":                        {[]fact{of(stream.SinkFault), sinkDropped}, nil},
+		"a start, with a kept drop":          {[]fact{of(stream.SinkFault), sinkDropped, restarted}, replayed},
 		"a prune, into a topic":              {[]fact{resync(10, true), intoALog}, copiedAfter},
 		"a lost table":                       {[]fact{of(stream.LostTable), repaired(time.Hour), repaired(25 * time.Hour)}, madeAgain},
 		"a lost table, the third time":       {[]fact{of(stream.LostTable), repaired(time.Hour), repaired(23 * time.Hour)}, nil},
@@ -76,7 +99,7 @@ func TestWhatEndsAParking(t *testing.T) {
 	} {
 		r := &review{
 			Parked: &Parked{KeepsRows: map[schema.ID]bool{}}, run: new(stream.Run),
-			stage:  &Stage{Parking: Parking{HoldsRows: true}, Sinks: func(id schema.ID) []schema.ID { return []schema.ID{id} }},
+			stage:  &Stage{Parking: Parking{HoldsRows: true, CanCopy: true}, Sinks: func(id schema.ID) []schema.ID { return []schema.ID{id} }},
 			record: stream.ParkingRecord{Standing: map[string]stream.Standing{}},
 			report: ingest.Report{Tables: []ingest.TableReport{{Table: table, Sinks: []schema.ID{table}, Restorable: true}}},
 		}

@@ -76,6 +76,17 @@ func (r *releaser) begin(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	// Rows are dropped only after the record tells of it. So in this order, either the record or a cursor shows that an
+	// instance which has woken has dropped some.
+	cursors := map[string]stream.ParkedCursor{}
+	for _, p := range now.Parkings {
+		if cursors[p.ID], err = now.events.Cursor(ctx, p.ID); err != nil {
+			return err
+		}
+	}
+	if now.record, err = r.run.ParkingRecord(ctx); err != nil {
+		return err
+	}
 	plan, unpark := &release{Retry: now.record.Retry}, &event.Release{Step: event.Unpark}
 	for _, p := range now.Parkings {
 		v := now.decide(&p)
@@ -87,8 +98,15 @@ func (r *releaser) begin(ctx context.Context) error {
 		}
 		addToRelease(unpark, &p, now.selected(&p), v)
 		if !v.anew {
-			plan.Waiting = append(plan.Waiting, returning{Parking: p.ID, OfSink: p.IsOfSink(), DropsRows: v.dropsRows, Copied: v.copied})
+			plan.Waiting = append(plan.Waiting, returning{Parking: p.ID, Cursor: cursors[p.ID], OfSink: p.IsOfSink(), DropsRows: v.dropsRows, Copied: v.copied})
 		}
+	}
+	requests, err := r.run.Resyncs(ctx)
+	if err != nil {
+		return err
+	}
+	if len(requests) > 0 {
+		unpark.Resync = requests[len(requests)-1].Number
 	}
 	slices.SortStableFunc(plan.Waiting, func(a, b returning) int { return cmp.Compare(a.turn(), b.turn()) })
 	r.checkpoint.Release = plan
@@ -111,9 +129,12 @@ func addToRelease(unpark *event.Release, p *stream.Parking, sources []schema.ID,
 	if v.anew {
 		unpark.Anew = append(unpark.Anew, event.Anew{Table: p.Sink, WasCreated: p.Kind != stream.CreationFault})
 	}
-	if v.unasked {
+	switch {
+	case v.unasked:
 		slog.Warn("making a sink table again by a new copy", "sink-table", p.Sink, "cause", p.Error)
-	} else {
+	case v.dropsRows && !v.copied:
+		slog.Warn("a parked table goes on without the rows that were dropped while it was left out", "table", p.Name())
+	default:
 		slog.Info("trying a parked table again", "table", p.Name(), "copied-again", v.copied)
 	}
 }
@@ -247,12 +268,23 @@ func withoutCopies(controls []event.Control) []event.Control {
 }
 
 // removeUnheld deletes the entries of ended parkings, and of those that a crash has kept from a checkpoint.
+// This instance may have been paused. Only if no other has captured since is no parking beginning or being released.
 func (r *releaser) removeUnheld(ctx context.Context, events *stream.ParkedEvents) error {
+	holders, err := events.Holders(ctx)
+	if err != nil {
+		return err
+	}
 	now, err := r.stage.Parking.Read(ctx, r.run)
 	if err != nil {
 		return err
 	}
-	return events.RemoveOthers(ctx, now.Parkings)
+	if captured, err := r.run.Last(ctx, stream.Captured); err != nil || captured != r.writer.Last().Number {
+		return err
+	}
+	isHeld := func(id string) bool {
+		return slices.ContainsFunc(now.Parkings, func(p stream.Parking) bool { return p.ID == id })
+	}
+	return events.Remove(ctx, slices.DeleteFunc(holders, isHeld))
 }
 
 // drain marks a step, and waits until every lane has committed it.

@@ -12,9 +12,12 @@ import (
 type repairs struct {
 	Parked []stream.Parking `msgpack:"parked,omitempty"`
 	// Returning are the source tables whose kept events are coming again. Copied are those that a copy is to mend
-	// afterwards, until it begins.
+	// afterwards, until it begins, or the source has taken the request numbered Resync and has no copy left to make.
 	Returning []schema.ID `msgpack:"returning,omitempty"`
 	Copied    []schema.ID `msgpack:"copied,omitempty"`
+	Resync    int         `msgpack:"resync,omitempty"`
+	// Outdated are those of Returning whose kept events are all from before that copy.
+	Outdated []schema.ID `msgpack:"outdated,omitempty"`
 	// Anew are the sink tables that the next copy of a source makes again.
 	Anew []voidTable `msgpack:"anew,omitempty"`
 	// Awaited lead from their former sources to such tables. No event takes that way until a copy begins.
@@ -40,6 +43,8 @@ func (e *Evolver) takeRelease(release *event.Release) {
 	}
 	e.targets.changed = true
 	r.Returning = release.Sources
+	r.Outdated = release.Copied
+	r.Resync = max(r.Resync, release.Resync)
 	r.Parked = slices.DeleteFunc(slices.Clone(r.Parked), func(p stream.Parking) bool { return slices.Contains(release.Parkings, p.ID) })
 	for _, source := range release.Copied {
 		r.Copied = with(r.Copied, source)
@@ -67,9 +72,9 @@ func (e *Evolver) followRepairs(batch *event.Batch) {
 	}
 	var creations, controls []event.Control
 	for _, control := range batch.Controls {
-		isReturning := slices.Contains(r.Returning, control.Table)
-		begins := !isReturning && control.Kind == event.CopyBegin && control.Detail.Loss == ""
-		leaves := !isReturning && (control.Kind == schema.DropTable || control.Kind == event.LeaveTable)
+		isOutdated := slices.Contains(r.Outdated, control.Table)
+		begins := !isOutdated && control.Kind == event.CopyBegin && control.Detail.Loss == ""
+		leaves := !isOutdated && (control.Kind == schema.DropTable || control.Kind == event.LeaveTable)
 		if (begins || leaves) && slices.Contains(r.Copied, control.Table) {
 			r.Copied = without(r.Copied, control.Table)
 			e.targets.changed = true
@@ -90,6 +95,25 @@ func (e *Evolver) followRepairs(batch *event.Batch) {
 	for i, run := range batch.Runs {
 		batch.Runs[i].Sinks = r.open(run.Table, run.Sinks)
 	}
+	if batch.Reach.IsSettled() && batch.Reach.Resynced >= r.Resync {
+		e.forgetUncopied()
+	}
+}
+
+// forgetUncopied stops waiting for the copies that the source has not made, as of a table that is gone or append-only.
+// A table that is parked again has its copy among its kept events, and a sink table that is not made again still lacks it.
+func (e *Evolver) forgetUncopied() {
+	r := &e.targets.repairs
+	waiting := len(r.Copied)
+	r.Copied = slices.DeleteFunc(r.Copied, func(source schema.ID) bool {
+		isAwaited := slices.ContainsFunc(r.Awaited, func(path schema.Move) bool { return path.From == source && r.isVoid(path.To) })
+		return !isAwaited && !r.isParked(source)
+	})
+	e.targets.changed = e.targets.changed || len(r.Copied) < waiting
+}
+
+func (r *repairs) isVoid(sink schema.ID) bool {
+	return slices.ContainsFunc(r.Anew, func(void voidTable) bool { return void.Table == sink })
 }
 
 // stopAwaiting returns the sink tables of an event that have yet to hear of its source again.
@@ -97,8 +121,7 @@ func (e *Evolver) stopAwaiting(control event.Control) (sinks []schema.ID) {
 	r := &e.targets.repairs
 	for _, sink := range control.Sinks {
 		path := schema.Move{From: control.Table, To: sink}
-		isVoid := slices.ContainsFunc(r.Anew, func(void voidTable) bool { return void.Table == sink })
-		if isVoid || slices.Contains(r.Awaited, path) {
+		if r.isVoid(sink) || slices.Contains(r.Awaited, path) {
 			r.Awaited = slices.DeleteFunc(r.Awaited, func(other schema.Move) bool { return other == path })
 			sinks = append(sinks, sink)
 			e.targets.changed = true

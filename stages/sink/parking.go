@@ -57,7 +57,7 @@ func (l *lane) parkingFor(failure error) *stream.Parking {
 	case at.kind == schema.CreateTable:
 		kind, summary = stream.CreationFault, "the sink cannot create its table, or adopt the one that is there"
 	case errors.Is(failure, egress.ErrUnsupported):
-		summary = fmt.Sprintf("%s: %v", at.kind, fault)
+		summary = fmt.Sprintf("%s: %s", at.kind, withoutValues(fault))
 	case at.kind != "":
 		summary = fmt.Sprintf("the sink refuses its %s", at.kind)
 	}
@@ -65,6 +65,14 @@ func (l *lane) parkingFor(failure error) *stream.Parking {
 	parking.Sink = fault.Table
 	parking.Step = at.at.Step
 	return &parking
+}
+
+// withoutValues returns the text of an egress.ErrUnsupported for the page and the metrics.
+func withoutValues(refusal error) string {
+	if misfit, quotesValue := errors.AsType[*schema.MisfitError](refusal); quotesValue {
+		return "a stored value does not fit the new type of column " + schema.Quote(misfit.Column.Name)
+	}
+	return refusal.Error()
 }
 
 // park saves the parking that a failure calls for, and else returns the failure. The writer has been closed.
@@ -162,6 +170,10 @@ func (l *lane) unpark(release *event.Release) {
 		if slices.Contains(release.Parkings, parking.ID) {
 			delete(l.parkings, table)
 			l.tables.setParking(table, nil, 0)
+			// If the lane starts again before the table is made again, it must not find it lost once more.
+			if slices.ContainsFunc(release.Anew, func(anew event.Anew) bool { return anew.Table == table }) {
+				l.tables.setLastBatch(table, 0)
+			}
 		}
 	}
 }

@@ -225,6 +225,8 @@ func (l *lane) move(ctx context.Context, keeper egress.PositionKeeper, table sch
 		return nil
 	case errors.Is(err, egress.ErrConflict), errors.Is(err, egress.ErrUnavailable), errors.Is(err, egress.ErrOtherRun):
 		return fmt.Errorf("table %s: %w", table, err)
+	case errors.Is(err, egress.ErrLostTable), errors.Is(err, egress.ErrAlteredTable):
+		return egress.OfTable(table, fmt.Errorf("table %s: %w", table, err))
 	}
 	if p.pausedUntil == nil {
 		p.pausedUntil = map[schema.ID]time.Time{}

@@ -1,6 +1,7 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -174,6 +175,18 @@ type ParkedCursor struct {
 	// Controls and Rows are the batches of the last entries of those kinds.
 	Controls uint64 `msgpack:"controls,omitempty"`
 	Rows     uint64 `msgpack:"rows,omitempty"`
+	// LastControls and LastRows are what they must come to, so that the loss of the last entries is noticed too.
+	LastControls uint64 `msgpack:"last-controls,omitempty"`
+	LastRows     uint64 `msgpack:"last-rows,omitempty"`
+}
+
+// Cursor returns one before the first entry of a parking that gets no more.
+func (p *ParkedEvents) Cursor(ctx context.Context, parking string) (cursor ParkedCursor, err error) {
+	if cursor.LastControls, err = p.lastUnder(ctx, p.subjectOf(parking, controlsEntry)); err != nil {
+		return cursor, err
+	}
+	cursor.LastRows, err = p.lastUnder(ctx, p.subjectOf(parking, rowsEntry))
+	return cursor, err
 }
 
 // Next returns the entry of a parking that follows a cursor, and moves that. It returns nil after the last.
@@ -184,6 +197,10 @@ func (p *ParkedEvents) Next(ctx context.Context, parking string, withRows bool, 
 	}
 	for {
 		entry, subject, err := p.after(ctx, filter, cursor.Sequence)
+		endsEarly := cursor.Controls < cursor.LastControls || withRows && cursor.Rows < cursor.LastRows
+		if entry == nil && err == nil && endsEarly {
+			return nil, damaged(p.queue.title, "lacks the last events that it has kept of a table")
+		}
 		if entry == nil {
 			return nil, err
 		}
@@ -246,11 +263,20 @@ func (p *ParkedEvents) RemoveRows(ctx context.Context, parking string) error {
 	return p.remove(ctx, func(holder string, kind entryKind) bool { return holder == parking && kind == rowsEntry })
 }
 
-// RemoveOthers deletes the entries of all but some parkings.
-func (p *ParkedEvents) RemoveOthers(ctx context.Context, held []Parking) error {
-	return p.remove(ctx, func(holder string, _ entryKind) bool {
-		return !slices.ContainsFunc(held, func(parking Parking) bool { return parking.ID == holder })
-	})
+// Holders returns the parkings that have entries or objects, some more than once.
+func (p *ParkedEvents) Holders(ctx context.Context) (parkings []string, err error) {
+	_, subjects, subjectsErr := subjectsUnder(ctx, p.queue.js, p.queue.title, p.queue.subject+".", ">")
+	objects, objectsErr := p.queue.objects.names(ctx)
+	for _, name := range slices.Concat(subjects, objects) {
+		parking, _, _ := strings.Cut(name, ".")
+		parkings = append(parkings, parking)
+	}
+	return parkings, overNATS(cmp.Or(subjectsErr, objectsErr))
+}
+
+// Remove deletes all entries of some parkings.
+func (p *ParkedEvents) Remove(ctx context.Context, parkings []string) error {
+	return p.remove(ctx, func(holder string, _ entryKind) bool { return slices.Contains(parkings, holder) })
 }
 
 // remove goes by the parking and the kind, with which the name of an entry's object starts too.
@@ -277,7 +303,7 @@ func (p *ParkedEvents) remove(ctx context.Context, goes func(parking string, kin
 	return overNATS(err)
 }
 
-// Trim deletes the messages of a parking that a cursor has passed. Their objects wait for RemoveOthers.
+// Trim deletes the messages of a parking that a cursor has passed. Their objects wait for Remove.
 func (p *ParkedEvents) Trim(ctx context.Context, parking string, cursor ParkedCursor) error {
 	subject := p.subjectOf(parking, anyEntry)
 	return overNATS(p.queue.stream.Purge(ctx, jetstream.WithPurgeSubject(subject), jetstream.WithPurgeSequence(cursor.Sequence+1)))

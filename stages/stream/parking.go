@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
 )
 
@@ -103,10 +104,18 @@ type ParkingRecord struct {
 type Standing struct {
 	// RowsDropped says that some of its rows are no longer kept, so only a copy can end it.
 	RowsDropped bool `msgpack:"rows-dropped,omitempty"`
+	// CountsOnCopy says that they were dropped since a copy would make up for them.
+	CountsOnCopy bool `msgpack:"counts-on-copy,omitempty"`
 	// LeftOut says that the pipeline file no longer selects its table, or routes nothing to it.
 	LeftOut bool `msgpack:"left-out,omitempty"`
 	// Restorable says that a copy would make up for its rows, as of when the table was last selected.
 	Restorable bool `msgpack:"restorable,omitempty"`
+}
+
+// NeedsPrune reports whether a source has come to keep rows since some were dropped, as by a truncate that is withheld.
+// Its sink table would keep those from before the parking, which are not the ones that the source has lost.
+func (s Standing) NeedsPrune(source ingest.TableReport) bool {
+	return s.CountsOnCopy && source.KeepsRows
 }
 
 // Repair is a time, in milliseconds since 1970, at which a sink table was made again unasked.

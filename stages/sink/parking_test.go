@@ -1,0 +1,38 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+	"github.com/jetcdc/jetcdc/stages/lanes"
+	"github.com/jetcdc/jetcdc/stages/stream"
+)
+
+func TestTheSummaryOfAParkingQuotesNoStoredValue(t *testing.T) {
+	l := &lane{stage: &Stage{Parks: true}, share: &lanes.Lane{Run: new(stream.Run)}}
+	misfit := &schema.MisfitError{Column: schema.Column{Name: "card", Type: schema.Type{Kind: schema.Int}}, Value: "4111-1111"}
+	refusal := egress.OfTable(schema.ID{Name: "t"}, fmt.Errorf("%w: %w", egress.ErrUnsupported, misfit))
+	parking := l.parkingFor(&eventError{kind: schema.AlterColumnType, err: refusal})
+	if strings.Contains(parking.Summary, misfit.Value) || !strings.Contains(parking.Summary, "card") || !strings.Contains(parking.Error, misfit.Value) {
+		t.Errorf("the summary is %q, and the error %q", parking.Summary, parking.Error)
+	}
+}
+
+// emptiedSink has lost every table.
+type emptiedSink struct{ egress.PositionKeeper }
+
+func (emptiedSink) Advance(context.Context, schema.ID, egress.Mark) error { return egress.ErrLostTable }
+
+func TestAnIdleTableThatIsFoundLostIsParked(t *testing.T) {
+	l := &lane{stage: new(Stage), share: &lanes.Lane{Run: new(stream.Run)}, positions: positions{resting: new(event.Batch)}}
+	table := schema.ID{Name: "t"}
+	parking := l.parkingFor(l.move(t.Context(), emptiedSink{}, table))
+	if parking == nil || parking.Kind != stream.LostTable || parking.Sink != table {
+		t.Errorf("the parking is %+v", parking)
+	}
+}
