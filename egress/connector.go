@@ -25,6 +25,8 @@ type Connector struct {
 	CheckValues func(schema.Type) func(schema.Value) error
 	// DeletesByKey says that it needs only the primary key of the old row of a delete or an update.
 	DeletesByKey bool
+	// KeepsAbsent says that each of its tables is a Keeper.
+	KeepsAbsent bool
 	// StoresMicroseconds says that it refuses times which are finer than that.
 	StoresMicroseconds bool
 	// OpensNothing says that it has no server or folder to which access could fail.

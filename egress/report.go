@@ -14,6 +14,16 @@ type TableReport struct {
 	Unlabelled bool `msgpack:"unlabelled,omitempty"`
 	// Kept has an entry for each source whose lost rows the table keeps.
 	Kept []Kept `msgpack:"kept,omitempty"`
+	// Skipped is the stage's own, and stays whatever a Writer reports.
+	Skipped []Skipped `msgpack:"skipped,omitempty"`
+}
+
+// Skipped counts the changes of one source that lacked a value and were passed over, since the source was last copied.
+type Skipped struct {
+	Source  schema.ID `msgpack:"source"`
+	Changes int64     `msgpack:"changes"`
+	// Batch is the last that is counted.
+	Batch uint64 `msgpack:"batch"`
 }
 
 // Kept says why a table holds rows that a source does not have.
@@ -26,9 +36,11 @@ type Kept struct {
 }
 
 // IsPlain reports whether there is nothing to say of the table.
-func (s TableReport) IsPlain() bool { return !s.Labelled && !s.Unlabelled && len(s.Kept) == 0 }
+func (s TableReport) IsPlain() bool {
+	return !s.Labelled && !s.Unlabelled && len(s.Kept) == 0 && len(s.Skipped) == 0
+}
 
 // Equal reports whether two reports say the same of a table.
 func (s TableReport) Equal(other TableReport) bool {
-	return s.Labelled == other.Labelled && s.Unlabelled == other.Unlabelled && slices.Equal(s.Kept, other.Kept)
+	return s.Labelled == other.Labelled && s.Unlabelled == other.Unlabelled && slices.Equal(s.Kept, other.Kept) && slices.Equal(s.Skipped, other.Skipped)
 }

@@ -42,6 +42,8 @@ type Parts struct {
 	Selects func(table schema.ID) bool
 	// Acknowledge tells the server of a Checkpoint's Cursor up to which the sink has committed. It runs beside Read, and after it.
 	Acknowledge func(ctx context.Context, cursor []byte) error
+	// IgnoresAck reports whether Acknowledge has no use for a cursor, so that the sink need not be watched for it.
+	IgnoresAck func(cursor []byte) bool
 	// Audit reads tables for jetcdc verify.
 	Audit Auditable
 }

@@ -89,8 +89,10 @@ type Run struct {
 type Needs struct {
 	// Group, if not empty, says that the table's rows may pass those of any other group, since no reader could tell.
 	Group string
-	// DeletesByKey says that no rule applies, and that the sink needs only the primary key of the old row of a delete or an update.
+	// DeletesByKey says that the sink needs only its key of the old row of a delete or an update.
 	DeletesByKey bool
+	// KeepsAbsent says that it keeps the values which an update lacks.
+	KeepsAbsent bool
 	// SetsKey says that a transform rule replaces the source's key. Key are the columns that are then part of it as they are,
 	// and KeyInputs all that it is made of.
 	SetsKey        bool
@@ -99,8 +101,9 @@ type Needs struct {
 	Named      []string
 	AnyCase    bool
 	SoftDelete bool
-	// Filters says that the rule has a filter, and a row that it rejects needs no key.
-	Filters bool
+	// Filters says that the rule has a filter, and a row that it rejects needs no key. FilterInputs are what that reads.
+	Filters      bool
+	FilterInputs []string
 	// Rule is equal for two names under which the rules give a table the same rows.
 	Rule string
 	// Sinks are the tables that it is routed to.

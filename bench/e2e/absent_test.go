@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
+	"github.com/jetcdc/jetcdc/deploy/status"
 )
 
 var imageSeed = flag.Uint64("image-seed", 1, "seeds the DML of TestPartialImagesUnderRandomDML")
@@ -130,7 +131,7 @@ func TestPartialImagesOfRowsThatHaveChangedSince(t *testing.T) {
 	tr.sql(minimalImages, "UPDATE soft SET v = 8 WHERE id = 1", "DELETE FROM soft WHERE id = 1", "UPDATE soft SET id = 3 WHERE id = 2",
 		"UPDATE grows SET v = 8", "ALTER TABLE grows ADD c INT", "UPDATE retyped SET v = 8", "ALTER TABLE retyped MODIFY w BIGINT", "DELETE FROM rekeyed WHERE id = 1",
 		"INSERT INTO history (id) VALUES (3)", "DELETE FROM slim WHERE id = 1")
-	tr.catchUp().expectCopied("rekeyed", "retyped")
+	tr.catchUp().expectCopied("rekeyed")
 	tr.decideXA("COMMIT", "lookup")
 	tr.catchUp().expectCopied()
 	tr.expectMirrored("grows", "retyped", "xa", "rekeyed", "history")
@@ -141,6 +142,40 @@ func TestPartialImagesOfRowsThatHaveChangedSince(t *testing.T) {
 	tr.obey(tr.expectStop(tr.database+".history", "keeps every image", "binlog_row_image", "--prune").lastLine())
 	tr.catchUp()
 	tr.expectMirrored("history")
+}
+
+// The sink has the current version of each document, and the one that is deleted is not that.
+func TestAPartialDeleteOfARowThatTheFilterHasRejected(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.sql("CREATE TABLE versions (doc INT, version INT, state TEXT, PRIMARY KEY (doc, version))", "INSERT INTO versions VALUES (1, 1, 'old'), (1, 2, 'current')")
+	tr.pipeline(settings{rest: `transform: [{source-table: '${db}.versions', primary-keys: doc, filter: "state = 'current'"}]`})
+	tr.catchUp()
+	tr.sql(minimalImages, "DELETE FROM versions WHERE version = 1")
+	tr.catchUp()
+	tr.expectRows("versions", `[1,2,"current"]`)
+}
+
+func TestAChangeThatTheSinkSkipsIsALostChange(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	update := func(id int) string {
+		return fmt.Sprintf(`{"op":"u","after":{"id":%d,"doc":"__debezium_unavailable_value"},"source":{"connector":"postgresql","db":%q,"table":"t"}}`+"\n", id, tr.database)
+	}
+	tr.writeFile("pipeline.yaml", `
+source: {type: file, path: input.jsonl, value.format: debezium-json, ingestion.ignore-errors: true}
+sink: {type: iceberg, catalog.properties.warehouse: warehouse}
+transform: [{source-table: '${db}.t', primary-keys: id}]`)
+	input := fmt.Sprintf(`{"op":"c","after":{"id":1,"doc":"a"},"source":{"connector":"postgresql","db":%q,"table":"t"}}`+"\n", tr.database) + update(1)
+	for id := 2; id <= 3; id++ {
+		input += update(id)
+		tr.writeFile("input.jsonl", input)
+		tr.catchUp()
+	}
+	tr.expectRows("t", `[1,"a"]`)
+	if table := tr.tableStatus("t"); table.Skipped != 2 || tr.notices(status.LostChange)["t"].Text == "" {
+		t.Errorf("the status says %+v", tr.status())
+	}
 }
 
 // A server that always logs so commits single rows faster than a query for each could follow.

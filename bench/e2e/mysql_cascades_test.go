@@ -119,6 +119,52 @@ func TestCascadesReachEveryKindOfSinkTable(t *testing.T) {
 	}
 }
 
+func TestTheIndexHoldsNoMaskedValue(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	const secret = "s3cr3t"
+	tr.pipeline(settings{rest: `transform: [{source-table: "${db}.child", projection: 'id, p, CHAR_LENGTH(ssn) AS ssn', filter: "ssn <> 'hidden'"}]`})
+	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY)", "INSERT INTO parent VALUES (1), (2)",
+		"CREATE TABLE child (id INT PRIMARY KEY, p INT, ssn TEXT, FOREIGN KEY (p) REFERENCES parent (id) ON DELETE CASCADE ON UPDATE CASCADE)")
+	tr.catchUp()
+	tr.sql("INSERT INTO child VALUES (1, 1, '"+secret+"'), (2, 2, '"+secret+"'), (3, 2, 'hidden')", "DELETE FROM parent WHERE id = 1", "UPDATE parent SET id = 3")
+	tr.catchUp().expectNoRepair()
+	tr.expectQuery("child", "SELECT id, p, CHAR_LENGTH(ssn) AS ssn FROM ${db}.child WHERE ssn <> 'hidden'")
+	for _, store := range tr.indexStores() {
+		for _, file := range sure(os.ReadDir(store)) {
+			if strings.Contains(string(sure(os.ReadFile(filepath.Join(store, file.Name())))), secret) {
+				t.Errorf("%s has the value", file.Name())
+			}
+		}
+	}
+}
+
+func TestACascadeBeforeADroppedColumnKeepsItsValues(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY)", "INSERT INTO parent VALUES (1), (2)",
+		"CREATE TABLE child (id INT PRIMARY KEY, p INT, v TEXT, FOREIGN KEY (p) REFERENCES parent (id) ON DELETE SET NULL)", "INSERT INTO child VALUES (1, 1, 'a'), (2, 2, 'b')")
+	tr.catchUp()
+	tr.sql("DELETE FROM parent WHERE id = 1", "ALTER TABLE child DROP COLUMN v")
+	tr.catchUp()
+	tr.expectRows("child", `[1,null,"a"]`, `[2,2,"b"]`)
+}
+
+func TestAParkedAppendOnlyTableGetsItsCascades(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.pipeline(settings{rest: `transform: [{source-table: '${db}.history', projection: 'id, __data_event_type__ AS op', converter-after-transform: SOFT_DELETE, primary-keys: ''}]`})
+	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY)", "INSERT INTO parent VALUES (1), (2)",
+		"CREATE TABLE history (id INT PRIMARY KEY, word VARCHAR(9) CHARSET cp1251, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE)", "INSERT INTO history VALUES (1, 'a')")
+	tr.catchUp()
+	tr.sql("SET sql_mode = ''", "INSERT INTO history VALUES (2, x'98')")
+	tr.expectStop("stand for no character")
+	tr.sql("DELETE FROM parent WHERE id = 1")
+	tr.resync("history")
+	tr.catchUp()
+	tr.expectRows("history", `[1,"+I"]`, `[1,"-D"]`)
+}
+
 func TestKafkaSinkGetsTheWholeRowsOfACascade(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)

@@ -106,6 +106,50 @@ func TestALoggedStatementIsMendedUnasked(t *testing.T) {
 	tr.expectMirrored("t")
 }
 
+func TestALoggedLoadAndAnIncident(t *testing.T) {
+	t.Parallel()
+	files := t.TempDir()
+	tr := newTrialWithServer(t, "--secure-file-priv="+files, "--binlog-stmt-cache-size=4096", "--max-binlog-stmt-cache-size=4096")
+	tr.sql("CREATE TABLE t (id INT PRIMARY KEY)", "CREATE TABLE plain (id INT PRIMARY KEY, pad TEXT) ENGINE = MyISAM")
+	tr.catchUp()
+	tr.sql("SELECT 1 UNION SELECT 2 INTO OUTFILE '"+files+"/rows'", logStatements, "LOAD DATA INFILE '"+files+"/rows' INTO TABLE t")
+	if log := tr.catchUp().stderr.String(); !strings.Contains(log, "a session changed table "+tr.database+".t and logged the statement") {
+		t.Errorf("the load is not named:\n%s", log)
+	}
+	tr.expectMirrored("t")
+
+	// MyISAM keeps the rows of a statement that has outgrown the binlog's cache.
+	if tr.server.Exec("INSERT INTO "+tr.database+".plain "+rig.Sequence(100)+"SELECT n, REPEAT('x', 1000) FROM numbers") == nil {
+		t.Fatal("the statement has fitted the cache")
+	}
+	tr.sql("INSERT INTO t VALUES (3)")
+	tr.obey(tr.expectStop("changes are missing from its binlog").lastLine())
+	tr.catchUp()
+	tr.expectMirrored("t", "plain")
+}
+
+func TestAResyncGetsPastAReplicaThatLacksTransactions(t *testing.T) {
+	t.Parallel()
+	tr := newTrialWithServer(t, withGTIDs()...)
+	replica := newTrialWithServer(t, withGTIDs("--server-id=2")...)
+	replica.database, replica.folder = tr.database, tr.folder
+	schema := []string{"CREATE TABLE parent (id INT PRIMARY KEY)", "INSERT INTO parent VALUES (1), (2), (3)",
+		"CREATE TABLE child (id INT, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE)", "INSERT INTO child VALUES (1), (2)"}
+	tr.sql(schema...)
+	tr.catchUp()
+	tr.sql("DELETE FROM parent WHERE id = 1", "INSERT INTO child VALUES (3)")
+	tr.catchUp()
+	replica.must(replica.server.Exec("CREATE DATABASE " + replica.database))
+	replica.sql(schema...)
+
+	replica.pipeline(settings{})
+	replica.obey(replica.expectStop("lacks transactions that the pipeline has passed on").lastLine())
+	replica.catchUp()
+	replica.sql("DELETE FROM parent WHERE id = 1")
+	replica.catchUp().expectNoRepair()
+	replica.expectMirrored("parent", "child")
+}
+
 func TestTextWithoutCharactersWaitsForAResync(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)

@@ -35,7 +35,7 @@ func (b *bench) cascades() error {
 		for i, key := range []keyCase{
 			{"no cascade", "ON DELETE RESTRICT", ""},
 			{"an index of keys", "ON DELETE CASCADE ON UPDATE CASCADE", ""},
-			{"an index of whole rows", "ON DELETE CASCADE ON UPDATE CASCADE", "transform: [{source-table: below.t0, filter: id > 0}]"},
+			{"an index of whole rows", "ON DELETE CASCADE ON UPDATE CASCADE", "transform: [{source-table: below.t0, primary-keys: id, filter: k > 0}]"},
 		} {
 			var copied cost
 			if p, copied, err = b.copyWithKey(s, key); err != nil {

@@ -62,7 +62,8 @@ func (r *sourceRules) Needs(id schema.ID) ingest.Needs {
 	p := r.spec
 	needs := p.Rules.Needs(id)
 	needs.Sinks = p.RoutedTo(id)
-	needs.DeletesByKey = r.sink.DeletesByKey && needs.Rule == ""
+	needs.DeletesByKey = r.sink.DeletesByKey
+	needs.KeepsAbsent = r.sink.KeepsAbsent
 	if r.sink.KeepsTablesApart && len(needs.Sinks) == 1 {
 		needs.Group = needs.Sinks[0].String()
 	}

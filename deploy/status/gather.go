@@ -5,10 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
 	"github.com/jetcdc/jetcdc/deploy/parked"
+	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/store"
@@ -53,6 +55,7 @@ func Gather(ctx context.Context, pipeline string, run *stream.Run) (*Status, err
 			s.Resyncs = append(s.Resyncs, request.Selector)
 		}
 	}
+	addSkippedBySink(&tally, sinkReports)
 	s.addTables(capture.Report.Tables, tally)
 	s.Notices = noticesOf(capture.Report, tally, sinkReports)
 	if err := s.addStages(ctx, run, &survey); err != nil {
@@ -92,6 +95,20 @@ func timeOf(milliseconds int64) time.Time {
 		return time.Time{}
 	}
 	return time.UnixMilli(milliseconds)
+}
+
+// addSkippedBySink counts the changes that the sink could not complete among their source tables' losses.
+func addSkippedBySink(tally *stream.Tally, sinkReports map[schema.ID]egress.TableReport) {
+	for _, sink := range slices.SortedFunc(maps.Keys(sinkReports), schema.CompareIDs) {
+		for _, skipped := range sinkReports[sink].Skipped {
+			i := slices.IndexFunc(tally.Losses, func(loss stream.Loss) bool { return loss.Table == skipped.Source })
+			if i < 0 {
+				i = len(tally.Losses)
+				tally.Losses = append(tally.Losses, stream.Loss{Table: skipped.Source})
+			}
+			tally.Losses[i].Records += skipped.Changes
+		}
+	}
 }
 
 func (s *Status) addTables(reports []ingest.TableReport, tally stream.Tally) {

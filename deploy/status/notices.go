@@ -133,7 +133,7 @@ func (n *noticer) addGone(t ingest.GoneTable, sinkReports map[schema.ID]egress.T
 }
 
 func (n *noticer) addLoss(loss stream.Loss) {
-	notice := Notice{Kind: LostChange, Table: loss.Table.String(), Text: fmt.Sprintf("records that were skipped or changes that never came: %d, which jetcdc tap FILE dirty shows", loss.Records)}
+	notice := Notice{Kind: LostChange, Table: loss.Table.String(), Text: fmt.Sprintf("records that were skipped or changes that never came: %d, which jetcdc tap FILE dirty or the log shows", loss.Records)}
 	t, isReported := n.reports[loss.Table]
 	switch cannotCopy := t.NoPrune != "" && !t.HasPeers; {
 	case !isReported || cannotCopy:

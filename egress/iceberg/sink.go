@@ -17,7 +17,7 @@ import (
 
 // Connector declares the iceberg sink.
 var Connector = egress.Connector{
-	Type: "iceberg", KeepsTablesApart: true, MarksEachTable: true, DeletesByKey: true, CheckValues: checkValues, StoresMicroseconds: true,
+	Type: "iceberg", KeepsTablesApart: true, MarksEachTable: true, DeletesByKey: true, KeepsAbsent: true, CheckValues: checkValues, StoresMicroseconds: true,
 	Decisive: option.Decisive{
 		Keys: []string{"partition.key", "catalog.properties.glue.id", "catalog.properties.prefix"},
 	},

@@ -37,6 +37,8 @@ type testCapture struct {
 	resyncs []ingest.Resync
 	// forgetful says that a kill may lose the last few places.
 	forgetful bool
+	// mayDiffer says that a cut transaction need not begin as it did.
+	mayDiffer bool
 	// cuts counts the Reads that have begun in a transaction.
 	cuts int
 
@@ -203,7 +205,7 @@ func (c *testCapture) add(events ...capturedEvent) error {
 	for _, e := range events {
 		if c.seen >= c.skip {
 			c.events = append(c.events, e)
-		} else if c.repeated != nil && !strings.Contains(c.boundary.Transaction, noIndexMark) && !e.equals(c.repeated[c.seen]) {
+		} else if c.repeated != nil && !c.mayDiffer && !strings.Contains(c.boundary.Transaction, noIndexMark) && !e.equals(c.repeated[c.seen]) {
 			return fmt.Errorf("event %d of a cut transaction is %v, and was %v", c.seen, e, c.repeated[c.seen])
 		}
 		c.seen++

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/jetcdc/jetcdc/ingest/mysql/cascade"
@@ -9,8 +10,8 @@ import (
 	"github.com/jetcdc/jetcdc/schema/event"
 )
 
-// Here committed changes reach the index, and their cascades are put out. Where the index has only a table's keys, a
-// delete has only those, and the new row of an update is looked up.
+// Here committed changes reach the index, and their cascades are put out. A row of which the index has only a part, such
+// as its keys, goes out like a partial image: the sink finds the old row by its key, and the new one is looked up.
 
 // apply takes the changes of one row event. Their cascades may come before all the event's own rows, since none reaches
 // a row that the event has already deleted, and an update cannot cascade to its own table.
@@ -55,7 +56,7 @@ func (o observer) Missed(cause string) {
 func (o observer) Unindexed() { o.unindex(o.table) }
 
 // Cascaded implements cascade.Observer.
-func (o observer) Cascaded(ctx context.Context, before, after cascade.Row) (err error) {
+func (o observer) Cascaded(ctx context.Context, before, after cascade.Row) error {
 	const mostWaiting = 256 << 10
 	linked := o.table
 	if o.isOutdated() {
@@ -69,10 +70,7 @@ func (o observer) Cascaded(ctx context.Context, before, after cascade.Row) (err 
 		t.touched = o.r.cursor.At
 		return nil
 	}
-	cascaded := event.Change{Time: o.time, Partial: !linked.Whole}
-	if cascaded.Before, err = linked.valuesOf(t, before); err == nil {
-		cascaded.After, err = linked.valuesOf(t, after)
-	}
+	cascaded, condition, err := o.changeOfRows(t, before, after)
 	if err != nil {
 		o.miss(t.ID, "a foreign key has cascaded to a row that cannot be put out: "+err.Error())
 		return nil //nolint:nilerr // the copy mends it
@@ -81,9 +79,7 @@ func (o observer) Cascaded(ctx context.Context, before, after cascade.Row) (err 
 	if waiting.Count == 0 {
 		o.waiting = append(o.waiting, linked)
 	}
-	if !linked.Whole {
-		waiting.conditions = append(waiting.conditions, linked.conditionOf(t, after, cascaded.After))
-	}
+	waiting.conditions = append(waiting.conditions, condition)
 	size := len(waiting.Changes)
 	waiting.Changes = event.AppendChange(waiting.Changes, t.Schema, &cascaded)
 	waiting.Count++
@@ -94,11 +90,32 @@ func (o observer) Cascaded(ctx context.Context, before, after cascade.Row) (err 
 	return o.putWaiting(ctx)
 }
 
-// conditionOf returns what looks a row up, or "" for no row.
-func (t *linkedTable) conditionOf(followed *table, row cascade.Row, values []schema.Value) string {
-	if row == nil {
-		return ""
+// changeOfRows returns a cascade as a change of the followed table, and what looks its new row up, if anything must.
+func (o observer) changeOfRows(t *table, before, after cascade.Row) (change event.Change, condition string, err error) {
+	change.Time = o.time
+	if change.Before, err = o.table.valuesOf(t, before); err != nil {
+		return change, "", err
 	}
+	if change.After, err = o.table.valuesOf(t, after); err != nil {
+		return change, "", err
+	}
+	// The new row lacks what the old one does.
+	needs := o.r.imageNeedsOf(t)
+	if !lacksAny(change.Before, needs.used) {
+		return change, "", nil
+	}
+	if obstacle := needs.obstacleTo(&change); obstacle != "" {
+		return change, "", fmt.Errorf("a session has logged only some of its columns, and %s; keep binlog_row_image at FULL", obstacle)
+	}
+	makePartial(&change)
+	if after != nil {
+		condition = o.table.conditionOf(t, after, change.After)
+	}
+	return change, condition, nil
+}
+
+// conditionOf returns what looks a row up.
+func (t *linkedTable) conditionOf(followed *table, row cascade.Row, values []schema.Value) string {
 	return followed.conditionOfRow(values, func(n int) string {
 		i := t.node.Identity[n]
 		column := &t.Definition.Columns[t.places[i]]
@@ -109,7 +126,7 @@ func (t *linkedTable) conditionOf(followed *table, row cascade.Row, values []sch
 func (c *cascades) putWaiting(ctx context.Context) (err error) {
 	for _, linked := range c.waiting {
 		t := c.r.tables[linked.ID]
-		if slices.ContainsFunc(linked.waiting.conditions, func(condition string) bool { return condition != "" }) {
+		if linked.waiting.needsLookup() {
 			err = c.r.putLookedUp(ctx, t, linked.waiting, c.put)
 		} else {
 			err = c.put(t, linked.waiting.Changes, linked.waiting.Count)

@@ -70,10 +70,7 @@ func (r *reader) openCascades(from *ingest.Checkpoint) error {
 	}
 	if lost != nil {
 		slog.Warn("the index of foreign keys cannot be used, so it is built again", "cause", lost)
-		for _, t := range c.Tables {
-			c.unindex(t)
-			t.IndexLost = true
-		}
+		c.unindexAll()
 		c.withoutIndex = from.InTransaction
 		if passed, _ := strconv.Atoi(cut); passed > 0 {
 			r.out.Omit(passed)
@@ -157,14 +154,24 @@ type indexStep struct {
 // IsZero lets msgpack leave it out of a cursor without indexes.
 func (s indexStep) IsZero() bool { return s == indexStep{} }
 
-// acknowledge takes a cursor that the sink has committed.
-func (s *Source) acknowledge(_ context.Context, encoded []byte) error {
+func indexStepOf(cursor []byte) (indexStep, error) {
 	var at storedCursor
-	if err := event.Unmarshal(encoded, checkpointVersion, &at); err != nil {
-		return err
+	err := event.Unmarshal(cursor, checkpointVersion, &at)
+	return at.Index, err
+}
+
+func namesNoIndex(cursor []byte) bool {
+	step, err := indexStepOf(cursor)
+	return err == nil && step.IsZero()
+}
+
+// acknowledge takes a cursor that the sink has committed.
+func (s *Source) acknowledge(_ context.Context, cursor []byte) error {
+	step, err := indexStepOf(cursor)
+	if err == nil {
+		s.committedStep.Store(&step)
 	}
-	s.committedStep.Store(&at.Index)
-	return nil
+	return err
 }
 
 // A transaction that is cut is read again, perhaps without the index. So its name tells how many of the rows that have
@@ -213,6 +220,21 @@ func (c *cascades) unindex(t *linkedTable) {
 	t.Index = 0
 	c.r.remember = true
 	c.r.tracker.RequestPreparation()
+}
+
+func (c *cascades) hasIndexes() bool {
+	return c != nil && slices.ContainsFunc(c.Tables, func(t *linkedTable) bool { return t.Index != 0 })
+}
+
+// unindexAll takes changes that cannot be read, and may be of any table.
+func (c *cascades) unindexAll() {
+	if c == nil {
+		return
+	}
+	for _, t := range c.Tables {
+		c.unindex(t)
+		t.IndexLost = true
+	}
 }
 
 // linkedIn returns the tables of the graph that are in the chosen databases.

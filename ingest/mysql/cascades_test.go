@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
+	"github.com/jetcdc/jetcdc/ingest"
 )
 
 var (
@@ -96,6 +97,7 @@ func TestCascadesAfterOtherEvents(t *testing.T) {
 		{"a column is widened", "ALTER TABLE child MODIFY v VARCHAR(300)", false},
 		{"keys' columns are renamed", "ALTER TABLE child RENAME COLUMN code TO other; ALTER TABLE parent ADD COLUMN extra INT FIRST", false},
 		{"the child is truncated", "TRUNCATE child; INSERT INTO child VALUES (7, 1, 'z')", false},
+		{"both are created if they do not exist", "CREATE TABLE IF NOT EXISTS parent (id INT);CREATE TABLE IF NOT EXISTS child (id INT)", false},
 		{"the key is dropped", "ALTER TABLE child DROP FOREIGN KEY up", false},
 		{"the parent's images are minimal", "SET binlog_row_image = MINIMAL; UPDATE parent SET id = 8 WHERE id = 4", false},
 		{"a minimal insert leaves columns out", "SET binlog_row_image = MINIMAL; INSERT INTO child (id) VALUES (8); INSERT INTO child (id, code) VALUES (9, 1); SET binlog_row_image = FULL", false},
@@ -190,5 +192,82 @@ func TestANewTableMissesNothingWhileItIsEmpty(t *testing.T) {
 	c.expectEqual("idle", "busy")
 	if c.copies("idle") > 0 {
 		t.Error("the table was copied")
+	}
+}
+
+// The index is of whole rows, and the binlog has given it only a part of some.
+func TestCascadesToPartlyLoggedRows(t *testing.T) {
+	const minimal, partialJSON, changesJSON = "SET binlog_row_image = MINIMAL", "SET binlog_row_value_options = PARTIAL_JSON", "UPDATE child SET j = JSON_SET(j, '$.a', 2)"
+	for name, statements := range map[string][]string{
+		"an insert leaves out a default":        {minimal, "INSERT INTO child (id, code) VALUES (3, 1), (4, 2)"},
+		"a JSON difference":                     {partialJSON, changesJSON},
+		"a JSON difference without its old row": {minimal, partialJSON, changesJSON},
+	} {
+		t.Run(name, func(t *testing.T) {
+			if strings.Contains(name, "JSON") && rig.ChosenRelease() == rig.MariaDB {
+				t.Skip("MariaDB logs no differences")
+			}
+			const document = `'{"a": 1, "b": "a text that is longer than the difference which is logged"}'`
+			c := newFamily(t, "CREATE TABLE child (id INT PRIMARY KEY, code INT, j JSON, price DECIMAL(5, 2) DEFAULT 1.5, "+
+				"FOREIGN KEY (code) REFERENCES parent (code) ON DELETE CASCADE ON UPDATE CASCADE)",
+				"INSERT INTO child VALUES (1, 1, "+document+", 1), (2, 2, "+document+", 2)")
+			c.sql(statements...)
+			c.sql("DELETE FROM parent WHERE id = 1", "UPDATE parent SET code = 9 WHERE id = 2")
+			c.catchUp()
+			c.expectEqual("child")
+			if c.copies() > 1 {
+				t.Error("the table was copied again")
+			}
+		})
+	}
+}
+
+// The rows of other can no longer be looked up, so the cascade takes their places among the events that were passed on.
+func TestACascadeInACutTransactionThatComesOutShorter(t *testing.T) {
+	c := newFamily(t, "CREATE TABLE child (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE)", "INSERT INTO child VALUES (1), (2)",
+		"CREATE TABLE other (id INT PRIMARY KEY, v INT, w INT)", "INSERT INTO other VALUES (1, 0, 0), (2, 0, 0), (3, 0, 0)")
+	c.mayDiffer = true
+	c.sql("SET binlog_row_image = MINIMAL", "BEGIN", "UPDATE other SET v = 1", "UPDATE other SET v = 2", "UPDATE other SET v = 3", "DELETE FROM parent WHERE id = 1", "COMMIT")
+	for patience := 1; c.places[len(c.places)-1].skip == 0; patience++ {
+		c.read(patience)
+		if c.count(func(e capturedEvent) bool { return e.table.ID.Name == "child" && e.before != nil }) > 0 {
+			t.Fatal("the transaction was not cut")
+		}
+	}
+	c.sql("ALTER TABLE other DROP COLUMN w")
+	c.catchUp()
+	c.expectEqual("child", "other")
+}
+
+func TestAKeyThatCannotBeFollowedCascadesAtItsXACommit(t *testing.T) {
+	c := newFamily(t, "CREATE TABLE measure (k DOUBLE UNIQUE)", "INSERT INTO measure VALUES (1), (2)",
+		"CREATE TABLE child (id INT PRIMARY KEY, k DOUBLE, FOREIGN KEY (k) REFERENCES measure (k) ON DELETE CASCADE)", "INSERT INTO child VALUES (1, 1), (2, 2)")
+	conn, err := testServer.Connect()
+	check(t, err)
+	defer func() { _ = conn.Close() }()
+	xid := "'" + c.database + "'"
+	for _, statement := range []string{"XA START " + xid, "DELETE FROM " + c.database + ".measure WHERE k = 1", "XA END " + xid, "XA PREPARE " + xid} {
+		_, err := conn.Execute(statement)
+		check(t, err)
+	}
+	c.catchUp()
+	_, err = conn.Execute("XA COMMIT " + xid)
+	check(t, err)
+	c.catchUp()
+	c.expectEqual("child")
+}
+
+func TestOnlyAnIndexNeedsAcknowledgements(t *testing.T) {
+	ignoresAck := func(c *testCapture) bool {
+		return Connector.New(ingest.Setup{}).IgnoresAck(c.places[len(c.places)-1].at.Cursor)
+	}
+	c := newFamily(t, "CREATE TABLE child (id INT PRIMARY KEY)")
+	if !ignoresAck(c) {
+		t.Error("a schema without foreign keys has the sink watched")
+	}
+	c.sql("ALTER TABLE child ADD FOREIGN KEY (id) REFERENCES parent (id) ON DELETE CASCADE")
+	c.catchUp()
+	if ignoresAck(c) != (testServer.Release == rig.MySQL9) {
+		t.Error("an index would never forget its steps")
 	}
 }

@@ -30,12 +30,16 @@ type heldRows struct {
 	conditions []string
 }
 
+func (h *heldRows) needsLookup() bool {
+	return slices.ContainsFunc(h.conditions, func(condition string) bool { return condition != "" })
+}
+
 // holding is the rows of the transaction being read.
 type holding struct {
 	rows []heldRows
 	// room is where their bytes lie.
 	room []byte
-	// passed counts the row events that have been put out, and passedTables are their tables.
+	// passed counts the row events that have been put out, and passedTables are their tables and those of their cascades.
 	passed       int
 	passedTables []*table
 	// dropped says that the later rows are left to a second reading, and certain that this is it.
@@ -93,9 +97,6 @@ func (r *reader) passHeld(ctx context.Context, tx *transaction) error {
 		}
 		if err := r.putHeld(ctx, t, rows); err != nil {
 			return err
-		}
-		if !slices.Contains(h.passedTables, t) {
-			h.passedTables = append(h.passedTables, t)
 		}
 	}
 	h.forgetRows()
@@ -156,7 +157,7 @@ func (r *reader) readAgain(ctx context.Context, ended transaction, first int) er
 }
 
 func (r *reader) putHeld(ctx context.Context, t *table, rows heldRows) error {
-	if rows.conditions != nil && !r.tracker.AwaitsView(t.Table) {
+	if rows.needsLookup() && !r.tracker.AwaitsView(t.Table) {
 		return r.putLookedUp(ctx, t, rows, r.put)
 	}
 	return r.put(t, rows.Changes, rows.Count)
@@ -165,6 +166,9 @@ func (r *reader) putHeld(ctx context.Context, t *table, rows heldRows) error {
 // put passes on committed rows.
 func (r *reader) put(t *table, changes []byte, count int) error {
 	t.touched = r.cursor.At
+	if !slices.Contains(r.held.passedTables, t) {
+		r.held.passedTables = append(r.held.passedTables, t)
+	}
 	if r.cascades.awaitsIndex(t) {
 		return nil
 	}

@@ -238,18 +238,28 @@ func layoutOf(kind byte, meta uint16) (_ byte, size, lengthSize int) {
 	}
 }
 
-// read takes a value that is not NULL. An integer gets its sign extended, whether it has one or not.
-func (l *rowImages) read(to *cell, kind byte, meta uint16) (err error) {
-	kind, size, lengthSize := layoutOf(kind, meta)
+// takeValue takes the bytes of a value, with the length before them if it has one.
+func (l *rowImages) takeValue(size, lengthSize int) ([]byte, error) {
 	if lengthSize > len(l.rest) {
-		return errCutShort
+		return nil, errCutShort
 	}
 	size += lengthSize + int(mysql.FixedLengthInt(l.rest[:lengthSize]))
 	if size > len(l.rest) || size < lengthSize {
-		return errCutShort
+		return nil, errCutShort
 	}
-	value, start := l.rest[:size:size], len(l.text)
+	value := l.rest[:size:size]
 	l.rest = l.rest[size:]
+	return value, nil
+}
+
+// read takes a value that is not NULL. An integer gets its sign extended, whether it has one or not.
+func (l *rowImages) read(to *cell, kind byte, meta uint16) (err error) {
+	kind, size, lengthSize := layoutOf(kind, meta)
+	value, err := l.takeValue(size, lengthSize)
+	if err != nil {
+		return err
+	}
+	start := len(l.text)
 	switch kind {
 	case mysql.MYSQL_TYPE_VARCHAR, mysql.MYSQL_TYPE_STRING, mysql.MYSQL_TYPE_BLOB, mysql.MYSQL_TYPE_GEOMETRY, mysql.MYSQL_TYPE_VECTOR:
 		to.bytes = value[lengthSize:]

@@ -26,6 +26,9 @@ func (c *cascades) follow(s *loggedStatement) error {
 		}
 		switch t := c.linked[id]; s.Kind {
 		case mysqlddl.CreateTable:
+			if t != nil && !s.surelyCreates() {
+				continue // it has found the table there
+			}
 			c.lose(id)
 			c.followNewKey(s, id)
 			if s.surelyCreates() && slices.Contains(c.Rekeyed, id) {

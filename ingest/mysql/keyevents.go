@@ -6,7 +6,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-mysql-org/go-mysql/mysql"
 	"github.com/go-mysql-org/go-mysql/replication"
 
 	"github.com/jetcdc/jetcdc/ingest/mysql/cascade"
@@ -48,7 +47,7 @@ func (c *cascades) hold(b *binlogStream, id schema.ID, header *replication.Event
 		c.watch(b, id, header, rows)
 	}
 	t := c.linked[id]
-	if t == nil || t.Index == 0 && !mayCascade {
+	if t == nil || t.Index == 0 && !mayCascade || c.r.held.dropped {
 		return nil
 	}
 	images, err := c.readRows(t, b, header, rows)
@@ -56,9 +55,6 @@ func (c *cascades) hold(b *binlogStream, id schema.ID, header *replication.Event
 		t.node.Miss("the rows of table " + id.String() + " cannot be read for its foreign keys: " + err.Error())
 		c.forget(t)
 		return nil //nolint:nilerr // the copy mends it
-	}
-	if header.EventType == replication.PARTIAL_UPDATE_ROWS_EVENT && t.Whole {
-		c.unindex(t) // it keeps no part of a JSON value
 	}
 	if t.Index == 0 {
 		images = onlyTriggers(t, images)
@@ -102,7 +98,7 @@ func (k watchedKey) isSetOff(id schema.ID, rows *replication.RowsEvent) bool {
 // watch takes deletes or updates for the keys that are not linked.
 func (c *cascades) watch(b *binlogStream, id schema.ID, header *replication.EventHeader, rows *replication.RowsEvent) {
 	for _, key := range c.Watched {
-		if key.isSetOff(id, rows) {
+		if key.isSetOff(id, rows) && !c.r.defersToCommit() {
 			c.linked[key.Child].node.Miss(key.Cause)
 		}
 	}
@@ -111,7 +107,7 @@ func (c *cascades) watch(b *binlogStream, id schema.ID, header *replication.Even
 	}
 	noted := change{Deleted: rows.Type() == replication.EnumRowsEventTypeDelete}
 	if !noted.Deleted {
-		err := c.eachChange(b, header, rows, func(before, after []field) error {
+		err := c.images.eachChange(b, header, rows, func(before, after []field) error {
 			for i := range after {
 				differs := after[i].present && (!before[i].present || !bytes.Equal(before[i].raw, after[i].raw))
 				if differs && !slices.Contains(noted.Columns, i) {
@@ -125,92 +121,14 @@ func (c *cascades) watch(b *binlogStream, id schema.ID, header *replication.Even
 	c.note(id, noted)
 }
 
-// field is a column of an image as it is logged. raw is nil for NULL.
-type field struct {
-	present bool
-	raw     []byte
-}
-
-// eachChange splits an event's images without decoding a value. An image that the event's kind lacks is nil.
-func (c *cascades) eachChange(b *binlogStream, header *replication.EventHeader, rows *replication.RowsEvent, visit func(before, after []field) error) (err error) {
-	if err := c.images.open(header.EventType, rows, b.rows); err != nil {
-		return err
-	}
-	isPartial := header.EventType == replication.PARTIAL_UPDATE_ROWS_EVENT
-	first, second := make([]field, rows.ColumnCount), make([]field, rows.ColumnCount)
-	for rest := c.images.rest; len(rest) > 0 && err == nil; {
-		if rest, err = splitImage(rest, rows.Table, rows.ColumnBitmap1, first); err != nil {
-			return err
-		}
-		switch rows.Type() {
-		case replication.EnumRowsEventTypeInsert:
-			err = visit(nil, first)
-		case replication.EnumRowsEventTypeDelete:
-			err = visit(first, nil)
-		default:
-			if isPartial {
-				rest = skipValueOptions(rest, rows.Table)
-			}
-			if rest, err = splitImage(rest, rows.Table, rows.ColumnBitmap2, second); err == nil {
-				err = visit(first, second)
-			}
-		}
-	}
-	return err
-}
-
-// skipValueOptions passes over what tells which of an image's JSON values are partial.
-func skipValueOptions(image []byte, tableMap *replication.TableMapEvent) []byte {
-	size := 1
-	if len(image) > 0 && image[0] != 0 {
-		size += (bytes.Count(tableMap.ColumnType, []byte{mysql.MYSQL_TYPE_JSON}) + 7) / 8
-	}
-	return image[min(size, len(image)):]
-}
-
-func splitImage(image []byte, tableMap *replication.TableMapEvent, bitmap []byte, fields []field) (rest []byte, err error) {
-	count := 0
-	for i := range fields {
-		fields[i] = field{present: hasBit(bitmap, i)}
-		if fields[i].present {
-			count++
-		}
-	}
-	if count == 0 || len(image) < (count+7)/8 {
-		return nil, errCutShort
-	}
-	nulls, rest := image[:(count+7)/8], image[(count+7)/8:]
-	count = 0
-	for i := range fields {
-		if !fields[i].present {
-			continue
-		}
-		count++
-		if hasBit(nulls, count-1) {
-			continue
-		}
-		_, size, lengthSize := layoutOf(tableMap.ColumnType[i], tableMap.ColumnMeta[i])
-		if lengthSize > len(rest) {
-			return nil, errCutShort
-		}
-		size += lengthSize + int(mysql.FixedLengthInt(rest[:lengthSize]))
-		if size > len(rest) {
-			return nil, errCutShort
-		}
-		fields[i].raw, rest = rest[:size], rest[size:]
-	}
-	return rest, nil
-}
-
 // readRows returns for each change of an event its row before and its row after, without weights.
 func (c *cascades) readRows(t *linkedTable, b *binlogStream, header *replication.EventHeader, rows *replication.RowsEvent) (images []cascade.Row, err error) {
 	if !t.fits(rows.Table, c.r.conn.mariaDB || c.r.server.provider == alibaba) {
 		return nil, errOtherLayout
 	}
-	skipsJSON := header.EventType == replication.PARTIAL_UPDATE_ROWS_EVENT
-	err = c.eachChange(b, header, rows, func(before, after []field) error {
+	err = c.images.eachChange(b, header, rows, func(before, after []field) error {
 		for _, fields := range [][]field{before, after} {
-			row, err := c.rowOf(t, fields, b.packed[rows.TableID], skipsJSON)
+			row, err := c.rowOf(t, fields, b.packed[rows.TableID])
 			if err != nil {
 				return err
 			}
@@ -257,22 +175,12 @@ func (t *linkedTable) fits(tableMap *replication.TableMapEvent, mayHide bool) bo
 }
 
 // rowOf returns nil for no image, and for one of a system-versioned table's history.
-func (c *cascades) rowOf(t *linkedTable, fields []field, packed []int, skipsJSON bool) (cascade.Row, error) {
+func (c *cascades) rowOf(t *linkedTable, fields []field, packed []int) (cascade.Row, error) {
 	if fields == nil {
 		return nil, nil
 	}
-	tableMap := c.images.event.Table
-	read := func(i int) (raw cell, err error) {
-		raw.logged = true
-		c.images.rest = fields[i].raw
-		c.images.text = c.images.text[:0]
-		if err = c.images.read(&raw, tableMap.ColumnType[i], tableMap.ColumnMeta[i]); err == nil && slices.Contains(packed, i) {
-			raw.bytes, err = unpack(raw.bytes)
-		}
-		return raw, err
-	}
 	if t.Definition.Versioned && fields[t.Definition.RowEnd()].present {
-		if end, err := read(t.Definition.RowEnd()); err != nil || !isCurrentVersion(end) {
+		if end, err := c.images.cellAt(fields, t.Definition.RowEnd(), packed); err != nil || !isCurrentVersion(end) {
 			return nil, err
 		}
 	}
@@ -280,10 +188,12 @@ func (c *cascades) rowOf(t *linkedTable, fields []field, packed []int, skipsJSON
 	for i, place := range t.places {
 		switch {
 		case place < 0:
-		case !fields[place].present, skipsJSON && tableMap.ColumnType[place] == mysql.MYSQL_TYPE_JSON:
+		case !fields[place].present:
 			row[i].Absent = true
+		case fields[place].isDiff && fields[place].old == nil:
+			row[i] = cascade.Value{Absent: true, Changed: true}
 		case fields[place].raw != nil:
-			raw, err := read(place)
+			raw, err := c.images.cellAt(fields, place, packed)
 			start := len(room)
 			if err == nil {
 				room, err = appendCell(room, &t.Definition.Columns[place], t.Columns[i].Compared, raw)

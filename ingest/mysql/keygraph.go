@@ -44,7 +44,7 @@ type linkedTable struct {
 	Columns []indexedColumn `msgpack:"columns"`
 	Whole   bool            `msgpack:"whole,omitempty"`
 	Index   uint32          `msgpack:"index,omitempty"`
-	// IndexLost says that it has none because the store was lost.
+	// IndexLost says that it has none because the store, or a part of the binlog, was lost.
 	IndexLost bool `msgpack:"index-lost,omitempty"`
 	// Copy is the number of the table's copy that the index is as new as, or nextCopy.
 	Copy int `msgpack:"copy,omitempty"`
@@ -180,7 +180,7 @@ func (t *linkedTable) placesOf(names []string) (places []int) {
 	return places
 }
 
-// valuesOf turns a row of the index into one of the followed table, with NULL for the columns that the index lacks.
+// valuesOf turns a row of the index into one of the followed table, in which the values that the index lacks are absent.
 func (t *linkedTable) valuesOf(followed *table, row cascade.Row) (values []schema.Value, err error) {
 	if row == nil {
 		return nil, nil
@@ -189,17 +189,17 @@ func (t *linkedTable) valuesOf(followed *table, row cascade.Row) (values []schem
 		return nil, errors.New("the index has other columns")
 	}
 	t.fitting = followed.Definition
-	if !row.IsWhole() {
-		return nil, errors.New("a session has logged only some of its columns")
-	}
-	values = slices.Repeat([]schema.Value{schema.Null}, len(t.Definition.Columns))
+	values = slices.Repeat([]schema.Value{schema.Absent}, len(t.Definition.Columns))
 	var uncounted int64
 	for i, place := range t.places {
-		if place < 0 || row[i].Data == nil {
-			continue
-		}
-		if values[place], err = followed.decode(place, cellOf(&t.Definition.Columns[place], row[i].Data), &uncounted); err != nil {
-			return nil, err
+		switch {
+		case place < 0 || row[i].Absent:
+		case row[i].Data == nil:
+			values[place] = schema.Null
+		default:
+			if values[place], err = followed.decode(place, cellOf(&t.Definition.Columns[place], row[i].Data), &uncounted); err != nil {
+				return nil, err
+			}
 		}
 	}
 	return values, nil

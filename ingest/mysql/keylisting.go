@@ -52,11 +52,8 @@ func (r *reader) findKeys() (*keyGraph, error) {
 	return graph, nil
 }
 
-// takesCascades reports whether a table's cascades are put out. A parked table gets a copy before it goes on.
-func (r *reader) takesCascades(id schema.ID) bool {
-	t := r.tracker.Table(id)
-	return t.IsCaptured() && t.Parking == nil
-}
+// takesCascades reports whether a table's cascades are put out.
+func (r *reader) takesCascades(id schema.ID) bool { return r.tracker.NeedsChanges(r.tracker.Table(id)) }
 
 // listKeys returns the captured tables that have cascading keys, and those above them that the user can read.
 func (r *reader) listKeys() (map[schema.ID]*keyListing, error) {
@@ -207,9 +204,14 @@ func (r *reader) chooseColumns(l *keyListing) error {
 	return nil
 }
 
-// needsOldRows reports whether a change's old row must have more than the table's primary key.
+// needsOldRows reports whether a change's old row must have more than the table's primary key. The answer must outlast
+// the coming of another source to its sink table.
 func (r *reader) needsOldRows(layout *schema.Table) bool {
-	return len(layout.PrimaryKey) == 0 || !r.out.Needs(layout.ID).DeletesByKey
+	const mayBeMerged = true
+	rule, mapping := r.out.Needs(layout.ID), r.tracker.MappingOf(layout)
+	needs := newImageNeeds(layout, mapping, rule, mayBeMerged)
+	isOutsideKey := func(i int) bool { return !layout.IsKey(layout.Columns[i].Name) }
+	return !rule.DeletesByKey || mapping.KeepsRows || needs.noLookup != "" || slices.ContainsFunc(needs.finders, isOutsideKey)
 }
 
 // warnOfWatched names the keys whose cascades cost a copy, to each followed table that they reach.

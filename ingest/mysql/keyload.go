@@ -34,7 +34,9 @@ func (s *survey) readWindow(ctx context.Context, from, to position) (changes []w
 	err = s.r.scan(ctx, from, to, func(b *binlogStream, next *replication.BinlogEvent) (bool, error) {
 		rows, isRows := next.Event.(*replication.RowsEvent)
 		if !isRows {
-			isExact = !b.tx.commits && len(b.tx.undone) == 0
+			// The rows of these changes are not here, or do not all count.
+			isStatement := b.tx.role == statement || next.Header.EventType == replication.EXECUTE_LOAD_QUERY_EVENT
+			isExact = !isStatement && !b.tx.commits && len(b.tx.undone) == 0
 			return isExact, nil
 		}
 		t := s.found.table(s.r.idOfMap(rows.Table))

@@ -40,9 +40,8 @@ func (r *reader) prepare(ctx context.Context) error {
 }
 
 func (c *cascades) isSurveyDue() bool {
-	isAwaited := func(t *tablecopy.Table) bool { return t.Phase == tablecopy.Awaited && t.Parking == nil }
 	isWanting := func(t *linkedTable) bool { return len(t.Keys) > 0 && (t.Index == 0 || t.Altered) }
-	return !c.checked || c.isOutdated() || slices.ContainsFunc(c.Tables, isWanting) || slices.ContainsFunc(c.r.tracker.Tables(), isAwaited)
+	return !c.checked || c.isOutdated() || slices.ContainsFunc(c.Tables, isWanting) || slices.ContainsFunc(c.r.tracker.Tables(), c.r.tracker.NeedsDescription)
 }
 
 func (c *cascades) survey(ctx context.Context) (err error) {

@@ -53,6 +53,9 @@ type lookedUp struct {
 	Moved bool `msgpack:"moved,omitempty"`
 }
 
+// has reports whether a table's rows may be ahead of the cursor. The receiver may be nil.
+func (l *lookedUp) has(id schema.ID) bool { return l != nil && slices.Contains(l.Tables, id) }
+
 // putLookedUp passes on held changes of which some lack their new row.
 func (r *reader) putLookedUp(ctx context.Context, t *table, held heldRows, put func(*table, []byte, int) error) error {
 	var out []byte
@@ -110,13 +113,16 @@ func (r *reader) lookUp(ctx context.Context, t *table, change *event.Change, con
 	case keepsRows && change.Before != nil:
 		change.IfStored = true // the row outlives its delete, so the sink keeps the values that the change lacks
 		return true, nil
+	case outdated != nil && change.Before != nil && r.imageNeedsOf(t).keepsAbsent && r.isExactInSink(t):
+		change.IfStored = true // a copy would erase what the sink is to keep of a column that has been dropped
+		return true, nil
 	case outdated != nil:
 		r.held.omitted = true
 		// The cause of a copy is shown on the page, so it must quote no value.
 		if errors.As(outdated, new(*narrowError)) {
 			outdated = errors.New("a column's type cannot hold its present value")
 		}
-		r.tracker.MissOutdated(t.Table, fmt.Errorf("a session logged only some columns of a change to table %s, which has been altered since (%w); keep binlog_row_image at FULL", t.ID, outdated))
+		r.tracker.MissOutdated(t.Table, fmt.Errorf("the binlog lacks a part of a new row of table %s, which has been altered since (%w)", t.ID, outdated))
 		return false, nil
 	case keepsRows:
 		r.tracker.Miss(t.Table, fmt.Errorf("a session logged only some columns of a new row of table %s, which its sink table is to keep and which is gone; keep binlog_row_image at FULL", t.ID))
@@ -128,6 +134,11 @@ func (r *reader) lookUp(ctx context.Context, t *table, change *event.Change, con
 	}
 	change.After = nil
 	return true, nil
+}
+
+// isExactInSink reports whether the sink has each row of the table as it is before the change at hand.
+func (r *reader) isExactInSink(t *table) bool {
+	return r.copiesAtFirst() && !r.tracker.IsCopying(t.Table) && !r.cut && !r.cursor.LookedUp.has(t.ID) && r.takeOver == nil
 }
 
 // isOutdated reports whether a lookup has failed for what has become of the table, or of a row, since the change.
@@ -277,7 +288,7 @@ func (r *reader) noteLookup(t *table) error {
 	}
 	ahead := r.cursor.LookedUp
 	ahead.Until = end
-	if !slices.Contains(ahead.Tables, t.ID) {
+	if !ahead.has(t.ID) {
 		ahead.Tables = append(ahead.Tables, t.ID)
 	}
 	return nil

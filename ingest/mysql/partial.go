@@ -21,37 +21,62 @@ type imageNeeds struct {
 	used, finders []int
 	// noLookup, if not empty, is why nothing but the whole images will do.
 	noLookup string
+	// keepsAbsent says that an update may go out with only the values that it has changed.
+	keepsAbsent bool
+	// isMerged is the assumption that they were worked out under.
+	isMerged bool
 	// defaults is what an insert gives each column, or schema.Absent. It is nil until it is needed.
 	defaults []schema.Value
 }
 
 func (r *reader) imageNeedsOf(t *table) *imageNeeds {
-	if t.needs != nil {
-		return t.needs
+	mapping := r.tracker.Mapping(t.Table)
+	if t.needs == nil || t.needs.isMerged != mapping.IsMerged() {
+		t.needs = newImageNeeds(t.Schema, mapping, r.out.Needs(t.ID), mapping.IsMerged())
 	}
-	mapping, rule := r.tracker.Mapping(t.Table), r.out.Needs(t.ID)
-	finders := t.Schema.PrimaryKey
+	return t.needs
+}
+
+func newImageNeeds(layout *schema.Table, mapping ingest.SinkMapping, rule ingest.Needs, isMerged bool) *imageNeeds {
+	finders := layout.PrimaryKey
 	if rule.SetsKey {
 		finders = rule.KeyInputs
-	}
-	t.needs = &imageNeeds{}
-	for i, column := range t.Schema.Columns {
-		isNamesake := func(name string) bool { return strings.EqualFold(name, column.Name) }
-		finds := slices.ContainsFunc(finders, isNamesake)
-		if finds {
-			t.needs.finders = append(t.needs.finders, i)
+		// Where rows may share the rule's key, only the filter tells whether the one in the sink is the one that has changed.
+		if isMerged || slices.ContainsFunc(layout.PrimaryKey, func(name string) bool { return !hasName(rule.Key, name) }) {
+			finders = slices.Concat(finders, rule.FilterInputs)
 		}
-		if finds || slices.ContainsFunc(rule.Named, isNamesake) || !slices.Contains(mapping.Covered, column.Name) {
-			t.needs.used = append(t.needs.used, i)
+	}
+	needs := &imageNeeds{keepsAbsent: rule.KeepsAbsent && rule.Rule == "", isMerged: isMerged}
+	for i, column := range layout.Columns {
+		finds := hasName(finders, column.Name)
+		if finds {
+			needs.finders = append(needs.finders, i)
+		}
+		if finds || hasName(rule.Named, column.Name) || !slices.Contains(mapping.Covered, column.Name) {
+			needs.used = append(needs.used, i)
 		}
 	}
 	switch {
 	case mapping.AppendOnly:
-		t.needs.noLookup = "its sink table keeps every image, which the server no longer has"
-	case len(mapping.Key) == 0 || len(t.Schema.PrimaryKey) == 0:
-		t.needs.noLookup = "the table lacks a key in the source or in the sink"
+		needs.noLookup = "its sink table keeps every image, which the server no longer has"
+	case len(mapping.Key) == 0 || len(layout.PrimaryKey) == 0:
+		needs.noLookup = "the table lacks a key in the source or in the sink"
 	}
-	return t.needs
+	return needs
+}
+
+func hasName(names []string, column string) bool {
+	return slices.ContainsFunc(names, func(name string) bool { return strings.EqualFold(name, column) })
+}
+
+const lacksFinders = "the columns that find its row are not among them"
+
+// obstacleTo returns why a change that lacks used columns cannot be completed by its key, or "".
+func (n *imageNeeds) obstacleTo(change *event.Change) string {
+	if n.noLookup == "" && (lacksAny(change.Before, n.finders) || change.Before == nil && lacksAny(change.After, n.finders)) {
+		return lacksFinders
+	}
+	return n.noLookup
 }
 
 func lacksAny(row []schema.Value, columns []int) bool {
@@ -84,14 +109,14 @@ func (r *reader) complete(ctx context.Context, t *table, change *event.Change) (
 	if lacksNew {
 		condition = t.conditionOf(&r.images)
 	}
-	obstacle := needs.noLookup
+	obstacle := needs.obstacleTo(change)
 	switch {
 	case r.tracker.IsAudit():
 		r.miss(t, fmt.Errorf("%w (a change after the sink's position was logged with only some columns)", ingest.ErrBusy))
 		return "", false, nil
 	case obstacle != "":
-	case lacksAny(change.Before, needs.finders), change.Before == nil && lacksAny(change.After, needs.finders), lacksNew && condition == "":
-		obstacle = "the columns that find its row are not among them"
+	case lacksNew && condition == "":
+		obstacle = lacksFinders
 	default:
 		if lacksOld {
 			makePartial(change)

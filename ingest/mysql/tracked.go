@@ -3,7 +3,6 @@ package mysql
 import (
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/jetcdc/jetcdc/ingest"
 	"github.com/jetcdc/jetcdc/ingest/tablecopy"
@@ -21,10 +20,7 @@ func (s *Source) Tracked(at ingest.Checkpoint) (map[schema.ID]*ingest.Tracked, e
 		if !t.IsCaptured() {
 			continue
 		}
-		tracked := &ingest.Tracked{KeepsRows: t.Kept != tablecopy.KeptNone, Copying: r.tracker.IsCopying(t) || r.cursor.RepeatsUntil != nil}
-		if ahead := r.cursor.LookedUp; ahead != nil && slices.Contains(ahead.Tables, t.ID) {
-			tracked.Copying = true
-		}
+		tracked := &ingest.Tracked{KeepsRows: t.Kept != tablecopy.KeptNone, Copying: r.tracker.IsCopying(t) || r.cursor.RepeatsUntil != nil || r.cursor.LookedUp.has(t.ID)}
 		if t.IsFollowed() {
 			definition, err := event.Marshal(0, r.tables[t.ID].Definition)
 			if err != nil {

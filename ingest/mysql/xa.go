@@ -71,7 +71,7 @@ func (r *reader) decideXA(ctx context.Context, tx *transaction) error {
 	}
 	r.server.noteCommittedXA(tx.decides)
 	isLacking := func(t *table) bool { return xa.Unheld || slices.Contains(xa.Unread, t.ID) }
-	if (xa.Unheld || len(xa.Unread) > 0) && slices.ContainsFunc(r.allFollowed(), isLacking) {
+	if xa.Unheld && r.cascades.hasIndexes() || (xa.Unheld || len(xa.Unread) > 0) && slices.ContainsFunc(r.allFollowed(), isLacking) {
 		prepared, found, err := r.findPrepared(ctx, tx)
 		if err != nil {
 			return err
@@ -83,6 +83,9 @@ func (r *reader) decideXA(ctx context.Context, tx *transaction) error {
 			return purgedf("the rows of an XA transaction were purged from the binlog after some had been passed on")
 		}
 		slog.Warn("an XA transaction commits whose rows are no longer in the binlog", "position", r.cursor.At)
+		if xa.Unheld {
+			r.cascades.unindexAll()
+		}
 	}
 	r.held.rows = held
 	if err := r.passHeld(ctx, tx); err != nil {

@@ -204,11 +204,14 @@ func (tr *Tracker) parkedPeers(t *Table) (parked []schema.ID) {
 	return parked
 }
 
-// needsDescription reports whether the server is to be asked for the table's schema. A parked table waits for its
-// resync, unless it is append-only and so needs the changes meanwhile.
-func (tr *Tracker) needsDescription(t *Table) bool {
-	return t.Phase == Awaited && (t.Parking == nil || tr.isAppendOnly(t) && !t.Copy.Owed)
+// NeedsChanges reports whether a captured table's changes are of use. A parked table gets a copy before it goes on, unless
+// it is append-only and has had its first.
+func (tr *Tracker) NeedsChanges(t *Table) bool {
+	return t.IsCaptured() && (t.Parking == nil || tr.isAppendOnly(t) && !t.Copy.Owed)
 }
+
+// NeedsDescription reports whether the server is to be asked for the table's schema.
+func (tr *Tracker) NeedsDescription(t *Table) bool { return t.Phase == Awaited && tr.NeedsChanges(t) }
 
 // withRemedy ends the cause of a parking.
 func (tr *Tracker) withRemedy(t *Table, cause error) error {

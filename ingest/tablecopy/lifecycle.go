@@ -78,7 +78,7 @@ func (tr *Tracker) admitListed(listings []Listing, withCopy bool) error {
 func (tr *Tracker) admitAwaited(ctx context.Context) error {
 	var awaited []schema.ID
 	for _, t := range tr.state.Tables {
-		if tr.needsDescription(t) {
+		if tr.NeedsDescription(t) {
 			awaited = append(awaited, t.ID)
 		}
 	}

@@ -151,7 +151,7 @@ func (tr *Tracker) Run(ctx context.Context) error {
 }
 
 func (tr *Tracker) finishCopies(ctx context.Context) error {
-	needsCopy := func(t *Table) bool { return tr.needsDescription(t) || tr.isQueued(t) }
+	needsCopy := func(t *Table) bool { return tr.NeedsDescription(t) || tr.isQueued(t) }
 	for more := true; more; more = tr.unprepared || slices.ContainsFunc(tr.state.Tables, needsCopy) {
 		if err := inTurn(ctx, tr.prepare, tr.admitAwaited, tr.prepare, tr.copyRound, tr.catchUp); err != nil {
 			return err

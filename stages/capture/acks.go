@@ -32,6 +32,12 @@ func (r *pendingAcks) add(batch uint64, cursor []byte) {
 	r.waiting = append(r.waiting[:min(len(r.waiting), most)], pendingAck{batch, cursor})
 }
 
+func (r *pendingAcks) isEmpty() bool {
+	r.mutex.Lock()
+	defer r.mutex.Unlock()
+	return len(r.waiting) == 0
+}
+
 // take returns the latest one up to a batch, and forgets the earlier ones.
 func (r *pendingAcks) take(committed uint64) (latest pendingAck) {
 	r.mutex.Lock()
@@ -46,16 +52,17 @@ func (r *pendingAcks) take(committed uint64) (latest pendingAck) {
 }
 
 func (s *Stage) expectAck(batch uint64, cursor []byte) {
-	if s.Source.Acknowledge != nil && cursor != nil {
-		s.acks.add(batch, cursor)
+	if s.Source.Acknowledge == nil || cursor == nil || s.Source.IgnoresAck != nil && s.Source.IgnoresAck(cursor) {
+		return
 	}
+	s.acks.add(batch, cursor)
 }
 
 // Acknowledge tells a source that wants to know how far the sink has committed. The stage does so while it runs; its
 // process calls this once more when the sink has stopped. Nothing depends on it, so a failure stops nothing.
 func (s *Stage) Acknowledge(ctx context.Context, run *stream.Run) {
 	const timeout = 5 * time.Second
-	if s.Source.Acknowledge == nil {
+	if s.acks.isEmpty() {
 		return
 	}
 	limited, cancel := context.WithTimeout(ctx, timeout)

@@ -10,13 +10,16 @@ import (
 	"github.com/jetcdc/jetcdc/schema/event"
 )
 
+// incompleteError is why a change cannot be completed.
+type incompleteError struct{ error }
+
 // fillAbsent gives the absent values of a fitted change those that the table has, so that no sink is given one. It
 // reports whether the change is to be written.
-func (w *rowWriter) fillAbsent(ctx context.Context, table egress.Table, change *event.Change) (write bool, err error) {
+func fillAbsent(ctx context.Context, table egress.Table, change *event.Change) (write bool, err error) {
 	layout := table.Schema()
 	for i, column := range layout.Columns {
 		if change.Lacks(i) && (len(layout.PrimaryKey) == 0 || layout.IsKey(column.Name)) {
-			return false, w.skip(layout.ID, change.AbsenceError(layout, i, "which the sink needs to find the row"))
+			return false, incompleteError{change.AbsenceError(layout, i, "which the sink needs to find the row")}
 		}
 	}
 	for i, value := range change.Before {
@@ -33,9 +36,9 @@ func (w *rowWriter) fillAbsent(ctx context.Context, table egress.Table, change *
 	keeper, keeps := table.(egress.Keeper)
 	switch {
 	case !keeps && first >= 0:
-		return false, w.skip(layout.ID, change.AbsenceError(layout, first, "and this sink cannot keep the value that it has"))
+		return false, incompleteError{change.AbsenceError(layout, first, "and this sink cannot keep the value that it has")}
 	case !keeps:
-		return false, w.skip(layout.ID, fmt.Errorf("%s of table %s: the event does not carry a value that the filter reads, and this sink cannot tell whether it has the row", change.Name(), layout.ID))
+		return false, incompleteError{fmt.Errorf("%s of table %s: the event does not carry a value that the filter reads, and this sink cannot tell whether it has the row", change.Name(), layout.ID)}
 	}
 	old := change.Before
 	if old == nil {
@@ -46,7 +49,7 @@ func (w *rowWriter) fillAbsent(ctx context.Context, table egress.Table, change *
 	case err != nil, stored == nil && change.IfStored:
 		return false, err
 	case stored == nil:
-		return false, w.skip(layout.ID, change.AbsenceError(layout, first, "and the sink has no earlier row to keep it from"))
+		return false, incompleteError{change.AbsenceError(layout, first, "and the sink has no earlier row to keep it from")}
 	}
 	for _, row := range [][]schema.Value{change.After, change.Remains} {
 		for i := range row {
@@ -59,10 +62,11 @@ func (w *rowWriter) fillAbsent(ctx context.Context, table egress.Table, change *
 }
 
 // skip takes a change that cannot be completed, and fails unless the pipeline skips such changes.
-func (w *rowWriter) skip(table schema.ID, cause error) error {
+func (w *rowWriter) skip(of route, cause error) error {
 	if !w.skipsIncomplete {
 		return fmt.Errorf("%w; have the source send whole rows and that row again, and to go on without this change, set ingestion.ignore-errors in the source", cause)
 	}
-	addMisfit(w.skipped, table, cause)
+	addMisfit(w.skipped, of.sink, cause)
+	w.skippedInBatch[of]++
 	return nil
 }

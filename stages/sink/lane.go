@@ -223,6 +223,10 @@ func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error
 			return &eventError{at: mark, err: fmt.Errorf("table %s, at or before %s: %w", run.Table, last.Position, err)}
 		}
 	}
+	for of, changes := range l.rows.skippedInBatch {
+		l.sinkReports.countSkipped(of, message.Number, changes)
+	}
+	clear(l.rows.skippedInBatch)
 	l.share.Meter.Count(batch.Runs)
 	l.share.Meter.Working()
 	l.last = last
@@ -259,6 +263,9 @@ func (l *lane) apply(ctx, jobCtx context.Context, at egress.Mark, wire event.Con
 		if err := l.saveCursor(ctx); err != nil {
 			return err
 		}
+	}
+	if wire.Kind == event.CopyBegin {
+		l.sinkReports.forgetSkipped(wire.Table, append([]schema.ID{change.Detail.Source}, change.Detail.Copied...), at.Batch)
 	}
 	control := egress.Control{Change: change, CoversTable: wire.CoversTable, Prune: wire.Prune}
 	control.BeforeDrop = slices.ContainsFunc(later, func(next event.Control) bool { return next.Kind == schema.DropTable && next.Table == wire.Table })
@@ -328,6 +335,12 @@ func (l *lane) reread(ctx context.Context) {
 func (l *lane) commit(ctx context.Context) error {
 	if l.uncommittedSince.IsZero() {
 		return nil
+	}
+	// Once a table has a batch, reading it again no longer shows what was skipped.
+	if len(l.rows.skipped) > 0 {
+		if err := l.sinkReports.save(ctx, l.share.Run); err != nil {
+			return err
+		}
 	}
 	if err := l.writer.Commit(ctx, l.last); err != nil {
 		return err

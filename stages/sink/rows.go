@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 
@@ -21,6 +22,8 @@ type rowWriter struct {
 	misfits map[schema.ID]*misfits
 	// skipped counts those that were passed over for an absent value.
 	skipped map[schema.ID]*misfits
+	// skippedInBatch counts them for the status, until the lane has taken them.
+	skippedInBatch map[route]int64
 }
 
 // route is a source table and one of its sink tables.
@@ -39,7 +42,7 @@ type misfits struct {
 func newRowWriter(schemas *store.Schemas, stage *Stage) rowWriter {
 	return rowWriter{
 		schemas: schemas, tolerant: stage.TolerateMisfits, skipsIncomplete: stage.SkipsIncomplete,
-		fitters: map[route]cachedFitter{}, misfits: map[schema.ID]*misfits{}, skipped: map[schema.ID]*misfits{},
+		fitters: map[route]cachedFitter{}, misfits: map[schema.ID]*misfits{}, skipped: map[schema.ID]*misfits{}, skippedInBatch: map[route]int64{},
 	}
 }
 
@@ -109,7 +112,11 @@ func (w *rowWriter) write(ctx context.Context, writer egress.Writer, mark egress
 			}
 		}
 		if change.HasAbsent || change.IfStored {
-			if write, err := w.fillAbsent(ctx, table, &fitted); err != nil || !write {
+			write, err := fillAbsent(ctx, table, &fitted)
+			if errors.As(err, new(incompleteError)) {
+				err = w.skip(route{layout.ID, actual.ID}, err)
+			}
+			if err != nil || !write {
 				return egress.OfTable(actual.ID, err)
 			}
 		}

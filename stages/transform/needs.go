@@ -30,16 +30,16 @@ func (rs *Rules) Needs(id schema.ID) ingest.Needs {
 			needs.Key = append(needs.Key, inputs...)
 		}
 	}
-	outputs := slices.Clone(rule.primaryKey)
 	if rule.filter != nil {
-		outputs = append(outputs, rule.filter.Columns()...)
+		for _, name := range rule.filter.Columns() {
+			inputs, _ := rs.inputsOf(rule, name)
+			needs.FilterInputs = append(needs.FilterInputs, inputs...)
+		}
 	}
+	needs.Named = slices.Concat(needs.KeyInputs, needs.FilterInputs)
 	for _, key := range rule.partitionKeys {
 		_, column := schema.SplitPartitionKey(key)
-		outputs = append(outputs, column)
-	}
-	for _, name := range outputs {
-		inputs, _ := rs.inputsOf(rule, name)
+		inputs, _ := rs.inputsOf(rule, column)
 		needs.Named = append(needs.Named, inputs...)
 	}
 	for _, item := range rule.projection {

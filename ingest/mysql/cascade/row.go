@@ -16,8 +16,8 @@ type Value struct {
 	Data []byte
 	// Weight, if not nil, is equal for the texts that a collation takes for equal.
 	Weight []byte
-	// Absent says that the binlog has left the value out. In an image after, it is then unchanged.
-	Absent bool
+	// Absent says that the binlog has left the value out. In an image after, it is then unchanged, unless Changed.
+	Absent, Changed bool
 }
 
 // Row has the values that the index keeps of a row.
@@ -46,7 +46,7 @@ func (r Row) IsWhole() bool {
 // fillFrom takes the absent values from another image of the row.
 func (r Row) fillFrom(other Row) {
 	for i := range r {
-		if r[i].Absent {
+		if r[i].Absent && !r[i].Changed {
 			r[i] = other[i]
 		}
 	}
@@ -58,6 +58,7 @@ const (
 	absentMark
 	plainMark
 	weighedMark
+	changedMark
 )
 
 var errMalformed = errors.New("a row is malformed")
@@ -71,6 +72,8 @@ func AppendRow(out []byte, row Row) []byte {
 	out = binary.AppendUvarint(out, uint64(len(row)))
 	for i := range row {
 		switch v := &row[i]; {
+		case v.Changed:
+			out = append(out, changedMark)
 		case v.Absent:
 			out = append(out, absentMark)
 		case v.Data == nil:
@@ -109,8 +112,9 @@ func CutRow(data []byte) (row Row, rest []byte, err error) {
 		}
 		mark := rest[0]
 		rest = rest[1:]
-		row[i].Absent = mark == absentMark
-		if mark >= plainMark {
+		row[i].Absent = mark == absentMark || mark == changedMark
+		row[i].Changed = mark == changedMark
+		if mark == plainMark || mark == weighedMark {
 			row[i].Data, rest, err = cutField(rest)
 		}
 		if mark == weighedMark && err == nil {
