@@ -58,11 +58,11 @@ func TestCopiesComeAndGo(t *testing.T) {
 	for _, node := range s.cluster.Nodes {
 		s.must(node.Start())
 	}
-	s.await("both ends are failing", func(shown *status.Status) bool {
-		return strings.Contains(shown.Failure, "cannot reach MySQL") && stageIn(shown, "sink").Failing && shown.Bottleneck == "sink"
-	})
-	s.toMySQL.Target.Store(int64(s.mysql.Port))
+	// Capture waits until the sink knows whether there are tables to take over.
+	s.await("the sink is failing", func(shown *status.Status) bool { return stageIn(shown, "sink").Failing && shown.Bottleneck == "sink" })
 	s.must(s.catalog.Up())
+	s.await("the source is failing", func(shown *status.Status) bool { return strings.Contains(shown.Failure, "cannot reach MySQL") })
+	s.toMySQL.Target.Store(int64(s.mysql.Port))
 	s.awaitLogCopied()
 	stop := s.write()
 

@@ -123,13 +123,13 @@ func TestTheIndexHoldsNoMaskedValue(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
 	const secret = "s3cr3t"
-	tr.pipeline(settings{rest: `transform: [{source-table: "${db}.child", projection: 'id, p, CHAR_LENGTH(ssn) AS ssn', filter: "ssn <> 'hidden'"}]`})
+	tr.pipeline(settings{rest: `transform: [{source-table: "${db}.child", projection: 'id, p, CHAR_LENGTH(ssn) AS size', filter: "ssn <> 'hidden'"}]`})
 	tr.sql("CREATE TABLE parent (id INT PRIMARY KEY)", "INSERT INTO parent VALUES (1), (2)",
 		"CREATE TABLE child (id INT PRIMARY KEY, p INT, ssn TEXT, FOREIGN KEY (p) REFERENCES parent (id) ON DELETE CASCADE ON UPDATE CASCADE)")
 	tr.catchUp()
 	tr.sql("INSERT INTO child VALUES (1, 1, '"+secret+"'), (2, 2, '"+secret+"'), (3, 2, 'hidden')", "DELETE FROM parent WHERE id = 1", "UPDATE parent SET id = 3")
 	tr.catchUp().expectNoRepair()
-	tr.expectQuery("child", "SELECT id, p, CHAR_LENGTH(ssn) AS ssn FROM ${db}.child WHERE ssn <> 'hidden'")
+	tr.expectQuery("child", "SELECT id, p, CHAR_LENGTH(ssn) AS size FROM ${db}.child WHERE ssn <> 'hidden'")
 	for _, store := range tr.indexStores() {
 		for _, file := range sure(os.ReadDir(store)) {
 			if strings.Contains(string(sure(os.ReadFile(filepath.Join(store, file.Name())))), secret) {

@@ -13,16 +13,14 @@ func TestAWaitEndsAfterTheResyncOfARenamedParkedTable(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
 	tr.sql("CREATE TABLE s1 (id INT PRIMARY KEY, n INT)", "CREATE TABLE other LIKE s1", "INSERT INTO s1 VALUES (1, 1), (2, 2)")
-	tr.pipeline(settings{rest: doubling(`s\d`)})
+	tr.pipeline(settings{rest: doubling(`s\d`) + "route: [{source-table: '${db}.s\\d', sink-table: '${db}.target'}]\n"})
 	tr.run().awaitCaughtUp()
 	tr.sql(fmt.Sprint("UPDATE s1 SET n = ", tooLarge, " WHERE id = 1"), "UPDATE s1 SET n = 7 WHERE id = 1", "DELETE FROM s1 WHERE id = 2", "RENAME TABLE s1 TO s2")
 	tr.awaitParked("s2")
 	tr.eventually("the remedy has the new name", func() bool { return strings.HasSuffix(tr.notices(status.Parked)["s2"].Remedy, ".s2") })
 	tr.obey(tr.notices(status.Parked)["s2"].Remedy)
 	tr.awaitComplete()
-	tr.expectDoubled("s2")
-	// No copy makes up for the rows of the old name's table either.
-	tr.expectRows("s1", "[1,7,14]")
+	tr.expectRows("target", "[1,7,14]")
 }
 
 func TestVerifyCallsNoParkedTableEqual(t *testing.T) {

@@ -164,7 +164,7 @@ func TestVerifyFindsWhatAnotherEngineDid(t *testing.T) {
 	for _, file := range data {
 		tr.must(os.Remove(file))
 	}
-	tr.verify(1).expectReport("heap FAILED:", "3 equal, 0 different, 1 not compared").expectLastLine("1 table could not be read").expectPrinted("drop the table and run jetcdc reset")
+	tr.verify(1).expectReport("heap FAILED:", "3 equal, 0 different, 1 not compared").expectLastLine("1 table could not be read").expectPrinted("or drop the table, which the next run makes again")
 }
 
 func TestVerifyKnowsWhatDiffersByDesign(t *testing.T) {
@@ -268,7 +268,7 @@ route:
 	tr.run().awaitCaughtUp()
 	tr.sql("INSERT INTO s3 VALUES (1, 'again')", unlogged, "DELETE FROM h1")
 	found := tr.verify(1).expectReport("colliding id=1 2 rows have it, as in s1 and s3\nno resync repairs keys that collide", "no plain resync repairs a merged table without a key")
-	if strings.Contains(found.report(), "jetcdc resync") {
+	if strings.Contains(strings.ReplaceAll(found.report(), "jetcdc resync --rekey", ""), "jetcdc resync") {
 		t.Error("verify names a resync that mends nothing")
 	}
 }

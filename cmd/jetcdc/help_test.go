@@ -19,7 +19,7 @@ func call(t *testing.T, args ...string) string {
 	return out.String()
 }
 
-var exampleCall = regexp.MustCompile(`(?m)^  (?:\S+=\S+ )*jetcdc ([^>|#\n]*)`)
+var exampleCall = regexp.MustCompile(`(?m)^  (?:\S+=\S+ )*jetcdc ([^>|&#\n]*)`)
 
 func TestEveryVerbHasExamplesThatParse(t *testing.T) {
 	for _, verb := range (&app{}).command().Commands() {

@@ -32,8 +32,8 @@ func TestPageInBrowser(t *testing.T) {
 	expect("#chart polyline", "")
 	tab.Await("#notices", "sink met an error 5 s ago", "capture met an error 1 min ago", "jetcdc status", "start another instance", "yet to read in 2 h")
 	expect("#tables tr:first-child td", "shop.orders", "followingneeds resync3 skipped1 warning", "lake.orders", "1,200", "34", "5", "3 s ago", "12.5 s")
-	expect("#table-notices .name", hostile, "shop.orders", "shop.orders")
-	tab.Await("#table-notices[open]", "3 notices", "keeps rows from before a TRUNCATE", "jetcdc resync FILE shop.orders --prune")
+	expect("#table-notices .name", "shop.items", hostile, "shop.orders", "shop.orders")
+	tab.Await("#table-notices[open]", "4 notices", "parked shop.items", "keeps rows from before a TRUNCATE", "jetcdc resync FILE shop.orders --prune")
 	expect("#tables button", "shop.orders", hostile, `"shop.\xfe"`, `"shop.\xff"`)
 
 	for _, row := range []int{2, 4} {

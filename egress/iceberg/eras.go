@@ -96,39 +96,49 @@ func (t *lakeTable) hasHiddenEra(state egress.TableState) bool {
 func (t *lakeTable) mayNeedRestoring() bool {
 	h := t.head
 	isCopying := len(h.state.Copies) > 0 || h.state.Attempting
-	return isCopying && t.isOurs() && h.snapshot != nil && h.has(listKey) && strconv.FormatInt(h.snapshot.SnapshotID, 10) != h.properties[commitKey]
+	return isCopying && h.snapshot != nil && h.has(listKey) && strconv.FormatInt(h.snapshot.SnapshotID, 10) != h.properties[commitKey]
 }
 
 // restoreEras reads the table's contents, and undoes what another engine's compaction has done to the eras of a copy.
 // If it cannot, it leaves that engine's files as they are: the copy may yet replace all their rows.
 func (t *lakeTable) restoreEras(ctx context.Context) error {
-	if _, err := t.contents(); err != nil || !t.mayNeedRestoring() {
+	if _, err := t.contents(); err != nil || !t.isOurs() {
 		return err
 	}
-	step := commit{mark: t.mark, set: iceberg.Properties{checkedKey: strconv.FormatInt(t.head.lastSequence, 10)}}
+	_, err := t.restoreErasIn(ctx, commit{mark: t.mark})
+	return err
+}
+
+// restoreErasIn commits a step only if there are eras to restore, and does that in it.
+func (t *lakeTable) restoreErasIn(ctx context.Context, step commit) (isCommitted bool, err error) {
+	if !t.mayNeedRestoring() {
+		return false, nil
+	}
+	step.set = iceberg.Properties{checkedKey: strconv.FormatInt(t.head.lastSequence, 10)}
 	isNeeded, err := t.planRestoring(ctx, &step)
 	if err != nil {
 		t.discard(step.added)
 	}
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, errRowsChanged) {
 		slog.Warn("another engine has rewritten files during a copy, whose old rows cannot be found again", "table", t.id, "cause", err)
-		return nil
+		return false, nil
 	}
 	if err != nil || !isNeeded {
-		return err
+		return false, err
 	}
 
 	// The commit is no replace, although the rows stay the same. The Java library would let a compaction that is under
 	// way pass over the deletes of a replace, and so double the rows that are moved.
+	step.keepsRows = false
 	if err := t.commit(ctx, step); err != nil {
 		for _, file := range step.added {
 			t.uncertainFiles = append(t.uncertainFiles, file.path)
 		}
-		return err
+		return false, err
 	}
 	t.ready = false
 	slog.Info("told old rows from new ones again, after another engine's compaction during a copy", "table", t.id, "files", len(step.added))
-	return nil
+	return true, nil
 }
 
 // planRestoring writes the rows that are in the wrong era to new files, and has the step delete them where they are.

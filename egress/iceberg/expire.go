@@ -35,7 +35,7 @@ func (t *lakeTable) isExpiryDue() bool {
 // expire removes the snapshots whose time is up, and starts to throw away the files that only they needed.
 func (t *lakeTable) expire(ctx context.Context) error {
 	// The files that another engine has just compacted may be among those.
-	if t.mayNeedRestoring() {
+	if t.isOurs() && t.mayNeedRestoring() {
 		if err := t.restoreEras(ctx); err != nil {
 			return err
 		}
@@ -45,7 +45,7 @@ func (t *lakeTable) expire(ctx context.Context) error {
 		return err
 	}
 	isNews := !now.sameSnapshot(t.head)
-	if err := t.follow(now); err != nil || t.expiry() == expireNone || isNews && t.mayNeedRestoring() {
+	if err := t.follow(now); err != nil || t.expiry() == expireNone || isNews && t.isOurs() && t.mayNeedRestoring() {
 		return err
 	}
 	kept, moment := retentionOf(metadata), time.Now().UnixMilli()

@@ -160,6 +160,11 @@ func (w *writer) tryFence(ctx context.Context, id schema.ID) (*event.TakenTable,
 		// The properties are those of a commit that the table no longer has.
 		taken.Position = &event.Position{Inexact: true}
 		step.mark.Stored = taken.Position
+		return taken, t.markConflict(ctx, t.commit(ctx, step))
+	}
+	// After the fence, the earlier run's last snapshot would no longer tell where the rows of a copy belong.
+	if isCommitted, err := t.restoreErasIn(ctx, step); isCommitted || err != nil {
+		return taken, t.markConflict(ctx, err)
 	}
 	return taken, t.markConflict(ctx, t.commit(ctx, step))
 }

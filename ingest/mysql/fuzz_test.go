@@ -103,6 +103,7 @@ func rowsEventOf(t *testing.T, kind byte, meta uint16) *replication.RowsEvent {
 	rows, _ := parse(replication.WRITE_ROWS_EVENTv2, []byte{0}).(*replication.RowsEvent)
 	rows.Table = &replication.TableMapEvent{ColumnCount: 1, ColumnType: []byte{kind}, ColumnMeta: []uint16{meta}}
 	rows.ColumnCount = 1
+	rows.ColumnBitmap1 = []byte{1}
 	return rows
 }
 
