@@ -88,7 +88,7 @@ func DecodePosition(text string) (*event.Position, error) {
 		return nil, fmt.Errorf("its position has format version %d: %w", stored.Version, event.ErrNewerFormat)
 	case err != nil || stored.Version == 0:
 		// The next commit replaces it, and until then a take-over copies the table.
-		return &event.Position{Inexact: true}, nil
+		return &event.Position{Inexact: true}, nil //nolint:nilerr // a copy mends it
 	default:
 		return stored.Position, nil
 	}

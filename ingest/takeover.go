@@ -91,7 +91,7 @@ func NewTakeOver(tables []event.TakenTable, sinks func(schema.ID) []schema.ID, r
 	stopAt := func(next Stop) *Stop {
 		key := next.Text
 		if place := next.Place; place != nil {
-			key = fmt.Sprint(place.Server, place.Cursor, place.Passed)
+			key = fmt.Sprintf("%q %x %v", place.Server, place.Cursor, place.Passed)
 		}
 		if known[key] == nil {
 			next.Number = len(t.Stops)

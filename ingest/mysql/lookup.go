@@ -206,8 +206,8 @@ func (r *reader) readByKey(t *table, rows map[string][]schema.Value) error {
 	err := r.conn.eachRow(query, func(values []mysql.FieldValue) error {
 		s.row = make([]schema.Value, len(t.decoders))
 		if err := s.decode(values); err != nil {
-			unreadable = err // the rest is read, which keeps the connection usable
-			return nil
+			unreadable = err
+			return nil //nolint:nilerr // the rest is read, which keeps the connection usable
 		}
 		condition := t.conditionOfRow(s.row, func(n int) string { return literal(t.Definition.KeyColumns()[n], &values[s.keySlots[n]]) })
 		// The values share the library's buffer.
@@ -265,7 +265,7 @@ func (r *reader) findUpcoming(ctx context.Context) error {
 		// A key that is misread, as after DDL, only asks for a row that nothing needs.
 		t := r.followed(r.idOfMap(rows.Table))
 		if t == nil || len(t.Definition.Key) == 0 || int(rows.ColumnCount) < len(t.decoders) || images.open(next.Header.EventType, rows, b.rows) != nil {
-			return more, nil
+			return more, nil //nolint:nilerr // the event's own turn tells what is wrong
 		}
 		for images.isPartial && len(images.rest) > 0 && images.next() == nil && len(l.upcoming[t.Schema]) < 20*lookupKeys {
 			lacks := slices.ContainsFunc(images.cells, func(c cell) bool { return c.absent })

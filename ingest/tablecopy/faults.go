@@ -127,7 +127,7 @@ func (tr *Tracker) settle(f fault) error {
 	case f.counts && len(repairs) >= mostRepairs:
 		return tr.park(t, fmt.Errorf("%w; the table has been copied again twice within a day", f.cause))
 	case f.counts:
-		t.Repairs = append(repairs, now.UnixMilli())
+		t.Repairs = slices.Concat(repairs, []int64{now.UnixMilli()})
 	}
 	slog.Warn("the table will be copied again, since its changes could not be followed", "table", t.ID, "cause", f.cause)
 	return tr.skipChanges(t, f.cause.Error())

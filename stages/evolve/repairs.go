@@ -89,7 +89,7 @@ func (e *Evolver) followRepairs(batch *event.Batch) {
 		control.Sinks = r.open(control.Table, control.Sinks)
 		controls = append(controls, control)
 	}
-	batch.Controls = append(creations, controls...)
+	batch.Controls = slices.Concat(creations, controls)
 
 	batch.Runs = slices.Clone(batch.Runs)
 	for i, run := range batch.Runs {

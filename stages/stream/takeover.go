@@ -91,7 +91,7 @@ func (r *Run) NoteRefusal(ctx context.Context) error { return r.refusalKey().put
 func (s *Store) yieldToTakeOver(ctx context.Context, record runRecord) (again bool, err error) {
 	run, err := s.openRun(ctx, record, 0, asItIs)
 	if err != nil {
-		return false, nil // resuming it tells what is wrong
+		return false, nil //nolint:nilerr // resuming it tells what is wrong
 	}
 	captured, capturedErr := run.Last(ctx, Captured)
 	wasRefused, _, refusalErr := run.refusalKey().Load(ctx, s)

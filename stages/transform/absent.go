@@ -43,7 +43,7 @@ func hasSameInputs(f *formula, change *event.Change) bool {
 		}
 		was, now := change.Before[slot-sourceSlot], change.After[slot-sourceSlot]
 		isKnown := !change.Partial || !was.IsNull()
-		return !now.IsAbsent() && !(isKnown && was.Identical(now))
+		return !now.IsAbsent() && (!isKnown || !was.Identical(now))
 	})
 }
 
