@@ -82,10 +82,12 @@ func TestCopiesComeAndGo(t *testing.T) {
 	s.awaitShares(2, 2)
 	s.start("sink")
 	shown := s.awaitShares(1, 1, 2)
-	for i, table := range shown.SinkTables {
-		if slices.ContainsFunc(shown.SinkTables[:i], func(other status.SinkTable) bool { return other.Lane == table.Lane }) {
-			t.Errorf("two of four tables share one of four lanes: %+v", shown.SinkTables)
-		}
+	tablesOf := make([]int, s.lanes)
+	for _, table := range shown.SinkTables {
+		tablesOf[table.Lane]++
+	}
+	if slices.Max(tablesOf) > slices.Min(tablesOf)+1 {
+		t.Errorf("the lanes have %v tables", tablesOf)
 	}
 	s.stop(second)
 	s.awaitShares(2, 2)
