@@ -24,6 +24,8 @@ type Tool struct {
 	// A program is the right one if it prints Expect when it is run with Probe, in its own folder.
 	Probe  []string
 	Expect string
+	// RefusesRoot says that root runs it as nobody, who cannot reach root's cache folder.
+	RefusesRoot bool
 }
 
 func (t Tool) works(path string) bool {
@@ -47,6 +49,9 @@ func (t Tool) Prefix() (string, error) {
 	cache, err := os.UserCacheDir()
 	if err != nil {
 		return "", err
+	}
+	if t.RefusesRoot && os.Geteuid() == 0 {
+		cache = "/var/cache"
 	}
 	prefix := filepath.Join(cache, "jetcdc", t.Environment)
 	if err := os.MkdirAll(filepath.Dir(prefix), 0o755); err != nil {
