@@ -11,11 +11,12 @@ import (
 	"github.com/jetcdc/jetcdc/ingest/file"
 	"github.com/jetcdc/jetcdc/ingest/kafka"
 	"github.com/jetcdc/jetcdc/ingest/mysql"
+	"github.com/jetcdc/jetcdc/ingest/postgres"
 )
 
 // Connectors is the table of connectors. No other file outside bench imports a connector's package.
 var Connectors = pipeline.Connectors{
-	Sources: []ingest.Connector{file.Connector, kafka.Connector, mysql.Connector},
+	Sources: []ingest.Connector{file.Connector, kafka.Connector, mysql.Connector, postgres.Connector},
 	Sinks:   []egress.Connector{iceberg.Connector, kafkasink.Connector, values.Connector},
 }
 

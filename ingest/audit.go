@@ -26,7 +26,7 @@ type Auditable interface {
 	// Tracked returns the tables that are followed at a checkpoint. It does not connect.
 	Tracked(at Checkpoint) (map[schema.ID]*Tracked, error)
 	// Audit returns an Auditor for the tables of a checkpoint, and for positions from the given one on.
-	Audit(tables Checkpoint, from string) (Auditor, error)
+	Audit(ctx context.Context, tables Checkpoint, from string) (Auditor, error)
 }
 
 // Tracked is a followed table as a checkpoint has it.
@@ -50,11 +50,12 @@ func (t *Tracked) Unchanged(later *Tracked) bool {
 var ErrCascaded = errors.New("a foreign key may have cascaded to it after the sink's position")
 
 // Auditor gives what tells a table's rows as of a past position: the rows that it has now, and every change from that
-// position to past the scan. It changes nothing on the server.
+// position to past the scan. It leaves nothing on the server.
 //
 //   - With a key, the scan need not be of one moment. A row that no change names was there all along. Of any other,
 //     the first change tells: its image before is the row at the position, and an insert says that there was none.
 //   - Without a key, the scan is of one moment, and the changes end exactly there.
+//   - A Partial change has only the keys of its rows, so those cannot be compared.
 //   - A server that can read as of the position itself gives only Scanned rows.
 //   - If the log may lack some of the changes, the reading ends with ErrCascaded, after all the rest.
 //   - A schema change is never undone: it ends the reading with ErrAltered.
@@ -64,6 +65,7 @@ type Auditor interface {
 	Read(ctx context.Context, table schema.ID, at string, sinkKey []string, visit func(*event.Change, Origin) error) error
 	// HasAltered reports whether one of the tables is known to have been altered after the Auditor's first position.
 	HasAltered(ctx context.Context, tables []schema.ID) bool
+	Close()
 }
 
 // Origin is where an Auditor has met a row.

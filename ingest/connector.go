@@ -42,8 +42,14 @@ type Parts struct {
 	Selects func(table schema.ID) bool
 	// Acknowledge tells the server of a Checkpoint's Cursor up to which the sink has committed. It runs beside Read, and after it.
 	Acknowledge func(ctx context.Context, cursor []byte) error
+	// AcknowledgeWhole takes its place while no table is parked, so that each sink table has all its events up to there.
+	AcknowledgeWhole func(ctx context.Context, cursor []byte) error
 	// IgnoresAck reports whether Acknowledge has no use for a cursor, so that the sink need not be watched for it.
 	IgnoresAck func(cursor []byte) bool
+	// Retained asks the server how many bytes of its log it keeps for this pipeline. It runs beside Read, or without one.
+	Retained func(ctx context.Context) (int64, error)
+	// Release removes what the source has made on the server, after a reset. last is zero if the run had no checkpoint, or none could be read.
+	Release func(ctx context.Context, last Checkpoint) error
 	// Audit reads tables for jetcdc verify.
 	Audit Auditable
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/jetcdc/jetcdc/internal/option"
@@ -162,13 +163,24 @@ type Progress struct {
 // MetadataOption declares metadata.list for a source that has only the usual metadata. Transform reads the list itself.
 func MetadataOption() option.Option {
 	const doc = "`op_ts` gives transform rules a column with the time of each change, in milliseconds since 1970, or 0 for a copied row. " +
-		"`table_name` and `database_name` are accepted and add nothing: rules always have `__table_name__` and `__schema_name__`."
+		"`table_name`, `schema_name` and `database_name` are accepted and add nothing: rules always have `__table_name__` and `__schema_name__`."
 	return option.Func("metadata.list", "", doc, func(text string) error {
 		for _, name := range option.Split(text) {
-			if name != "op_ts" && name != "table_name" && name != "database_name" {
-				return fmt.Errorf("%q is not one of op_ts, table_name, database_name", name)
+			if name != "op_ts" && name != "table_name" && name != "schema_name" && name != "database_name" {
+				return fmt.Errorf("%q is not one of op_ts, table_name, schema_name, database_name", name)
 			}
 		}
 		return nil
+	})
+}
+
+// SchemaChangeOption declares schema-change.enabled for a source that always follows schema changes.
+func SchemaChangeOption() option.Option {
+	return option.Func("schema-change.enabled", "true", "Only `true`: `schema.change.behavior: IGNORE` is the way to keep changes from the sink.", func(text string) error {
+		on, err := option.ParseBool(strings.TrimSpace(text))
+		if err == nil && !on {
+			return fmt.Errorf("%q is not supported; set schema.change.behavior to IGNORE instead", text)
+		}
+		return err
 	})
 }

@@ -19,3 +19,14 @@ func (s *Selector) Entries() (entries []*Selector) {
 	}
 	return entries
 }
+
+// CutNamespace returns the first part of one of Entries and the other two, if it has three. Else rest is all of it.
+func (s *Selector) CutNamespace() (first, rest string, hasThreeParts bool) {
+	for i, c := range s.text {
+		// A dot that is escaped, or lies in brackets, ends no part.
+		if c == '.' && len(s.alternatives[0]) == 3 && len(splitSelector(s.text[:i+1] + "x")[0]) == 2 {
+			return strings.TrimSpace(s.text[:i]), s.text[i+1:], true
+		}
+	}
+	return "", s.text, false
+}

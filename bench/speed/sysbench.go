@@ -126,7 +126,7 @@ func (b *bench) expect(truth map[string]string, s site) error {
 			return err
 		}
 		if found := fmt.Sprint(sink.Count, " ", sink.Checksum); found != want {
-			return fmt.Errorf("table %s has the count and checksum %s in MySQL, but %s in Iceberg", table, want, found)
+			return fmt.Errorf("table %s has the count and checksum %s in the source, but %s in Iceberg", table, want, found)
 		}
 	}
 	return nil

@@ -44,6 +44,13 @@ groups:
         annotations:
           summary: "The source may delete what {{ $labels.pipeline }} has yet to read in {{ $value | humanizeDuration }}. Keep its log longer."
 
+      - alert: JetcdcSlotHoldingWAL
+        expr: max by (pipeline) (jetcdc_source_retained_bytes) > 10 * 1024 ^ 3
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The slot of {{ $labels.pipeline }} holds {{ $value | humanize1024 }}B of WAL, which can fill the database's disk. See jetcdc status, and look for a long transaction."
+
       - alert: JetcdcLagging
         expr: max by (pipeline) (jetcdc_lag_seconds) > 600
         for: 5m

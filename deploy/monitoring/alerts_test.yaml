@@ -75,6 +75,18 @@ tests:
           - exp_labels: {pipeline: shop, severity: critical}
             exp_annotations: {summary: "The source may delete what shop has yet to read in 1h 0m 0s. Keep its log longer."}
 
+  - name: the slot holds much WAL
+    interval: 1m
+    input_series:
+      - {series: 'jetcdc_source_retained_bytes{pipeline="shop"}', values: 1048576x10 21474836480x10}
+    alert_rule_test:
+      - {alertname: JetcdcSlotHoldingWAL, eval_time: 10m}
+      - alertname: JetcdcSlotHoldingWAL
+        eval_time: 17m
+        exp_alerts:
+          - exp_labels: {pipeline: shop, severity: critical}
+            exp_annotations: {summary: "The slot of shop holds 20GiB of WAL, which can fill the database's disk. See jetcdc status, and look for a long transaction."}
+
   - name: the lag grows
     interval: 1m
     input_series:

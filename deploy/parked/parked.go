@@ -19,9 +19,7 @@ import (
 // Tables is the state of a run's parked tables.
 type Tables struct {
 	capture.Parked
-	// Mending are the source tables whose parking has ended, and that have yet to get their kept events or their copy.
-	Mending []schema.ID
-	record  stream.ParkingRecord
+	record stream.ParkingRecord
 	remedies
 }
 

@@ -65,6 +65,7 @@ func Gather(ctx context.Context, pipeline string, run *stream.Run) (*Status, err
 		capture.Reached = max(capture.Reached, report.Reached)
 	}
 	behind := s.ageOf(capture.Reached)
+	s.Retained = capture.Retained
 	if capture.Report.Expired {
 		s.PositionExpires = new(Seconds(0))
 	} else if retention := Seconds(capture.Report.Retention); retention > 0 && behind != nil {

@@ -94,6 +94,9 @@ func (s *Status) printSummary(page sheet) {
 	} else if expires != nil {
 		page.line(logName, "the position may expire in "+expires.String())
 	}
+	if s.Retained != nil {
+		page.line("slot", "holds "+size(*s.Retained)+" of "+logName)
+	}
 	if s.Bottleneck != "" {
 		page.line("bottleneck", s.Bottleneck+": "+s.Advice)
 	}

@@ -24,6 +24,8 @@ type Status struct {
 	Lag *Seconds `json:"lag-seconds,omitempty"`
 	// PositionExpires is how soon the source may delete what capture has yet to read.
 	PositionExpires *Seconds `json:"position-expires-seconds,omitempty"`
+	// Retained counts the bytes of its log that the source's server keeps until the sink has them.
+	Retained *int64 `json:"source-retained-bytes,omitempty"`
 	// LogName is what the source calls the log that the position is in, if that is known.
 	LogName string `json:"-"`
 	Buffer  Buffer `json:"buffer"`

@@ -231,12 +231,19 @@ func (c *comparison) goneSources() []schema.ID {
 
 func (c *comparison) readShard(ctx context.Context, s *shard, side int, position string, records *recorder) error {
 	room := make([]schema.Value, len(c.layout.Columns))
-	add := func(image []schema.Value, h header) error {
+	add := func(image []schema.Value, isPartial bool, h header) error {
 		if image == nil {
 			return nil
 		}
 		var row []schema.Value
-		row, h.presence = s.rule.ExpectedRow(image)
+		if isPartial {
+			row, h.presence = s.rule.KeyOnlyRow(image)
+		} else {
+			row, h.presence = s.rule.ExpectedRow(image)
+		}
+		if isPartial && (h.presence == transform.Dirty || len(c.layout.PrimaryKey) == 0) {
+			return fmt.Errorf("%w (a change after the sink's position was logged with only some columns)", ingest.ErrBusy)
+		}
 		if h.presence == transform.Absent {
 			return nil
 		}
@@ -255,10 +262,10 @@ func (c *comparison) readShard(ctx context.Context, s *shard, side int, position
 		if origin != ingest.Scanned {
 			c.result.Behind++
 		}
-		if err := add(change.Before, header{side: side, origin: origin, before: true}); err != nil {
+		if err := add(change.Before, change.Partial, header{side: side, origin: origin, before: true}); err != nil {
 			return err
 		}
-		return add(change.After, header{side: side, origin: origin})
+		return add(change.After, change.Partial, header{side: side, origin: origin})
 	})
 	if errors.Is(err, ingest.ErrCascaded) {
 		c.cascaded = fmt.Errorf("source table %s: %w", s.Schema.ID, err)

@@ -252,7 +252,7 @@ func (t *Table) notes(pace Pace) (notes []string) {
 		{t.MaybeKept > 0, "taken for kept, though a missed delete would look the same: " + amount(t.MaybeKept, "row")},
 		{t.Lacking != nil, "the sink table lacks columns that were kept from it earlier: " + strings.Join(t.Lacking, ", ")},
 		{t.Doubtful > 0, "in doubt, since the sink may have a part of the next transaction: " + amount(t.Doubtful, "row")},
-		{t.Undecided > 0, "not compared, since the filter makes them depend on past events: " + amount(t.Undecided, "row")},
+		{t.Undecided > 0, "not compared, since the filter makes them depend on past events, or they have changed since and their old values are not logged: " + amount(t.Undecided, "row")},
 		{t.Excused > 0, "taken for filtered by the clock or op_ts, though a lost row would look the same: " + amount(t.Excused, "row")},
 		{t.Dirty > 0, "dirty, and so not in the sink: " + amount(t.Dirty, "row")},
 		{t.Volatile != nil, "not compared, since they are made by the clock, by chance or of the event: " + strings.Join(t.Volatile, ", ")},

@@ -145,10 +145,11 @@ func (j *job) round(ctx context.Context, before *state, chosen map[schema.ID][]s
 		return err
 	}
 	defer func() { _ = sink.Close() }() // nothing was written
-	source, err := j.source.Audit(before.checkpoint, before.position)
+	source, err := j.source.Audit(ctx, before.checkpoint, before.position)
 	if err != nil {
 		return err
 	}
+	defer source.Close()
 	var doubted []*Table
 	for _, id := range slices.SortedFunc(maps.Keys(chosen), byName) {
 		c := &comparison{job: j, state: before, source: source, sink: sink, differing: map[string]bool{}, result: &Table{ID: id, Sources: chosen[id]}}

@@ -47,6 +47,7 @@ var (
 var (
 	lag             = gauge("lag_seconds", "Age of the oldest change that the sink has yet to commit.")
 	positionExpires = gauge("position_expires_seconds", "How soon the source may delete what capture has yet to read.")
+	retained        = gauge("source_retained_bytes", "Bytes of its log that the source's server keeps for the pipeline.")
 	bufferBytes     = gauge("buffer_bytes", "Bytes that wait between the stages.")
 	bufferLimit     = gauge("buffer_limit_bytes", "Bytes that may wait between the stages.")
 	bufferFull      = gauge("buffer_full_seconds", "How soon the buffer is full. Absent while it does not grow.")
@@ -113,6 +114,9 @@ func (s scrape) process(here status.Process) {
 func (s scrape) totals(whole *status.Status) {
 	s.seconds(lag, whole.Lag)
 	s.seconds(positionExpires, whole.PositionExpires)
+	if whole.Retained != nil {
+		s.value(retained, float64(*whole.Retained))
+	}
 	s.value(bufferBytes, float64(whole.Buffer.Bytes))
 	s.value(bufferLimit, float64(whole.Buffer.Limit))
 	s.seconds(bufferFull, whole.Buffer.Full)

@@ -15,6 +15,7 @@ func TestMetrics(t *testing.T) {
 		`jetcdc_process_rows_total{pipeline="shop",stage="sink"} 5000`,
 		`jetcdc_lag_seconds{pipeline="shop"} 12.5`,
 		`jetcdc_position_expires_seconds{pipeline="shop"} 7200`,
+		`jetcdc_source_retained_bytes{pipeline="shop"} 5.0331648e+07`,
 		`jetcdc_stage_backlog_batches{pipeline="shop",stage="transform"} 600`,
 		`jetcdc_stage_bottleneck{pipeline="shop",stage="transform"} 1`,
 		`jetcdc_stage_copies{pipeline="shop",stage="route"} 2`,

@@ -28,7 +28,7 @@ func TestPageInBrowser(t *testing.T) {
 	expect(".stage h2", "capture", "route", "transformbottleneck", "schema-evolve", "sinkfailing")
 	expect(".stage .backlog", "reads the source", "no backlog", "backlog 600 batches · 300 MiB", "no backlog", "no backlog")
 	expect(".stage:nth-child(2) :is(.rate, .copies span:not(.dot))", "1,500 rows/s", "node-1:7", "1,500/s", "node-2:8", "standby")
-	expect("#lag, #figures dd", "12.5 s", "300 MiB of 1 GiB", "1.5 min", "2 h", "3", "2")
+	expect("#lag, #figures dd", "12.5 s", "300 MiB of 1 GiB", "1.5 min", "2 h", "48 MiB", "3", "2")
 	expect("#chart polyline", "")
 	tab.Await("#notices", "sink met an error 5 s ago", "capture met an error 1 min ago", "jetcdc status", "start another instance", "yet to read in 2 h")
 	expect("#tables tr:first-child td", "shop.orders", "followingneeds resync3 skipped1 warning", "lake.orders", "1,200", "34", "5", "3 s ago", "12.5 s")

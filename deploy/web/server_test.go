@@ -28,7 +28,7 @@ var moment = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 func sample() *status.Status {
 	lag := new(status.Seconds(12.5))
 	s := &status.Status{
-		Pipeline: `<b>"shop"</b>`, At: moment, Committed: "binlog.000007:1234", Lag: lag, PositionExpires: new(status.Seconds(7200)),
+		Pipeline: `<b>"shop"</b>`, At: moment, Committed: "binlog.000007:1234", Lag: lag, PositionExpires: new(status.Seconds(7200)), Retained: new(int64(48 << 20)),
 		Buffer:     status.Buffer{Bytes: 300 << 20, Limit: 1 << 30, Full: new(status.Seconds(90))},
 		Bottleneck: "transform", Advice: "start another instance", Failure: "bad value " + rowValue, FailedAt: moment.Add(-time.Minute), Skipped: 3, Lanes: 2,
 		Tables: []status.Table{

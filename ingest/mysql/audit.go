@@ -26,7 +26,7 @@ type auditor struct {
 }
 
 // Audit implements ingest.Auditable.
-func (s *Source) Audit(tables ingest.Checkpoint, from string) (ingest.Auditor, error) {
+func (s *Source) Audit(_ context.Context, tables ingest.Checkpoint, from string) (ingest.Auditor, error) {
 	start, err := parsePosition(from)
 	if err != nil {
 		return nil, err
@@ -174,3 +174,6 @@ func (a *auditor) HasAltered(ctx context.Context, ids []schema.ID) bool {
 	defer r.close()
 	return a.lookahead.extend(ctx, r) == nil && slices.ContainsFunc(ids, a.lookahead.hasAltered)
 }
+
+// Close implements ingest.Auditor. Each reading has had its own connections.
+func (*auditor) Close() {}

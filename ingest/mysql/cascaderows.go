@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/jetcdc/jetcdc/ingest/mysql/cascade"
+	"github.com/jetcdc/jetcdc/ingest/tablecopy"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/schema/event"
 )
@@ -101,13 +102,13 @@ func (o observer) changeOfRows(t *table, before, after cascade.Row) (change even
 	}
 	// The new row lacks what the old one does.
 	needs := o.r.imageNeedsOf(t)
-	if !lacksAny(change.Before, needs.used) {
+	if !needs.Lacks(change.Before) {
 		return change, "", nil
 	}
-	if obstacle := needs.obstacleTo(&change); obstacle != "" {
+	if obstacle := needs.ObstacleTo(&change); obstacle != "" {
 		return change, "", fmt.Errorf("a session has logged only some of its columns, and %s; keep binlog_row_image at FULL", obstacle)
 	}
-	makePartial(&change)
+	tablecopy.MakePartial(&change)
 	if after != nil {
 		condition = o.table.conditionOf(t, after, change.After)
 	}

@@ -95,7 +95,7 @@ func (in *inspector) inspectRowImage() {
 		return
 	}
 	for _, t := range in.allFollowed() {
-		if obstacle := in.imageNeedsOf(t).noLookup; obstacle != "" {
+		if obstacle := in.imageNeedsOf(t).NoLookup; obstacle != "" {
 			in.found.Addf(finding.Warning, "tables", "the server has binlog_row_image=%s, and a change to table %s that lacks columns cannot be completed, since %s; %s",
 				in.server.rowImage, t.ID, obstacle, in.server.howToSet("binlog_row_image", "FULL"))
 		}
@@ -171,7 +171,7 @@ func (in *inspector) inspectTables() error {
 		if in.copying.ExpectsNewTables() || in.inspection.Resumes {
 			level = finding.Warning
 		}
-		in.found.Addf(level, "tables", "%w", in.tracker.ExplainNoMatch(in.user))
+		in.found.Addf(level, "tables", "%w", in.explainNoMatch())
 	} else {
 		for _, entry := range in.tracker.UnmatchedEntries() {
 			in.found.Addf(finding.Warning, "tables", "%s: %s", schema.Quote(entry), tablecopy.MatchesNothing)

@@ -9,6 +9,7 @@ import (
 	"github.com/go-mysql-org/go-mysql/mysql"
 
 	"github.com/jetcdc/jetcdc/ingest/mysql/cascade"
+	"github.com/jetcdc/jetcdc/ingest/tablecopy"
 	"github.com/jetcdc/jetcdc/internal/mysqlddl"
 	"github.com/jetcdc/jetcdc/schema"
 )
@@ -209,9 +210,9 @@ func (r *reader) chooseColumns(l *keyListing) error {
 func (r *reader) needsOldRows(layout *schema.Table) bool {
 	const mayBeMerged = true
 	rule, mapping := r.out.Needs(layout.ID), r.tracker.MappingOf(layout)
-	needs := newImageNeeds(layout, mapping, rule, mayBeMerged)
+	needs := tablecopy.NewImageNeeds(layout, mapping, rule, mayBeMerged)
 	isOutsideKey := func(i int) bool { return !layout.IsKey(layout.Columns[i].Name) }
-	return !rule.DeletesByKey || mapping.KeepsRows || needs.noLookup != "" || slices.ContainsFunc(needs.finders, isOutsideKey)
+	return !rule.DeletesByKey || mapping.KeepsRows || needs.NoLookup != "" || slices.ContainsFunc(needs.Finders, isOutsideKey)
 }
 
 // warnOfWatched names the keys whose cascades cost a copy, to each followed table that they reach.

@@ -113,7 +113,7 @@ func (r *reader) lookUp(ctx context.Context, t *table, change *event.Change, con
 	case keepsRows && change.Before != nil:
 		change.IfStored = true // the row outlives its delete, so the sink keeps the values that the change lacks
 		return true, nil
-	case outdated != nil && change.Before != nil && r.imageNeedsOf(t).keepsAbsent && r.isExactInSink(t):
+	case outdated != nil && change.Before != nil && r.imageNeedsOf(t).KeepsAbsent && r.isExactInSink(t):
 		change.IfStored = true // a copy would erase what the sink is to keep of a column that has been dropped
 		return true, nil
 	case outdated != nil:
@@ -130,7 +130,7 @@ func (r *reader) lookUp(ctx context.Context, t *table, change *event.Change, con
 	// The change that has taken the row is yet to come, and finds nothing left to do.
 	if change.Before == nil {
 		change.Before = change.After
-		makePartial(change)
+		tablecopy.MakePartial(change)
 	}
 	change.After = nil
 	return true, nil

@@ -109,7 +109,7 @@ func (s *Source) Options() []option.Option {
 		option.Duration(&s.connectTimeout, "connect.timeout", "5s", "How long the server may take to answer, retries included."),
 		option.Int(&s.connectRetries, "connect.max-retries", "3", 0, math.MaxInt32, "How often the first connection is tried again. A lost one is tried until it is back."),
 		option.Duration(&s.heartbeat, "heartbeat.interval", "10s", "How often an idle server reports. Three missed reports make a new connection."),
-		option.Func("schema-change.enabled", "true", "Only `true`: `schema.change.behavior: IGNORE` is the way to keep changes from the sink.", requireSchemaChanges),
+		ingest.SchemaChangeOption(),
 		option.UnsupportedSwitch("scan.read-changelog-as-append-only.enabled", "use a transform rule with primary-keys: '' and SOFT_DELETE"),
 	})
 	options = slices.Concat(options, s.tls.options(), option.Ignored(
@@ -190,14 +190,6 @@ func (s *Source) Validate() error {
 		return &option.Error{Key: mode, Err: errors.New("specific-offset needs " + offset + "file and pos, or " + offset + "gtid-set; add them")}
 	}
 	return s.tls.load()
-}
-
-func requireSchemaChanges(text string) error {
-	on, err := option.ParseBool(strings.TrimSpace(text))
-	if err == nil && !on {
-		return fmt.Errorf("%q is not supported; set schema.change.behavior to IGNORE instead", text)
-	}
-	return err
 }
 
 // Identity implements ingest.Source. Which server it is, the checkpoint knows by the server's own id.

@@ -39,7 +39,7 @@ func (r *reader) start(ctx context.Context) (err error) {
 		}
 	}
 	if len(listings) == 0 && !r.copying.ExpectsNewTables() {
-		return r.tracker.ExplainNoMatch(r.user)
+		return r.explainNoMatch()
 	}
 	if r.conn.mariaDB {
 		if r.memory.Charsets, err = r.server.databaseCharsets("TRUE"); err != nil {
@@ -62,6 +62,10 @@ func (r *reader) start(ctx context.Context) (err error) {
 	}
 	r.memory.Keys.Starting = r.copiesAtFirst() && r.takeOver == nil
 	return r.tracker.Start(taken, r.copiesAtFirst())
+}
+
+func (r *reader) explainNoMatch() error {
+	return r.tracker.ExplainNoMatch(r.user, `database.table, or database.\.* for all of a database`)
 }
 
 // seekStart puts the cursor before the first transaction to read.

@@ -28,8 +28,10 @@ type table struct {
 	// checkedMap is the last table map that was found to fit the definition.
 	checkedMap []byte
 	// needs is nil until an image lacks columns. lookupSize is the mean size of the rows that were last looked up.
-	needs      *imageNeeds
+	needs      *tablecopy.ImageNeeds
 	lookupSize int
+	// defaults is what an insert gives each column, or schema.Absent. It is nil until it is needed.
+	defaults []schema.Value
 	// touched is where the last transaction that changed the table began.
 	touched position
 }
@@ -78,6 +80,7 @@ func (r *reader) define(definition *mysqlddl.Table, layout *schema.Table) (*tabl
 	t.decoders = decoders
 	t.checkedMap = nil
 	t.needs = nil
+	t.defaults = nil
 	t.sinkKey = r.tracker.MappingOf(layout).Key
 	return t, nil
 }

@@ -225,8 +225,8 @@ func (tr *Tracker) takesAny(entry *schema.Selector) bool {
 	return false
 }
 
-// ExplainNoMatch is the error of a selector that takes no table.
-func (tr *Tracker) ExplainNoMatch(user string) error {
+// ExplainNoMatch is the error of a selector that takes no table. form tells how one is written.
+func (tr *Tracker) ExplainNoMatch(user, form string) error {
 	var names []string
 	for id := range tr.existing {
 		if !tr.isSystem(id) {
@@ -235,6 +235,6 @@ func (tr *Tracker) ExplainNoMatch(user string) error {
 	}
 	slices.Sort(names)
 	selector := tr.config.Included.String()
-	return fmt.Errorf(`the selector %s, less tables.exclude, matches none of the %d tables that the user %q can see; write database.table, or database.\.* for all of a database%s`,
-		schema.Quote(selector), len(names), user, schema.Suggest(selector, names))
+	return fmt.Errorf(`the selector %s, less tables.exclude, matches none of the %d tables that the user %q can see; write %s%s`,
+		schema.Quote(selector), len(names), user, form, schema.Suggest(selector, names))
 }

@@ -43,12 +43,24 @@ func GeoJSON(wkb []byte, srid uint32) ([]byte, error) {
 	}{encoded.Coordinates, encoded.Geometries, encoded.Type, srid})
 }
 
+// The flags in the kind of a shape in extended WKB.
+const hasZ, hasM, hasSRID = 1 << 31, 1 << 30, 1 << 29
+
+// SRID returns that of extended WKB, or 0 if it has none.
+func SRID(wkb []byte) uint32 {
+	if len(wkb) == 0 {
+		return 0
+	}
+	in := wkbCursor{rest: wkb[1:], bigEndian: wkb[0] == 0}
+	if in.number()&hasSRID == 0 {
+		return 0
+	}
+	return uint32(in.number())
+}
+
 // skipShape returns what follows a shape, if all of it is there. The library allocates whatever a count asks for.
 func skipShape(wkb []byte, depth int) (rest []byte, whole bool) {
-	const (
-		point, line, polygon, collection = 1, 2, 3, 7
-		hasZ, hasM, hasSRID              = 1 << 31, 1 << 30, 1 << 29
-	)
+	const point, line, polygon, collection = 1, 2, 3, 7
 	if len(wkb) == 0 || depth > schema.MaxNesting {
 		return nil, false
 	}

@@ -101,7 +101,9 @@ func (t *TLS) readCertificate() (tls.Certificate, error) {
 	return keystore.Store{Inline: string(certificate) + "\n" + string(key), Password: t.keySecret}.Certificate()
 }
 
-func (t *TLS) isRequired() bool { return t.Mode == Require || t.Mode == VerifyCA || t.Mode == VerifyFull }
+func (t *TLS) isRequired() bool {
+	return t.Mode == Require || t.Mode == VerifyCA || t.Mode == VerifyFull
+}
 
 // attempts returns the ways to connect, in their order, with nil for plain TCP. As in libpq, require checks the
 // certificate if it is given authorities.

@@ -72,13 +72,25 @@ func (s *Stage) Acknowledge(ctx context.Context, run *stream.Run) {
 	if err != nil || latest.cursor == nil {
 		return
 	}
-	if err = s.Source.Acknowledge(limited, latest.cursor); err != nil {
+	if err = s.acknowledgerFor(limited, run)(limited, latest.cursor); err != nil {
 		s.acks.add(latest.batch, latest.cursor)
 	}
 	if err != nil && !s.acks.failing && ctx.Err() == nil {
 		slog.Warn("cannot tell the source how far the sink is; no data depends on that", "cause", err)
 	}
 	s.acks.failing = err != nil
+}
+
+// acknowledgerFor must be asked after the sink's position, since a table may be parked before that.
+func (s *Stage) acknowledgerFor(ctx context.Context, run *stream.Run) func(context.Context, []byte) error {
+	if s.Source.AcknowledgeWhole == nil || s.isReleasing.Load() {
+		return s.Source.Acknowledge
+	}
+	parked, err := s.Parking.Read(ctx, run)
+	if err != nil || len(parked.Parkings)+len(parked.Mending) > 0 {
+		return s.Source.Acknowledge
+	}
+	return s.Source.AcknowledgeWhole
 }
 
 func (s *Stage) keepAcknowledging(ctx context.Context, run *stream.Run) error {

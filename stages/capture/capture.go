@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -52,6 +53,8 @@ type Stage struct {
 	TakesOtherRules bool
 
 	acks pendingAcks
+	// isReleasing is true unless the events of ended parkings are known to have come again.
+	isReleasing atomic.Bool
 }
 
 // Plan is the rules for one Read.
@@ -97,9 +100,11 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 		return err
 	}
 	parked := &releaser{stage: s, run: run, writer: writer, position: from.Position, checkpoint: stored}
+	s.isReleasing.Store(true)
 	if released, err := parked.releaseIfDue(ctx); released || err != nil {
 		return cmp.Or(err, errRequested)
 	}
+	s.isReleasing.Store(false)
 	if from.TakeOver, err = s.awaitTakeOver(ctx, run, from.Cursor == nil, stored.Retraced); err != nil {
 		return err
 	}
@@ -147,6 +152,9 @@ func (s *Stage) capture(ctx context.Context, run *stream.Run) error {
 	group.Go(func() error { return watch(ctx, run, barrier, reporter, plan) })
 	group.Go(func() error { return s.watchParked(ctx, run, reporter) })
 	group.Go(func() error { return s.keepAcknowledging(ctx, run) })
+	if s.Source.Retained != nil {
+		group.Go(func() error { return reporter.watchRetained(ctx, s.Source.Retained) })
+	}
 	return group.Wait()
 }
 

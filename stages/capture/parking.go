@@ -34,6 +34,8 @@ type Parking struct {
 type Parked struct {
 	// Parkings are oldest first. Those of sink tables have the Sources that are routed there now.
 	Parkings []stream.Parking
+	// Mending are the source tables whose parking has ended, and that have yet to get their kept events or their copy.
+	Mending []schema.ID
 	// Flowing counts the ways from a source table to a sink table that events have taken, and that no parking closes.
 	Flowing int
 	// KeepsRows has the sink tables that say so of themselves.

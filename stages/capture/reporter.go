@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/internal/retry"
 	"github.com/jetcdc/jetcdc/schema"
 	"github.com/jetcdc/jetcdc/stages/stream"
 )
@@ -97,6 +98,23 @@ func (r *statusReporter) publish(ctx context.Context) {
 	defer r.saving.Unlock()
 	if r.unpublished.Load() != nil || reached.Sub(time.UnixMilli(r.status.Reached)).Abs() > staleAfter {
 		r.save(ctx)
+	}
+}
+
+// watchRetained goes on while the source waits for a full pipeline, which is when the server keeps most.
+func (r *statusReporter) watchRetained(ctx context.Context, ask func(context.Context) (int64, error)) error {
+	const interval, notable = 5 * time.Second, 1 << 20
+	for {
+		if err := retry.Sleep(ctx, interval); err != nil {
+			return err
+		}
+		bytes, err := ask(ctx)
+		r.saving.Lock()
+		if last := r.status.Retained; err == nil && (last == nil || max(bytes-*last, *last-bytes) >= notable) {
+			r.status.Retained = &bytes
+			r.save(ctx)
+		}
+		r.saving.Unlock()
 	}
 }
 

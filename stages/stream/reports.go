@@ -14,6 +14,8 @@ type CaptureStatus struct {
 	Reached int64 `msgpack:"reached,omitempty"`
 	// Open says that capture runs or was killed, so the report may lack the tables that it has met last.
 	Open bool `msgpack:"open,omitempty"`
+	// Retained, if not nil, counts the bytes of its log that the source's server keeps for the pipeline.
+	Retained *int64 `msgpack:"retained,omitempty"`
 }
 
 type packedStatus struct {

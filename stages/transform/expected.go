@@ -58,6 +58,23 @@ func (a *Applier) ExpectedRow(row []schema.Value) ([]schema.Value, Presence) {
 	}
 }
 
+// KeyOnlyRow is ExpectedRow for a row that has only its key, and NULL in the other columns. It tells only the sink's key.
+func (a *Applier) KeyOnlyRow(row []schema.Value) ([]schema.Value, Presence) {
+	p := a.plan
+	if p == nil {
+		return row, Unknown
+	}
+	p.env.NextEvent()
+	filter := p.filter
+	p.filter = nil
+	defer func() { p.filter = filter }()
+	result, err := p.project(image{source: row, eventType: inserted, partial: true}, 0)
+	if err != nil {
+		return nil, Dirty
+	}
+	return result, Unknown
+}
+
 // Marks are the output columns that depend on the event type alone, and rows that have their values.
 type Marks struct {
 	Columns           []string

@@ -79,10 +79,12 @@ function instanceLine(instance) {
 
 function figures(status) {
   const {bytes: used, limit, 'full-seconds': full} = status.buffer;
+  const retained = status['source-retained-bytes'];
   return [
     ['Buffer', `${bytes(used)} of ${bytes(limit)}`, bar(used, limit)],
     ['Buffer is full in', full == null ? 'not growing' : duration(full)],
     ['Position expires in', duration(status['position-expires-seconds'])],
+    ...(retained == null ? [] : [['Slot holds', bytes(retained)]]),
     ['Skipped records', count(status['skipped-records'])],
     ['Sink lanes', count(status.lanes)],
   ].map(([name, ...value]) => element('div', '', element('dt', 'muted', name), element('dd', '', ...value)));

@@ -1,0 +1,64 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+
+	"github.com/jetcdc/jetcdc/ingest"
+	"github.com/jetcdc/jetcdc/internal/pgclient"
+)
+
+// release drops the slot and the publication that jetcdc has made. Without a checkpoint, the publication's comment tells which.
+func (s *Source) release(ctx context.Context, last ingest.Checkpoint) (err error) {
+	made := storedMemory{memory: memory{Slot: s.slot, Publication: s.publication}}
+	if last.State != nil {
+		if made, err = decodeMemory(last.State); err != nil || made.Slot == "" {
+			return err
+		}
+	}
+	if made.Publication == "" {
+		made.Publication = ownPublicationName(made.Slot)
+	}
+	s.slot = made.Slot
+	if err := s.dropMade(ctx, &made.memory); err != nil {
+		return fmt.Errorf("cannot drop the slot %q, which keeps the server from removing WAL (%w); run jetcdc reset again, or SELECT pg_drop_replication_slot(%s)", s.slot, err, pgclient.Literal(s.slot))
+	}
+	return nil
+}
+
+func (s *Source) dropMade(ctx context.Context, made *memory) error {
+	c, err := s.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer c.close()
+	published, err := c.findPublication(made.Publication, s.slot)
+	if err != nil {
+		return err
+	}
+	slot, err := s.awaitFreeSlot(c, func(*slotState) bool { return false })
+	if err != nil {
+		return err
+	}
+	// Another server may have a slot of that name.
+	isSameServer := published != nil && published.OID == made.PublicationOID
+	switch {
+	case slot == nil:
+	case made.MadeSlot && isSameServer, published != nil && published.Comment == madeWithSlot(s.slot):
+		if err := c.dropSlot(s.slot); err != nil {
+			return err
+		}
+		slog.Info("dropped the slot", "name", s.slot)
+	default:
+		slog.Warn("the slot is not known to be one that jetcdc has made, so it stays and holds back WAL; drop it unless the pipeline runs again", "name", s.slot)
+	}
+	if published == nil || !published.IsOwn {
+		return nil
+	}
+	if err := c.exec("DROP PUBLICATION " + pgclient.Name(published.Name)); err != nil {
+		return err
+	}
+	slog.Info("dropped the publication", "name", published.Name)
+	return nil
+}
