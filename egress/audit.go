@@ -31,6 +31,9 @@ type Version struct {
 	// SourceColumn is empty if the table has none.
 	SourceColumn string
 	Kept         []Kept
+	// Respell, if not nil, gives one spelling to the values of a column that the table does not tell apart, such as JSON
+	// with its keys in another order. It is not given NULL.
+	Respell func(column int, v schema.Value) schema.Value
 	// EachRow visits the rows, in any order. A row is valid only during the call.
 	EachRow func(ctx context.Context, visit func(row []schema.Value, keeping Keeping) error) error
 }

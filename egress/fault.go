@@ -15,6 +15,14 @@ var (
 	ErrAlteredTable = errors.New("undo that and run again, or copy the table again with jetcdc resync")
 )
 
+// DirtyError is Table.Write's refusal of a value that only this table cannot hold, as in a column that the user has made
+// too narrow. The change has had no effect, so the stage may skip it.
+type DirtyError struct{ Err error }
+
+func (e *DirtyError) Error() string { return e.Err.Error() }
+
+func (e *DirtyError) Unwrap() error { return e.Err }
+
 // TableError is a failure that belongs to one table, so that the others can go on without it. The stage closes the
 // Writer, parks the table, and opens the sink again.
 type TableError struct {
@@ -27,9 +35,12 @@ func (e *TableError) Error() string { return e.Err.Error() }
 func (e *TableError) Unwrap() error { return e.Err }
 
 // OfTable marks an error as a table's. It leaves nil as it is, and so an error that concerns the whole sink, such as
-// one that remote.Permanent has marked.
+// one that remote.Permanent has marked, or that is marked as a table's already.
 func OfTable(table schema.ID, err error) error {
 	if err == nil || errors.Is(err, ErrUnavailable) || errors.Is(err, ErrConflict) || errors.Is(err, ErrOtherRun) || remote.IsPermanent(err) {
+		return err
+	}
+	if errors.As(err, new(*TableError)) {
 		return err
 	}
 	return &TableError{table, err}

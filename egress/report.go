@@ -18,7 +18,7 @@ type TableReport struct {
 	Skipped []Skipped `msgpack:"skipped,omitempty"`
 }
 
-// Skipped counts the changes of one source that lacked a value and were passed over, since the source was last copied.
+// Skipped counts the changes of one source that were passed over for an absent or a dirty value, since the source was last copied.
 type Skipped struct {
 	Source  schema.ID `msgpack:"source"`
 	Changes int64     `msgpack:"changes"`

@@ -17,42 +17,43 @@ import (
 //   - Bounds divide the sequence numbers into eras. A sink may give a row another number of the same era at any time, so
 //     compaction never has to wait.
 //
-// The zero value is the state of a new table. Values share their slices, which are never changed in place.
+// The zero value is the state of a new table. Values share their slices, which are never changed in place. Its JSON
+// form is stored.
 type TableState struct {
-	Kept []KeptRange
+	Kept []KeptRange `json:"kept,omitempty"`
 	// KeptByRule says that the rules keep rows, or once did, so any row may be a kept one.
-	KeptByRule bool
+	KeptByRule bool `json:"kept-by-rule,omitempty"`
 	// KeptUnbounded says that the table keeps rows, and does not know which. Only c81d495 stored that.
-	KeptUnbounded bool
+	KeptUnbounded bool `json:"kept-unbounded,omitempty"`
 
 	// Copies are under way.
-	Copies []Copy
+	Copies []Copy `json:"copies,omitempty"`
 	// PruneNext says that a change of key has been allowed by a prune, which holds for the copy that follows.
-	PruneNext bool
+	PruneNext bool `json:"prune-next,omitempty"`
 	// Cleared are the columns whose stored values no copied row carries over, until the copies under way or to come have ended.
-	Cleared []string
+	Cleared []string `json:"cleared,omitempty"`
 	// Attempting says that a copy which cannot be resumed is under way. The rows after AttemptAfter are its own.
-	Attempting   bool
-	AttemptAfter int64
+	Attempting   bool  `json:"attempting,omitempty"`
+	AttemptAfter int64 `json:"attempt-after,omitempty"`
 
 	// SourceColumn is empty if the table has none. Unlabelled says that it was asked for one, and has kept its key.
-	SourceColumn string
-	Unlabelled   bool
+	SourceColumn string `json:"source-column,omitempty"`
+	Unlabelled   bool   `json:"unlabelled,omitempty"`
 	// HasUnlabelledRows says that some rows are from before the source column, and wait for a copy to replace them.
-	HasUnlabelledRows bool
+	HasUnlabelledRows bool `json:"has-unlabelled-rows,omitempty"`
 	// OnlySource is the source of all rows, for as long as that is known.
-	OnlySource string
+	OnlySource string `json:"only-source,omitempty"`
 
 	// Adopted says that jetcdc did not create the table.
-	Adopted bool
+	Adopted bool `json:"adopted,omitempty"`
 	// HasEarlierRows says that some rows are an earlier run's, whose sources this run does not know.
-	HasEarlierRows bool
+	HasEarlierRows bool `json:"has-earlier-rows,omitempty"`
 	// Inherited says that the table has no key and such rows, which new ones would double until a copy begins.
-	Inherited bool
+	Inherited bool `json:"inherited,omitempty"`
 	// Outlived says that the drop of its last source has left the table in place, so this run may create it again.
-	Outlived bool
+	Outlived bool `json:"outlived,omitempty"`
 	// TakenOver says that this run goes on with the table where an earlier one has left it, so its creation makes nothing new.
-	TakenOver bool
+	TakenOver bool `json:"taken-over,omitempty"`
 }
 
 // KeptRange says that a source's rows are kept, from one sequence number through another. Its JSON form is stored.

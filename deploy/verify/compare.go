@@ -182,6 +182,7 @@ func (c *comparison) compare(ctx context.Context, folder string) error {
 	sorted := &spill{folder: folder, limit: sortMemory}
 	defer sorted.close()
 	records := newRecorder(c.layout, c.grouping(), sorted)
+	records.respell = c.version.Respell
 	// The sink comes first, since its files may expire.
 	if err := c.readSink(ctx, records); err != nil {
 		return err

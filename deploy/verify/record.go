@@ -3,6 +3,7 @@ package verify
 import (
 	"encoding/binary"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -73,6 +74,8 @@ type recorder struct {
 	// grouping are the columns that make a row's group.
 	grouping []int
 	spill    *spill
+	// respell is that of the table's egress.Version.
+	respell func(column int, v schema.Value) schema.Value
 	// seed is random, so that no input can aim for a collision.
 	seed     uint64
 	sequence uint64
@@ -97,6 +100,7 @@ func (r *recorder) hash(table *schema.Table, columns []int, row []schema.Value) 
 func (r *recorder) add(h header, row []schema.Value) error {
 	group := xxh3.Uint128{Hi: h.identity}
 	if row != nil {
+		row = r.respelled(row)
 		group = r.hash(r.layout, r.grouping, row)
 	}
 	r.sequence++
@@ -105,6 +109,19 @@ func (r *recorder) add(h header, row []schema.Value) error {
 	out = append(binary.BigEndian.AppendUint64(out, r.sequence), byte(h.origin), byte(schema.BoolValue(h.before).Int()), byte(h.presence), byte(h.keeping))
 	r.encoded = event.AppendChange(out, r.layout, &event.Change{After: r.shorten(row)})
 	return r.spill.add(r.encoded)
+}
+
+func (r *recorder) respelled(row []schema.Value) []schema.Value {
+	if r.respell == nil {
+		return row
+	}
+	row = slices.Clone(row)
+	for i, v := range row {
+		if !v.IsNull() {
+			row[i] = r.respell(i, v)
+		}
+	}
+	return row
 }
 
 // shorten cuts long cells. One that is cut is longer than any that is not, so equal cells stay equal and no others.

@@ -63,7 +63,7 @@ func Apply(options []Option, entries []Entry) (inert []string, err error) {
 		}
 	}
 	for _, option := range options {
-		if option.Required && !slices.ContainsFunc(entries, func(entry Entry) bool { return entry.Key == option.Key }) {
+		if option.Required && !slices.ContainsFunc(entries, func(entry Entry) bool { return option.takes(entry.Key) }) {
 			note(option.Key, errors.New("this key is required; add it"))
 		}
 	}
@@ -74,7 +74,7 @@ func (o Option) takes(key string) bool {
 	if prefix, family := strings.CutSuffix(o.Key, "*"); family {
 		return len(key) > len(prefix) && strings.HasPrefix(key, prefix)
 	}
-	return key == o.Key
+	return key == o.Key || o.anyCase && strings.EqualFold(key, o.Key)
 }
 
 func keys(options []Option) []string {

@@ -52,6 +52,8 @@ type Option struct {
 	Words       []string
 	Least, Most int
 	set         func(key, text string) error
+	// anyCase says that the file may spell the key in any case.
+	anyCase bool
 	// given, if not nil, is set if the file has the key.
 	given *bool
 }
@@ -59,6 +61,12 @@ type Option struct {
 // Mandatory returns the option marked as required.
 func (o Option) Mandatory() Option {
 	o.Required = true
+	return o
+}
+
+// InAnyCase returns the option with a key that may be spelled in any case.
+func (o Option) InAnyCase() Option {
+	o.anyCase = true
 	return o
 }
 

@@ -220,7 +220,7 @@ func (l *lane) write(ctx, jobCtx context.Context, message *stream.Message) error
 		}
 		written[i].table = run.Table
 		if err := l.rows.write(ctx, l.writer, l.placed(last, batch, run.Table), run, &written[i]); err != nil {
-			return &eventError{at: mark, err: fmt.Errorf("table %s, at or before %s: %w", run.Table, last.Position, err)}
+			return &eventError{table: run.Table, at: mark, err: fmt.Errorf("table %s, at or before %s: %w", run.Table, last.Position, err)}
 		}
 	}
 	for of, changes := range l.rows.skippedInBatch {
@@ -297,7 +297,7 @@ func (l *lane) stopsAt(result jobResult) error {
 		return nil
 	}
 	kind := result.control.Kind
-	err := &eventError{result.at, kind, fmt.Errorf("%s of table %s at %s: %w", kind, result.control.After.ID, result.at.Position, result.err)}
+	err := &eventError{result.control.After.ID, result.at, kind, fmt.Errorf("%s of table %s at %s: %w", kind, result.control.After.ID, result.at.Position, result.err)}
 	switch {
 	case !errors.Is(err, egress.ErrUnsupported) || kind == schema.CreateTable:
 		return err

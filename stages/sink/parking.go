@@ -25,16 +25,18 @@ import (
 
 // eventError is a failure at an event. The place is the one in the stream, also for an event that has been kept before.
 type eventError struct {
-	at   egress.Mark
-	kind schema.ChangeKind
-	err  error
+	table schema.ID
+	at    egress.Mark
+	kind  schema.ChangeKind
+	err   error
 }
 
 func (e *eventError) Error() string { return e.err.Error() }
 
 func (e *eventError) Unwrap() error { return e.err }
 
-// parkingFor returns nil unless a failure parks a table. One that is at no event concerns all since the cursor.
+// parkingFor returns nil unless a failure parks a table. One that is at none of the table's own events concerns all since
+// the cursor, since a sink may find a fault only when it sends rows that have waited.
 func (l *lane) parkingFor(failure error) *stream.Parking {
 	fault, isTables := errors.AsType[*egress.TableError](failure)
 	isOurs := func(cause error) bool { return errors.Is(failure, cause) }
@@ -43,7 +45,7 @@ func (l *lane) parkingFor(failure error) *stream.Parking {
 		return nil
 	}
 	at, _ := errors.AsType[*eventError](failure)
-	if at == nil {
+	if at == nil || at.table != fault.Table {
 		at = &eventError{at: egress.Mark{Batch: l.stored.Link.Number + 1}}
 	}
 	kind, summary := stream.SinkFault, "the sink cannot write its rows"

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -17,7 +18,7 @@ func TestTheSummaryOfAParkingQuotesNoStoredValue(t *testing.T) {
 	l := &lane{stage: &Stage{Parks: true}, share: &lanes.Lane{Run: new(stream.Run)}}
 	misfit := &schema.MisfitError{Column: schema.Column{Name: "card", Type: schema.Type{Kind: schema.Int}}, Value: "4111-1111"}
 	refusal := egress.OfTable(schema.ID{Name: "t"}, fmt.Errorf("%w: %w", egress.ErrUnsupported, misfit))
-	parking := l.parkingFor(&eventError{kind: schema.AlterColumnType, err: refusal})
+	parking := l.parkingFor(&eventError{table: schema.ID{Name: "t"}, kind: schema.AlterColumnType, err: refusal})
 	if strings.Contains(parking.Summary, misfit.Value) || !strings.Contains(parking.Summary, "card") || !strings.Contains(parking.Error, misfit.Value) {
 		t.Errorf("the summary is %q, and the error %q", parking.Summary, parking.Error)
 	}
@@ -34,5 +35,16 @@ func TestAnIdleTableThatIsFoundLostIsParked(t *testing.T) {
 	parking := l.parkingFor(l.move(t.Context(), emptiedSink{}, table))
 	if parking == nil || parking.Kind != stream.LostTable || parking.Sink != table {
 		t.Errorf("the parking is %+v", parking)
+	}
+}
+
+func TestAFaultThatShowsAtAnotherTablesEventParksFromTheCursor(t *testing.T) {
+	l := &lane{stage: &Stage{Parks: true}, share: &lanes.Lane{Run: new(stream.Run)}}
+	l.stored.Link.Number = 3
+	faulty, other := schema.ID{Name: "faulty"}, schema.ID{Name: "other"}
+	fault := egress.OfTable(other, egress.OfTable(faulty, errors.New("a waiting row is refused")))
+	parking := l.parkingFor(&eventError{table: other, at: egress.Mark{Batch: 9}, err: fault})
+	if parking.Sink != faulty || parking.Batch != 4 {
+		t.Errorf("%s is parked from batch %d, want %s from 4", parking.Sink, parking.Batch, faulty)
 	}
 }

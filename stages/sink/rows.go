@@ -20,7 +20,7 @@ type rowWriter struct {
 	fitters map[route]cachedFitter
 	// misfits counts the rows of each table in which a value became NULL since the last report.
 	misfits map[schema.ID]*misfits
-	// skipped counts those that were passed over for an absent value.
+	// skipped counts those that were passed over for an absent value, or for one that their table cannot hold.
 	skipped map[schema.ID]*misfits
 	// skippedInBatch counts them for the status, until the lane has taken them.
 	skippedInBatch map[route]int64
@@ -120,7 +120,11 @@ func (w *rowWriter) write(ctx context.Context, writer egress.Writer, mark egress
 				return egress.OfTable(actual.ID, err)
 			}
 		}
-		return table.Write(ctx, &fitted)
+		err = table.Write(ctx, &fitted)
+		if err != nil && w.skipsIncomplete && errors.As(err, new(*egress.DirtyError)) {
+			return w.skip(route{layout.ID, actual.ID}, err)
+		}
+		return err
 	})
 }
 
@@ -161,7 +165,11 @@ func (w *rowWriter) report() {
 		slog.Warn("values that do not fit the sink table were stored as NULL", "table", table, "rows", counted.rows, "example", counted.example)
 	}
 	for table, counted := range w.skipped {
-		slog.Warn("changes that lack a value were skipped, so their rows are missing or outdated", "table", table, "rows", counted.rows, "example", counted.example)
+		which := "changes that lack a value"
+		if errors.As(counted.example, new(*egress.DirtyError)) {
+			which = "changes that do not fit the sink table"
+		}
+		slog.Warn(which+" were skipped, so their rows are missing or outdated", "table", table, "rows", counted.rows, "example", counted.example)
 	}
 	clear(w.misfits)
 	clear(w.skipped)

@@ -26,7 +26,8 @@ type Stage struct {
 	Sinks func(source schema.ID) []schema.ID
 	// TolerateMisfits makes a value that does not fit its column NULL. Else it stops the pipeline.
 	TolerateMisfits bool
-	// SkipsIncomplete passes over a change with an absent value that its table cannot supply. Else that parks the table.
+	// SkipsIncomplete passes over a change with an absent value that its table cannot supply, or with an
+	// egress.DirtyError. Else that parks the table.
 	SkipsIncomplete bool
 	// TolerateRefusals goes on after a schema change that the sink cannot make.
 	TolerateRefusals bool

@@ -1,0 +1,109 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/schema"
+)
+
+// Apply implements egress.Writer. egress.Decide says what the event does to the table's rows.
+func (w *writer) Apply(ctx context.Context, mark egress.Mark, control egress.Control) (egress.Job, error) {
+	explain := func(err error) error { return egress.OfTable(control.After.ID, asUnsupported(control.Kind, err)) }
+	p, err := w.plan(ctx, mark, control)
+	if p == nil || err != nil {
+		return nil, explain(err)
+	}
+	isSlow := p.readsRows()
+	if isSlow {
+		if isSlow, err = isLarge(ctx, w.conn, p.table.id); err != nil {
+			return nil, explain(err)
+		}
+	}
+	if !isSlow {
+		return nil, explain(w.carryOut(ctx, w.conn, p))
+	}
+	p.table.busy.Store(true)
+	return func(ctx context.Context) error {
+		defer p.table.busy.Store(false)
+		err := explain(w.carryOutApart(ctx, p))
+		if errors.Is(err, egress.ErrUnsupported) {
+			p.table.mark = mark // so that reading the batch again does not try again
+		}
+		return err
+	}, nil
+}
+
+// plan returns nil for an event that the table has.
+func (w *writer) plan(ctx context.Context, mark egress.Mark, control egress.Control) (_ *plan, err error) {
+	id := control.After.ID
+	delete(w.layouts, id)
+	var t *table
+	if control.Detail.Anew {
+		t, err = w.open(ctx, id, w.session.Anew(mark))
+	} else {
+		t, err = w.load(ctx, id)
+	}
+	isCreation := control.Kind == schema.CreateTable && !control.Repeated
+	switch {
+	case err != nil || !mark.After(t.mark):
+		return nil, err
+	case t.described == nil && (control.Kind == schema.DropTable || control.BeforeDrop):
+		return nil, nil
+	case t.described == nil && !isCreation:
+		return nil, errNoTable
+	case !t.isOurs() && !isCreation:
+		return nil, errReplaced
+	}
+	return newPlan(ctx, w.conn, &w.session, t, mark, control)
+}
+
+func (w *writer) carryOutApart(ctx context.Context, p *plan) error {
+	conn, err := w.sink.connect(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.close()
+	slog.Info("going through the table's rows, while the other tables go on", "table", p.table.id, "for", p.control.Kind)
+	return w.carryOut(ctx, conn, p)
+}
+
+func (w *writer) carryOut(ctx context.Context, conn *connection, p *plan) error {
+	if p.readsRows() {
+		defer w.keepWorking()()
+	}
+	next, described, err := p.commit(ctx, conn)
+	if err != nil {
+		return err
+	}
+	t := p.table
+	p.decision.Warn(t.id)
+	if !p.decision.DropTable {
+		p.log()
+		return w.committed(ctx, conn, t, next, described)
+	}
+	slog.Info("the table is dropped", "table", t.id)
+	delete(w.tables, t.id) // a drop is never a Job
+	w.session.Report(egress.TableReport{Table: t.id})
+	return nil
+}
+
+// keepWorking keeps the stage from taking one long statement for a stall. A server that is gone ends it with an error.
+func (w *writer) keepWorking() (stop func()) {
+	ticker, stopped := time.NewTicker(time.Second), make(chan struct{})
+	go func() {
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				w.session.Working()
+			case <-stopped:
+				return
+			}
+		}
+	}()
+	return func() { close(stopped) }
+}
