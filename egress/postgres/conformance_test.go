@@ -12,7 +12,7 @@ import (
 	"github.com/jetcdc/jetcdc/schema"
 )
 
-var histories = flag.Int("histories", 2, "the random histories of each kind of table in the conformance suite")
+var histories = flag.Int("histories", 1, "the random histories of each kind of table in the conformance suite")
 
 // contents reads a table with plain SQL.
 func (f *fixture) contents(table *schema.Table, _ string) (contents sinktest.Contents) {

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/jetcdc/jetcdc/internal/finding"
@@ -66,16 +65,15 @@ func (in *inspector) schemaRights(ctx context.Context, name string, creates bool
 	return rights, nil
 }
 
-func (in *inspector) checkStoreRights(ctx context.Context) error {
+func (in *inspector) checkStoreRights(ctx context.Context) (hasAll bool, err error) {
 	store := in.sink.store
 	// Hologres needs a ticket there for each change of columns.
 	rights, err := in.schemaRights(ctx, store.schema, !in.hasStore || in.sink.isHologres())
 	if err != nil {
-		return err
+		return false, err
 	}
 	if !in.hasStore {
-		_, err := in.check(ctx, rights...)
-		return err
+		return in.check(ctx, rights...)
 	}
 	for _, name := range []string{"jetcdc_marks", "jetcdc_runs", "jetcdc_eras"} {
 		rights = append(rights, right{
@@ -83,24 +81,24 @@ func (in *inspector) checkStoreRights(ctx context.Context) error {
 			"write jetcdc's own tables", fmt.Sprintf("GRANT SELECT, INSERT, UPDATE, DELETE ON %s, %s, %s TO %s", store.marks(), store.runs(), store.eras(), in.user()),
 		})
 	}
-	hasAll, err := in.check(ctx, rights...)
-	if err == nil && !hasAll {
-		return errors.New("the sink's tables cannot be checked without jetcdc's own; grant those rights, and check again")
-	}
-	return err
+	return in.check(ctx, rights...)
 }
 
 // checkTableRights wants the user to own a table that exists, since only an owner may alter it.
-func (in *inspector) checkTableRights(ctx context.Context, t *table) (hasAll bool, err error) {
+func (in *inspector) checkTableRights(ctx context.Context, id schema.ID) (hasAll bool, err error) {
 	// A change of key makes an index or a table beside this one.
-	rights, err := in.schemaRights(ctx, schemaOf(t.id), true)
+	rights, err := in.schemaRights(ctx, schemaOf(id), true)
 	if err != nil {
 		return false, err
 	}
-	if t.described != nil {
+	exists, err := in.conn.holds(ctx, "SELECT true FROM "+classNamed(schemaOf(id), id.Name))
+	if err != nil {
+		return false, err
+	}
+	if exists {
 		rights = append(rights, right{
-			"SELECT pg_has_role(c.relowner, 'USAGE') FROM " + classNamed(schemaOf(t.id), t.id.Name), "alter table " + t.id.String(),
-			fmt.Sprintf("ALTER TABLE %s OWNER TO %s", t.relation.name, in.user()),
+			"SELECT pg_has_role(c.relowner, 'USAGE') FROM " + classNamed(schemaOf(id), id.Name), "alter table " + id.String(),
+			fmt.Sprintf("ALTER TABLE %s OWNER TO %s", quotedName(id), in.user()),
 		})
 	}
 	return in.check(ctx, rights...)

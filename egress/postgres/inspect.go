@@ -17,11 +17,12 @@ const refused = "refused"
 
 // inspector is one check of a database.
 type inspector struct {
-	sink     *Sink
-	conn     *connection
-	session  egress.Session
-	found    *finding.List
-	hasStore bool
+	sink    *Sink
+	conn    *connection
+	session egress.Session
+	found   *finding.List
+	// mayUseStore says that the user may write the store, or create it.
+	hasStore, mayUseStore bool
 	// granted are the statements that a finding has named.
 	granted map[string]bool
 }
@@ -85,12 +86,16 @@ func (in *inspector) checkServer(ctx context.Context) (err error) {
 	if in.hasStore, err = in.sink.store.exists(ctx, in.conn); err != nil {
 		return err
 	}
-	return in.checkStoreRights(ctx)
+	in.mayUseStore, err = in.checkStoreRights(ctx)
+	return err
 }
 
 // checkLastBatches asks for every table that the run has written, whether or not that still has a source.
 func (in *inspector) checkLastBatches(ctx context.Context) map[schema.ID]bool {
 	lost := map[schema.ID]bool{}
+	if in.hasStore && !in.mayUseStore {
+		return lost
+	}
 	for _, id := range slices.SortedFunc(maps.Keys(in.session.LastBatches), schema.CompareIDs) {
 		t, err := in.open(ctx, id)
 		if err == nil && t.described == nil {
@@ -117,12 +122,13 @@ func (in *inspector) open(ctx context.Context, id schema.ID) (_ *table, err erro
 // planTable takes the steps of a creation up to its commit.
 func (in *inspector) planTable(ctx context.Context, tablePlan *egress.TablePlan) error {
 	wanted := tablePlan.Table
-	t, err := in.open(ctx, wanted.ID)
-	if err != nil {
+	mayWrite, err := in.checkTableRights(ctx, wanted.ID)
+	if !mayWrite || !in.mayUseStore {
+		tablePlan.State = refused
 		return err
 	}
-	if mayWrite, err := in.checkTableRights(ctx, t); !mayWrite {
-		tablePlan.State = refused
+	t, err := in.open(ctx, wanted.ID)
+	if err != nil {
 		return err
 	}
 	r, state := t.relation, t.record.State

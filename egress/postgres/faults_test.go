@@ -1,0 +1,148 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"testing"
+	"time"
+
+	"github.com/jetcdc/jetcdc/bench/rig"
+	"github.com/jetcdc/jetcdc/egress"
+	"github.com/jetcdc/jetcdc/egress/sinktest"
+	"github.com/jetcdc/jetcdc/internal/remote"
+	"github.com/jetcdc/jetcdc/schema"
+	"github.com/jetcdc/jetcdc/schema/event"
+)
+
+func (f *fixture) openFailure() error {
+	writer, err := f.sink.Open(f.Context(), f.session)
+	if err == nil {
+		f.must(writer.Close())
+	}
+	return err
+}
+
+func TestATableThatSomeoneHasTamperedWith(t *testing.T) {
+	for _, c := range []struct {
+		name              string
+		statements        []string
+		running, reopened error
+	}{
+		{"dropped", []string{"DROP TABLE d.t"}, egress.ErrLostTable, egress.ErrLostTable},
+		{"replaced", []string{"DROP TABLE d.t", "CREATE TABLE d.t (id integer PRIMARY KEY, v numeric(5,2))"}, egress.ErrConflict, egress.ErrAlteredTable},
+		{"without a column", []string{"ALTER TABLE d.t DROP v"}, egress.ErrConflict, egress.ErrAlteredTable},
+		{"without its record", []string{"DELETE FROM jetcdc.jetcdc_marks"}, egress.ErrConflict, egress.ErrAlteredTable},
+		{"narrowed", []string{"ALTER TABLE d.t ALTER v TYPE numeric(5,1)"}, egress.ErrConflict, nil},
+		{"by a later release", []string{"UPDATE jetcdc.jetcdc_marks SET format_version = 2, revision = 'later'"}, egress.ErrConflict, event.ErrNewerFormat},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			inBoth(t, func(f *fixture) {
+				f.create("id INT; v DECIMAL(5, 2)", "id")
+				f.session.LastBatches = map[schema.ID]uint64{f.table.ID: f.batch}
+				f.sql(c.statements...)
+				f.expectIs(f.commit(f.insertOf(`1, "1.25"`)), c.running)
+				f.expectIs(f.openFailure(), c.reopened)
+			})
+		})
+	}
+}
+
+func TestALostTableIsMadeAnewWithoutItsKeptRows(t *testing.T) {
+	inBoth(t, func(f *fixture) {
+		f.create("id INT", "id")
+		f.insert("1")
+		f.keepRows()
+		f.sql("DROP TABLE d.t")
+		f.must(f.apply(egress.Control{Change: schema.Change{Kind: schema.CreateTable, Detail: schema.Detail{Anew: true}}}))
+		f.insert("2")
+		f.expectRows("(2)")
+		f.expect("SELECT count(*) FROM jetcdc.jetcdc_eras", "0")
+	})
+}
+
+func TestARestoredDumpGoesOn(t *testing.T) {
+	f := newFixture(t, Connector)
+	f.create("id INT", "id")
+	f.insert("1")
+	f.session.LastBatches = map[schema.ID]uint64{f.table.ID: f.batch}
+	for name, last := range map[string]string{"d.t": "t", "jetcdc.jetcdc_marks": "jetcdc_marks"} {
+		f.sql("CREATE TABLE "+name+"_restored (LIKE "+name+" INCLUDING ALL)", "INSERT INTO "+name+"_restored TABLE "+name, "DROP TABLE "+name, "ALTER TABLE "+name+"_restored RENAME TO "+last)
+	}
+	f.reopen()
+	f.insert("2")
+	f.expectRows("(1)", "(2)")
+}
+
+// The paused writer is in the middle of a COPY, where the server's timeout for idle transactions does not apply.
+func TestAPausedWriterLosesItsLocks(t *testing.T) {
+	f := newFixture(t, Connector)
+	f.create("a INT")
+	f.must(f.write(f.insertOf("1")))
+	paused := f.writer.(*writer)
+	f.must(paused.sendAndWait())
+	input, resume := io.Pipe()
+	ended := make(chan error)
+	go func() {
+		_, err := paused.conn.pg.CopyFrom(context.Background(), input, "COPY d.t FROM STDIN")
+		ended <- err
+	}()
+
+	f.sink.lockTimeout = 50 * time.Millisecond
+	f.open()
+	err := f.commit(f.insertOf("2"))
+	f.expectIs(err, egress.ErrUnavailable)
+	for tries := 0; errors.Is(err, egress.ErrUnavailable) && tries < 1000; tries++ {
+		f.reopen()
+		err = f.commit(f.insertOf("2"))
+	}
+	f.must(err)
+	f.must(resume.Close())
+	if <-ended == nil {
+		t.Error("the paused writer's session has gone on")
+	}
+	f.expectRows("(2)")
+}
+
+func TestARunThatWasTakenOverCreatesNoTable(t *testing.T) {
+	inBoth(t, func(f *fixture) {
+		f.create("id INT", "id")
+		_, err := f.sink.takeOver(f.Context(), sinktest.NewSession("second"), func([]event.TakenTable) error { return nil })
+		f.must(err)
+		late := f.tableOf("id INT", "id")
+		late.ID.Name = "late"
+		f.expectIs(f.change(schema.CreateTable, late), egress.ErrOtherRun)
+		f.expect("SELECT to_regclass('d.late')", "")
+		f.expectNoHelperTables()
+	})
+}
+
+func TestAnOutageMayPassButAWrongAddressOrPasswordDoesNot(t *testing.T) {
+	f := newFixture(t, Connector)
+	relay, err := rig.StartRelay(server.Port)
+	f.must(err)
+	f.sink.server.Port = relay.Port
+	f.create("a INT")
+	relay.Stop()
+	f.expectIs(f.commit(f.insertOf("1")), egress.ErrUnavailable)
+	f.expectIs(f.openFailure(), egress.ErrUnavailable)
+
+	for port, words := range map[int]string{relay.Port: "check its host and port", server.Port: "check username and password"} {
+		f.sink, err = configure(Connector, "hostname", "127.0.0.1", "port", fmt.Sprint(port), "database", database, "username", rig.User, "password", "wrong-secret")
+		f.must(err)
+		err := f.openFailure()
+		f.expectWords(err, words)
+		if !remote.IsPermanent(err) || errors.Is(err, egress.ErrUnavailable) {
+			t.Errorf("%v is waited out", err)
+		}
+	}
+}
+
+func TestAConstraintOfTheUsersIsItsTablesFault(t *testing.T) {
+	f := newFixture(t, Connector)
+	f.create("id INT; v INT", "id")
+	f.sql("ALTER TABLE d.t ALTER v SET NOT NULL")
+	f.expectFault(f.commit(f.insertOf("1, null")), "table d.t", "drop NOT NULL")
+	f.expect("SELECT count(*) FROM pg_stat_activity WHERE state LIKE 'idle in transaction%'", "0")
+}
