@@ -191,7 +191,39 @@ route:
 	}
 }
 
+// alterAtRandom runs DML and DDL on tables with the columns id and c0, and returns how many alterations were accepted.
 // Statements that the server refuses, such as a conversion that does not fit, are part of the mix.
+func (tr *trial) alterAtRandom(random *rand.Rand, statements int, tables []string) (altered int) {
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	column := func() string { return fmt.Sprint("c", random.IntN(5)) }
+	definition := func() string {
+		return pick("INT", "BIGINT", "SMALLINT UNSIGNED", "VARCHAR(3)", "VARCHAR(30)", "TEXT", "CHAR(5)", "DECIMAL(8,2)", "DECIMAL(5,0)", "DOUBLE", "ENUM('7','1.5','x')", "BOOLEAN") +
+			pick("", "", " NOT NULL", " DEFAULT 7", " DEFAULT '1.5'", " DEFAULT (1 + 1)") + pick("", "", " FIRST", " AFTER id")
+	}
+	for range statements {
+		table, id := pick(tables...), random.IntN(30)
+		statement := pick(
+			fmt.Sprintf("INSERT IGNORE INTO %s (id, %s) VALUES (%d, %s), (%d, 7)", table, column(), id, pick("1.5", "250", "'x'"), id+1),
+			fmt.Sprintf("INSERT IGNORE INTO %s (id) VALUES (%d), (%[2]d + 2), (%[2]d)", table, id),
+			fmt.Sprintf("UPDATE IGNORE %s SET %s = %s WHERE id > %d", table, column(), pick("1.5", "-3", "NULL", "'07'"), id),
+			fmt.Sprintf("DELETE FROM %s WHERE id = %d LIMIT 1", table, id),
+			fmt.Sprintf("ALTER TABLE %s ADD %s %s", table, column(), definition()),
+			fmt.Sprintf("ALTER TABLE %s MODIFY %s %s", table, column(), definition()),
+			"ALTER TABLE "+table+pick(
+				" DROP "+column(), " CHANGE "+column()+" "+column()+" "+definition(), " RENAME COLUMN "+column()+" TO "+column(),
+				" RENAME COLUMN c0 TO c1, RENAME COLUMN c1 TO c0", " DROP c2, ADD c2 "+definition(), " MODIFY id "+pick("INT", "BIGINT", "DECIMAL(12,1)"),
+				" DROP PRIMARY KEY", " ADD PRIMARY KEY (id)", " DROP PRIMARY KEY, ADD PRIMARY KEY ("+column()+", id)",
+				" CONVERT TO CHARACTER SET "+pick("latin1", "gbk", "utf8mb4")))
+		if random.IntN(100) == 0 {
+			statement = "TRUNCATE " + table
+		}
+		if tr.server.Exec("USE "+tr.database, pick("SET sql_mode = ''", "SET sql_mode = DEFAULT"), statement) == nil && strings.HasPrefix(statement, "ALTER") {
+			altered++
+		}
+	}
+	return altered
+}
+
 func TestRandomDDLAndDMLUnderEvolve(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
@@ -199,37 +231,11 @@ func TestRandomDDLAndDMLUnderEvolve(t *testing.T) {
 	tr.sql("CREATE TABLE keyed (id INT PRIMARY KEY, c0 INT)", "CREATE TABLE keyless (id INT, c0 INT)")
 	tr.pipeline(settings{source: []string{"scan.incremental.snapshot.chunk.size: 7"}, rest: "pipeline: {schema.change.behavior: EVOLVE}"})
 	random := rand.New(rand.NewPCG(11, 4))
-	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
-	column := func() string { return fmt.Sprint("c", random.IntN(5)) }
-	definition := func() string {
-		return pick("INT", "BIGINT", "SMALLINT UNSIGNED", "VARCHAR(3)", "VARCHAR(30)", "TEXT", "CHAR(5)", "DECIMAL(8,2)", "DECIMAL(5,0)", "DOUBLE", "ENUM('7','1.5','x')", "BOOLEAN") +
-			pick("", "", " NOT NULL", " DEFAULT 7", " DEFAULT '1.5'", " DEFAULT (1 + 1)") + pick("", "", " FIRST", " AFTER id")
-	}
 	tr.catchUp()
 	altered := 0
 	for range 8 {
 		p := tr.run()
-		for range 40 {
-			table, id := pick(tables...), random.IntN(30)
-			statement := pick(
-				fmt.Sprintf("INSERT IGNORE INTO %s (id, %s) VALUES (%d, %s), (%d, 7)", table, column(), id, pick("1.5", "250", "'x'"), id+1),
-				fmt.Sprintf("INSERT IGNORE INTO %s (id) VALUES (%d), (%[2]d + 2), (%[2]d)", table, id),
-				fmt.Sprintf("UPDATE IGNORE %s SET %s = %s WHERE id > %d", table, column(), pick("1.5", "-3", "NULL", "'07'"), id),
-				fmt.Sprintf("DELETE FROM %s WHERE id = %d LIMIT 1", table, id),
-				fmt.Sprintf("ALTER TABLE %s ADD %s %s", table, column(), definition()),
-				fmt.Sprintf("ALTER TABLE %s MODIFY %s %s", table, column(), definition()),
-				"ALTER TABLE "+table+pick(
-					" DROP "+column(), " CHANGE "+column()+" "+column()+" "+definition(), " RENAME COLUMN "+column()+" TO "+column(),
-					" RENAME COLUMN c0 TO c1, RENAME COLUMN c1 TO c0", " DROP c2, ADD c2 "+definition(), " MODIFY id "+pick("INT", "BIGINT", "DECIMAL(12,1)"),
-					" DROP PRIMARY KEY", " ADD PRIMARY KEY (id)", " DROP PRIMARY KEY, ADD PRIMARY KEY ("+column()+", id)",
-					" CONVERT TO CHARACTER SET "+pick("latin1", "gbk", "utf8mb4")))
-			if random.IntN(100) == 0 {
-				statement = "TRUNCATE " + table
-			}
-			if tr.server.Exec("USE "+tr.database, pick("SET sql_mode = ''", "SET sql_mode = DEFAULT"), statement) == nil && strings.HasPrefix(statement, "ALTER") {
-				altered++
-			}
-		}
+		altered += tr.alterAtRandom(random, 40, tables)
 		p.crash()
 		tr.catchUp()
 		tr.expectMirroredInAnyOrder(tables...)

@@ -71,10 +71,9 @@ func TestAllTypes(t *testing.T) {
 
 var repeated = regexp.MustCompile(`\{(\d+)×(.)\}`)
 
-// expectLiterals takes lines of a table, a column, its type and its values, where {3×a} is aaa. A line that starts
+// wantedLiterals takes lines of a table, a column, its type and its values, where {3×a} is aaa. A line that starts
 // with a release in brackets is for that release, and replaces an earlier one.
-func (tr *trial) expectLiterals(database, literals string) {
-	tr.Helper()
+func (tr *trial) wantedLiterals(literals string) map[string]map[string]string {
 	want := map[string]map[string]string{}
 	for line := range strings.Lines(repeated.ReplaceAllStringFunc(literals, func(mark string) string {
 		var count int
@@ -93,7 +92,12 @@ func (tr *trial) expectLiterals(database, literals string) {
 		}
 		want[cells[0]][cells[1]] = cells[2]
 	}
-	for name, columns := range want {
+	return want
+}
+
+func (tr *trial) expectLiterals(database, literals string) {
+	tr.Helper()
+	for name, columns := range tr.wantedLiterals(literals) {
 		table := tr.lake(database + "." + name)
 		if len(table.Columns) != len(columns) {
 			tr.Errorf("%s.%s has the columns %v, want %d", database, name, table.Columns, len(columns))
