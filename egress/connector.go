@@ -23,6 +23,8 @@ type Connector struct {
 	MarksEachTable bool
 	// CheckValues returns what refuses the values of a type that it cannot store, or nil if it stores them all.
 	CheckValues func(schema.Type) func(schema.Value) error
+	// ValuesOption declares a key on which that depends. Setting it gives check the CheckValues for its value.
+	ValuesOption func(check *func(schema.Type) func(schema.Value) error) option.Option
 	// DeletesByKey says that it needs only the primary key of the old row of a delete or an update.
 	DeletesByKey bool
 	// KeepsAbsent says that each of its tables is a Keeper.

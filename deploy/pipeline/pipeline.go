@@ -88,6 +88,9 @@ func (p *Spec) informStages() {
 	sink, _ := p.SinkConnector() // the sink's stage reports a wrong type or value
 	p.Rules.CutsNanoseconds = sink.StoresMicroseconds
 	p.Policy.Context.CheckValues = sink.CheckValues
+	if sink.ValuesOption != nil {
+		_ = p.File.Sink.Pick([]option.Option{sink.ValuesOption(&p.Policy.Context.CheckValues)})
+	}
 	if sink.PartitionOption != nil {
 		_ = p.File.Sink.Pick([]option.Option{sink.PartitionOption(&p.Policy.Context.PartitionKeys)})
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/internal/remote"
@@ -79,7 +80,7 @@ func (a *auditor) Current(ctx context.Context, id schema.ID) (*egress.Version, e
 	v := &egress.Version{Mark: t.mark, KeepsRows: state.KeepsAsAWhole(), Adopted: state.Adopted, ByRule: state.KeptByRule, SourceColumn: state.SourceColumn}
 	for _, c := range t.relation.columns {
 		v.Columns = append(v.Columns, schema.Column{Name: c.name, Type: c.stored})
-		if c.sql.kind == sqlJSONB {
+		if c.sql.kind == sqlJSONB || c.sql.kind == sqlChar {
 			v.Respell = t.relation.respell
 		}
 	}
@@ -95,11 +96,15 @@ func (a *auditor) Current(ctx context.Context, id schema.ID) (*egress.Version, e
 }
 
 func (r *relation) respell(at int, v schema.Value) schema.Value {
-	if r.columns[at].sql.kind != sqlJSONB || r.columns[at].sql.checkText(v.Bytes()) != nil {
+	switch c := r.columns[at]; {
+	case c.sql.kind == sqlChar && c.stored.Kind == schema.Char:
+		return schema.TextValue(strings.TrimRight(v.Text(), " "))
+	case c.sql.kind == sqlJSONB && c.sql.checkText(v.Bytes()) == nil:
+		canonical, _ := canonicalJSON(v.Bytes()) // it has passed the check
+		return schema.TextValue(canonical)
+	default:
 		return v
 	}
-	canonical, _ := canonicalJSON(v.Bytes()) // it has passed the check
-	return schema.TextValue(canonical)
 }
 
 func (a *auditor) eachRow(ctx context.Context, t *table, visit func([]schema.Value, egress.Keeping) error) error {

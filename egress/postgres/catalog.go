@@ -65,7 +65,11 @@ func describe(ctx context.Context, conn *connection, id schema.ID) (*description
 	d := &description{fingerprint: string(results[0].Rows[0][0]), oid: string(class[0]), kind: string(class[1]), isUnlogged: isTrue(class[2]), marksOID: string(class[3])}
 	for _, cells := range results[2].Rows {
 		name := string(cells[0])
-		d.columns = append(d.columns, describedColumn{name: name, sql: parseType(string(cells[1]), isTrue(cells[2])), needsValue: isTrue(cells[3]), isGenerated: isTrue(cells[4])})
+		sql := parseType(string(cells[1]), isTrue(cells[2]))
+		if conn.sink.isHologres() {
+			sql = sql.inHologres()
+		}
+		d.columns = append(d.columns, describedColumn{name: name, sql: sql, needsValue: isTrue(cells[3]), isGenerated: isTrue(cells[4])})
 		if len(cells[5]) > 0 {
 			d.key = append(d.key, name)
 			d.keyName = string(cells[5])

@@ -120,6 +120,9 @@ func scalarCodec(stored schema.Type, sql sqlType) (coder codec, isFit bool) {
 			}
 			v = narrow
 		}
+		if sql.holdsMillis && checkMillis(v) != nil {
+			return out, errFinerThanMillis
+		}
 		return appendScalar(out, &held, v)
 	}
 	coder.decode = func(text []byte) (schema.Value, error) {
@@ -159,6 +162,10 @@ func textCodec(stored schema.Type, sql sqlType) codec {
 			out = event.AppendJSONValue(out, &stored, v)
 		} else {
 			out = schema.AppendFormat(out, &stored, v)
+		}
+		// The spaces at the end of a CHAR are padding on both sides.
+		if stored.Kind == schema.Char && sql.kind == sqlChar {
+			out = out[:start+len(bytes.TrimRight(out[start:], " "))]
 		}
 		return out, sql.checkText(out[start:])
 	}

@@ -21,7 +21,7 @@ const strategyKey = "sink.type-normalize-strategy"
 // Hologres declares the hologres sink. It has one lane, since a transaction there locks the whole table of marks.
 var Hologres = egress.Connector{
 	Type: "hologres", KeepsTablesApart: true, MarksEachTable: true, DeletesByKey: true, KeepsAbsent: true, StoresMicroseconds: true,
-	CheckValues: checkValues, CheckName: checkTableName,
+	CheckValues: checkHologresValues, ValuesOption: valuesOption, CheckName: checkTableName,
 	Decisive: option.Decisive{Keys: []string{stateSchemaKey, strategyKey}},
 	New: func(setup egress.Setup) egress.Parts {
 		sink := newSink(setup, "Hologres")
@@ -38,6 +38,16 @@ const (
 	broaden          strategy = "BROADEN"
 	onlyBigintOrText strategy = "ONLY_BIGINT_OR_TEXT"
 )
+
+// valuesOption lifts the limit on instants where they are stored as text.
+func valuesOption(check *func(schema.Type) func(schema.Value) error) option.Option {
+	return option.Func(strategyKey, "", "", func(text string) error {
+		if strings.EqualFold(strings.TrimSpace(text), string(onlyBigintOrText)) {
+			*check = checkValues
+		}
+		return nil
+	})
+}
 
 // mostKeyColumns is the limit of Hologres, and of PostgreSQL as it is usually built.
 const mostKeyColumns = 32
@@ -164,7 +174,7 @@ func (h *hologresSettings) typeOf(t schema.Type) sqlType {
 	case h.strategy == standard && kind == schema.VarChar && 0 < t.Precision && t.Precision <= longestText:
 		return sqlType{kind: sqlVarchar, length: t.Precision}
 	default:
-		return postgresType(t)
+		return postgresType(t).inHologres()
 	}
 }
 
@@ -183,4 +193,10 @@ func (h *hologresSettings) arrayOf(element schema.Type) sqlType {
 	}
 	array.isArray = true
 	return array
+}
+
+// inHologres returns a type with the limits that it has there.
+func (t sqlType) inHologres() sqlType {
+	t.holdsMillis = t.kind == sqlTimestampTZ
+	return t
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/egress/sinktest"
+	"github.com/jetcdc/jetcdc/internal/option"
 	"github.com/jetcdc/jetcdc/schema"
 )
 
@@ -102,7 +103,32 @@ func TestHologresTablesOfTheUsersAreNeverReplaced(t *testing.T) {
 	f.expectRows("(1,5,)", "(2,2,2)")
 }
 
-// eventsWithDDL start from the rows (1,2) twice, which are kept, in the columns a and b.
+func TestHologresHoldsInstantsToTheMillisecond(t *testing.T) {
+	instant, finer := schema.Type{Kind: schema.TimestampLTZ, Precision: 6}, schema.UnixValue(0, 1000, 0)
+	for strategy, want := range map[string]error{"BROADEN": errFinerThanMillis, "only_bigint_or_text": nil} {
+		check := Hologres.CheckValues
+		_, err := option.Apply([]option.Option{Hologres.ValuesOption(&check)}, []option.Entry{{Key: strategyKey, Value: strategy}})
+		if err := errors.Join(err, check(instant)(finer)); !errors.Is(err, want) {
+			t.Errorf("under %s, schema-evolve is told %v", strategy, err)
+		}
+	}
+	f := newFixture(t, Hologres)
+	f.create("at TIMESTAMP_LTZ(6)")
+	f.insert(`"2024-01-01T00:00:00.001Z"`)
+	f.expectIs(f.write(f.insertOf(`"2024-01-01T00:00:00.001001Z"`)), errFinerThanMillis)
+}
+
+func TestTheSpacesAtTheEndOfACharArePadding(t *testing.T) {
+	f := newFixture(t, Hologres)
+	f.create("id CHAR(3); v INT", "id")
+	f.must(f.commit(f.insertOf(`"a  ", 1`), f.insertOf(`"a", 2`)))
+	f.expectRows(`("a  ",2)`)
+	if version, rows, _ := f.audited(); !version.Respell(0, schema.TextValue("a  ")).Identical(rows[0][0]) {
+		t.Errorf("verify reads %q", rows[0][0].Text())
+	}
+}
+
+// eventsWithDDL start from the row (1,2) twice, in the columns a and b.
 var eventsWithDDL = []struct {
 	name     string
 	hasKept  bool

@@ -155,11 +155,11 @@ func (d *delivery) deleteEqualRows(ctx context.Context, conn *connection) error 
 		if rows == nil {
 			rows = &equalRows{row: next, identity: string(cells[1]), label: r.labelOf(cells[2:]), finder: deletions[at]}
 			seen[string(next)] = rows
+			deletions[at].found = append(deletions[at].found, rows)
 		}
 		if rows.finder == deletions[at] {
 			rows.count++
-		}
-		if !slices.Contains(deletions[at].found, rows) {
+		} else if !slices.Contains(deletions[at].found, rows) {
 			deletions[at].found = append(deletions[at].found, rows)
 		}
 		return nil

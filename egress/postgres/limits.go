@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"time"
@@ -15,6 +16,7 @@ var (
 	errNUL             = errors.New(`a text has the character NUL, which the server cannot store; in a transform rule, remove it with REGEXP_REPLACE(c, '\x00', '')`)
 	errNotUTF8         = errors.New("a text is not UTF-8, which the server cannot store; correct it in the source, or leave the column out in a transform rule")
 	errFinerThanMicros = errors.New("a time has digits beyond microseconds, which the server would round; cast the column to TIMESTAMP(6), TIMESTAMP_LTZ(6) or TIME(6) in a transform rule, or to STRING to keep those digits")
+	errFinerThanMillis = errors.New("an instant has digits beyond milliseconds, which Hologres would cut off; cast the column to TIMESTAMP(6) or STRING in a transform rule")
 	errOutOfRange      = errors.New("a date or time lies outside the server's range; cast the column to STRING in a transform rule")
 	errNullMapKey      = errors.New("a map has a NULL key, which JSON does not allow; cast the column to STRING in a transform rule")
 )
@@ -32,6 +34,21 @@ func checkValues(t schema.Type) func(schema.Value) error {
 		return nil
 	}
 	return func(v schema.Value) error { return checkValue(&t, v) }
+}
+
+// checkHologresValues is checkValues for a server whose timestamptz holds only milliseconds.
+func checkHologresValues(t schema.Type) func(schema.Value) error {
+	if storedType(t).Kind != schema.TimestampLTZ {
+		return checkValues(t)
+	}
+	return func(v schema.Value) error { return cmp.Or(checkMillis(v), checkValue(&t, v)) }
+}
+
+func checkMillis(instant schema.Value) error {
+	if _, nanos, _ := instant.Unix(); nanos%int64(time.Millisecond) != 0 {
+		return errFinerThanMillis
+	}
+	return nil
 }
 
 func checkValue(t *schema.Type, v schema.Value) error {

@@ -54,6 +54,8 @@ type sqlType struct {
 	// length is the characters of text, the digits of a number, or the fractional digits of a time.
 	length, scale   int
 	isArray, isEnum bool
+	// holdsMillis says that the server cuts a time to milliseconds, although the type does not tell.
+	holdsMillis bool
 }
 
 func plainType(kind sqlKind) sqlType { return sqlType{kind: kind, length: unlimited} }

@@ -86,6 +86,13 @@ func (e *Evolver) withoutMisfits(ctx context.Context, batch *event.Batch, run *e
 		return run.Changes, run.Count, nil
 	}
 	finder, origins := e.rowCheck(layout, findingPart(table)), event.NewOrigins(run, batch.Position)
+	// Most runs have no misfit, and need not be written anew.
+	err = event.EachChangeAllowingAbsent(run.Changes, layout, func(change *event.Change) error {
+		return cmp.Or(check.refusal(change.After), check.refusal(change.Remains), finder.refusal(change.Before))
+	})
+	if err == nil {
+		return run.Changes, run.Count, nil
+	}
 	err = event.EachChangeAllowingAbsent(run.Changes, layout, func(change *event.Change) error {
 		origins.Next()
 		if misfit := cmp.Or(check.refusal(change.After), check.refusal(change.Remains)); misfit != nil {
