@@ -72,8 +72,10 @@ func TestAViewBlocksAChangeAndTheTableGoesOn(t *testing.T) {
 			schema.AlterColumnType: f.tableOf("id INT; v STRING", "id"), schema.DropColumn: f.tableOf("id INT", "id"), schema.DropTable: f.table,
 		} {
 			err := f.change(kind, after)
-			f.expectIs(err, egress.ErrUnsupported)
 			f.expectFault(err, "d.report", "drop the view")
+			if mayBeLeftOut := kind != schema.DropTable; errors.Is(err, egress.ErrUnsupported) != mayBeLeftOut {
+				f.Errorf("TRY_EVOLVE would do the wrong thing after %s: %v", kind, err)
+			}
 		}
 		f.insert("2, 2")
 		f.expectRows("(1,1)", "(2,2)")

@@ -3,6 +3,7 @@ package postgres
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgconn"
@@ -38,9 +39,11 @@ func (r refusal) Unwrap() error { return r.error }
 
 func refusef(format string, arguments ...any) error { return refusal{fmt.Errorf(format, arguments...)} }
 
-// asUnsupported lets TRY_EVOLVE go on after the refusal of a schema change. No other event may be left out.
+// asUnsupported lets TRY_EVOLVE go on after the refusal of a change of columns. Without any other event the table
+// would hold wrong rows.
 func asUnsupported(kind schema.ChangeKind, err error) error {
-	if errors.As(err, new(refusal)) && kind.IsSchemaChange() && kind != schema.CreateTable {
+	changesColumns := slices.Contains([]schema.ChangeKind{schema.AddColumn, schema.AlterColumnType, schema.RenameColumn, schema.DropColumn}, kind)
+	if changesColumns && errors.As(err, new(refusal)) {
 		return fmt.Errorf("%w: %w", egress.ErrUnsupported, err)
 	}
 	return err
