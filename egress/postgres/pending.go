@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jetcdc/jetcdc/egress"
@@ -135,11 +136,11 @@ func (s *Sink) finish(ctx context.Context, conn *connection, id schema.ID, found
 	case isRefused:
 		statements = append(statements, s.store.saving(id, next.record))
 	case pending.Next == nil:
-		statements = append(pending.After, s.store.forgetting(id))
+		statements = slices.Concat(pending.After, []string{s.store.forgetting(id)})
 	default:
 		next.record = *pending.Next
 		next.locate(described)
-		statements = append(pending.After, s.store.saving(id, next.record))
+		statements = slices.Concat(pending.After, []string{s.store.saving(id, next.record)})
 	}
 	err = conn.transact(ctx, func() (err error) {
 		if next.revision, err = s.store.fence(ctx, conn, id, found.revision); err != nil {
