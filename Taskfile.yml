@@ -31,6 +31,7 @@ tasks:
           - ./schema/event -fuzz FuzzJSONForm
           - ./internal/mysqlddl -fuzz FuzzStatement
           - ./ingest/mysql -fuzz FuzzRowImages
+          - ./ingest/postgres -fuzz FuzzMessagesAndValues
           - ./ingest/format -fuzz FuzzDebezium
           - ./ingest/format -fuzz FuzzCanal
           - ./ingest/format -fuzz FuzzPlainJSON
@@ -38,10 +39,14 @@ tasks:
         cmd: go test {{.ITEM}} -run '^$' -fuzztime {{.FUZZTIME | default "5m"}} -fuzzminimizetime 20x
 
   test:matrix:
-    desc: Run the tests that need a database on the servers other than MySQL 8.4
+    desc: Run the tests that need a database on the servers other than MySQL 8.4 and PostgreSQL 18
     cmds:
       - for: [mysql-8.0, mysql-9.6, mariadb-10.11]
         cmd: JETCDC_TEST_SERVER={{.ITEM}} go test -count=1 -timeout 30m ./ingest/mysql ./bench/e2e
+      - for: ['13', '15']
+        cmd: JETCDC_TEST_POSTGRES={{.ITEM}} go test -count=1 -timeout 30m ./ingest/postgres ./egress/postgres
+      - for: ['13', '15']
+        cmd: JETCDC_TEST_POSTGRES={{.ITEM}} go test -count=1 -timeout 30m ./bench/e2e -run 'Postg|Hologres'
 
   test:cascades:
     desc: Try many random graphs of foreign keys under kills, on MySQL 8.4 and 9.6 and on MariaDB

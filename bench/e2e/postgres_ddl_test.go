@@ -44,7 +44,7 @@ var silentChanges = []silentChange{
 	{"rewrite_alone", "", "CLUSTER $t USING $t_pkey", false},
 	{"null_allowed", "CREATE TABLE $t (id int PRIMARY KEY, n int NOT NULL)", "ALTER TABLE $t ALTER n DROP NOT NULL; INSERT INTO $t VALUES (1)", false},
 	{"truncate", "", "TRUNCATE $t; INSERT INTO $t VALUES (3, 3, 'c')", false},
-	{"ddl_among_rows", "", "BEGIN; UPDATE $t SET n = 9; ALTER TABLE $t ADD d int DEFAULT 7; INSERT INTO $t VALUES (3); TRUNCATE $t; INSERT INTO $t VALUES (4); COMMIT", true},
+	{"ddl_among_rows", "", "BEGIN; UPDATE $t SET n = 9; ALTER TABLE $t ADD d int DEFAULT 7; INSERT INTO $t VALUES (3); TRUNCATE $t; INSERT INTO $t VALUES (4); COMMIT", false},
 	{"other_key", "", "ALTER TABLE $t DROP CONSTRAINT $t_pkey, ADD PRIMARY KEY (n); UPDATE $t SET id = 1; DELETE FROM $t WHERE n = 2", true},
 	{"identity_index", "", "ALTER TABLE $t ALTER n SET NOT NULL; CREATE UNIQUE INDEX $t_n ON $t (n); ALTER TABLE $t REPLICA IDENTITY USING INDEX $t_n; DELETE FROM $t WHERE id = 2", true},
 	{"made_anew", "", "DROP TABLE $t; CREATE TABLE $t (id int PRIMARY KEY, other text); INSERT INTO $t VALUES (5, 'e')", true},

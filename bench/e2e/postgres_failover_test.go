@@ -14,7 +14,7 @@ func TestPostgresFailover(t *testing.T) {
 			tr := newPGTrialWithServer(t)
 			tr.needVersion(17)
 			primary := tr.source
-			standby, err := primary.StartStandby("standby", "postgres", "hot_standby_feedback=on")
+			standby, err := primary.StartStandby("standby", "postgres", "hot_standby_feedback=on", "sync_replication_slots=on")
 			tr.must(err)
 			t.Cleanup(func() { _ = standby.Stop() })
 			relay, err := rig.StartRelay(primary.Port)
@@ -27,11 +27,14 @@ func TestPostgresFailover(t *testing.T) {
 			tr.eventually("the standby has the slot", func() bool {
 				tr.sql("UPDATE t SET v = v + 1")
 				tr.admin("SELECT pg_log_standby_snapshot()")
-				synced, _ := standby.Query("postgres", "SELECT pg_sync_replication_slots()", "SELECT FROM pg_replication_slots WHERE synced AND NOT temporary")
+				synced, err := standby.Query("postgres", "SELECT slot_name FROM pg_replication_slots WHERE synced AND NOT temporary")
+				tr.must(err)
 				return len(synced) == 1
 			})
 			if isBehind {
 				standby.ShutDown()
+			} else {
+				tr.admin("ALTER SYSTEM SET synchronized_standby_slots = standby", "SELECT pg_reload_conf()")
 			}
 			tr.sql("INSERT INTO t VALUES (1, 1)")
 			tr.awaitComplete()

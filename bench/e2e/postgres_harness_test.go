@@ -15,16 +15,25 @@ import (
 	"github.com/jetcdc/jetcdc/bench/rig"
 )
 
+// sharedPostgres returns a function that starts one server, for the first test that asks. It is called before the tests run.
+func sharedPostgres(settings ...string) func() (*rig.Postgres, error) {
+	var started *rig.Postgres
+	stops = append(stops, func() error {
+		if started == nil {
+			return nil
+		}
+		return started.Stop()
+	})
+	return sync.OnceValues(func() (_ *rig.Postgres, err error) {
+		started, err = rig.StartPostgres(settings...)
+		return started, err
+	})
+}
+
 // oddSettings would each change the text of some values, if a session took them.
 var oddSettings = []string{"DateStyle=German", "TimeZone=Asia/Kathmandu", "IntervalStyle=postgres_verbose", "extra_float_digits=0", "bytea_output=escape"}
 
-var startSourceServer = sync.OnceValues(func() (*rig.Postgres, error) {
-	server, err := rig.StartPostgres(oddSettings...)
-	if err == nil {
-		stops = append(stops, server.Stop)
-	}
-	return server, err
-})
+var startSourceServer = sharedPostgres(oddSettings...)
 
 // pgTrial is a pipeline from PostgreSQL. Its database, schema and slot have one name, and the pipeline's user owns the tables.
 type pgTrial struct {

@@ -100,7 +100,7 @@ func TestPostgresSurvivesDDLAndTwentyKills(t *testing.T) {
 	tr.catchUp()
 	tr.expectMirrored(busyTables...)
 	tr.verify(0).expectReport("3 equal")
-	tr.tamper("parts", "id >= 0", "")
+	tr.tamper("parts", "id >= 0", `[{"id":-1}]`)
 	tr.verify(1).expectReport("parts DIFFERS")
 }
 

@@ -5,32 +5,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
 )
 
-var (
-	startSinkServer = sync.OnceValues(func() (*rig.Postgres, error) {
-		server, err := rig.StartPostgres("autovacuum=off")
-		if err == nil {
-			sinkServerStarted.Store(server)
-		}
-		return server, err
-	})
-	sinkServerStarted atomic.Pointer[rig.Postgres]
-)
-
-func init() {
-	stops = append(stops, func() error {
-		if server := sinkServerStarted.Load(); server != nil {
-			return server.Stop()
-		}
-		return nil
-	})
-}
+var startSinkServer = sharedPostgres("autovacuum=off")
 
 // sinkTrial is a pipeline from MySQL into a PostgreSQL database of the same name, in which the user may create schemas.
 type sinkTrial struct {

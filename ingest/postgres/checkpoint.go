@@ -171,7 +171,7 @@ func (r *reader) restore(from ingest.Checkpoint) (err error) {
 	r.tracker.Restore(copies, *stored.Tracked, schemas)
 	r.indexTables()
 	for _, t := range r.followed {
-		r.memories[t.ID] = r.layoutOf(t).stored
+		r.memories[t.ID] = r.layouts[t.Schema].stored
 	}
 	return nil
 }

@@ -19,12 +19,12 @@ func clockOf(text []byte) (nanos int64, isClock bool) {
 	hours, hasHours := digitsOf(text[0:2], 0)
 	minutes, hasMinutes := digitsOf(text[3:5], 0)
 	seconds, hasSeconds := digitsOf(text[6:8], 0)
-	digits := text[min(length+1, len(text)):]
+	digits, hasPoint := bytes.CutPrefix(text[length:], []byte("."))
 	fraction, hasFraction := digitsOf(digits, 0)
 	for range mostDigits - len(digits) {
 		fraction *= 10
 	}
-	return ((hours*60+minutes)*60+seconds)*1e9 + fraction, hasHours && hasMinutes && hasSeconds && hasFraction
+	return ((hours*60+minutes)*60+seconds)*1e9 + fraction, hasHours && hasMinutes && hasSeconds && hasFraction && hasPoint == (len(digits) > 0)
 }
 
 // decodeTime refuses 24:00:00, which is no time of day to any sink.
