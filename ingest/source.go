@@ -163,7 +163,7 @@ type Progress struct {
 // MetadataOption declares metadata.list for a source that has only the usual metadata. Transform reads the list itself.
 func MetadataOption() option.Option {
 	const doc = "`op_ts` gives transform rules a column with the time of each change, in milliseconds since 1970, or 0 for a copied row. " +
-		"`table_name`, `schema_name` and `database_name` are accepted and add nothing: rules always have `__table_name__` and `__schema_name__`."
+		"`schema_name`, `table_name` and `database_name` are accepted and add nothing: rules always have `__table_name__` and `__schema_name__`."
 	return option.Func("metadata.list", "", doc, func(text string) error {
 		for _, name := range option.Split(text) {
 			if name != "op_ts" && name != "table_name" && name != "schema_name" && name != "database_name" {
