@@ -105,7 +105,7 @@ func TestAPausedWriterLosesItsLocks(t *testing.T) {
 	f.expectRows("(2)")
 }
 
-func TestARunThatWasTakenOverCreatesNoTable(t *testing.T) {
+func TestARunThatWasTakenOverCreatesAndAdoptsNoTable(t *testing.T) {
 	inBoth(t, func(f *fixture) {
 		f.create("id INT", "id")
 		_, err := f.sink.takeOver(f.Context(), sinktest.NewSession("second"), func([]event.TakenTable) error { return nil })
@@ -114,6 +114,11 @@ func TestARunThatWasTakenOverCreatesNoTable(t *testing.T) {
 		late.ID.Name = "late"
 		f.expectIs(f.change(schema.CreateTable, late), egress.ErrOtherRun)
 		f.expect("SELECT to_regclass('d.late')", "")
+
+		f.sql("CREATE TABLE d.late (id integer PRIMARY KEY)")
+		f.reopen()
+		f.expectIs(f.change(schema.CreateTable, late), egress.ErrOtherRun)
+		f.expect("SELECT table_name FROM jetcdc.jetcdc_marks", "t")
 		f.expectNoHelperTables()
 	})
 }
@@ -145,4 +150,30 @@ func TestAConstraintOfTheUsersIsItsTablesFault(t *testing.T) {
 	f.sql("ALTER TABLE d.t ALTER v SET NOT NULL")
 	f.expectFault(f.commit(f.insertOf("1, null")), "table d.t", "drop NOT NULL")
 	f.expect("SELECT count(*) FROM pg_stat_activity WHERE state LIKE 'idle in transaction%'", "0")
+}
+
+// A lock holds the adoption up where the rows of a large table would.
+func TestTablesAreCreatedWhileALargeOneIsAdopted(t *testing.T) {
+	f := newFixture(t, Connector)
+	f.sink.jobBytes = 1
+	f.sql("CREATE SCHEMA d", "CREATE TABLE d.t (id integer PRIMARY KEY)", "INSERT INTO d.t VALUES (1)")
+	f.sink.lockTimeout = time.Second
+	f.open()
+	f.sink.lockTimeout = time.Minute
+	job, err := f.writer.Apply(f.Context(), f.nextMark(), egress.Control{Change: schema.Change{Kind: schema.CreateTable, After: f.tableOf("id INT", "id")}})
+	f.must(err)
+	f.sql("BEGIN", "LOCK TABLE jetcdc.jetcdc_eras")
+	ended := make(chan error, 1)
+	go func() { ended <- job(f.Context()) }()
+	for len(ended) == 0 && f.sql("SELECT FROM pg_locks WHERE NOT granted") == nil {
+		time.Sleep(time.Millisecond)
+	}
+
+	other := f.tableOf("id INT", "id")
+	other.ID.Name = "other"
+	err = f.change(schema.CreateTable, other)
+	f.sql("COMMIT")
+	f.must(<-ended)
+	f.must(err)
+	f.expect("SELECT table_name FROM jetcdc.jetcdc_marks ORDER BY 1", "other", "t")
 }

@@ -62,10 +62,7 @@ func (p *plan) commitInParts(ctx context.Context, conn *connection, s steps) (ne
 
 	next.record = t.entry.record
 	next.Pending = pending
-	err = conn.transact(ctx, func() (err error) {
-		if next.revision, err = p.fence(ctx, conn); err != nil {
-			return err
-		}
+	next.revision, err = p.whileFenced(ctx, conn, func() error {
 		if s.rewrite != nil {
 			if err := s.rewrite.readRows(ctx, conn); err != nil {
 				return err

@@ -162,14 +162,29 @@ func (p *plan) nextRecord(r *relation) *record {
 	return &next
 }
 
-// fence also refuses a new table to a run that has been taken over.
-func (p *plan) fence(ctx context.Context, conn *connection) (revision string, err error) {
-	if t := p.table; t.described == nil || t.entry.revision == "" {
-		if err := t.sink.store.fenceRun(ctx, conn, p.session); err != nil {
-			return "", err
+// whileFenced does a plan's work in one transaction, and refuses a new table to a run that has been taken over.
+//
+// The run's fence holds up the creation of every other table. So an adoption, which may take long, passes it last. A new
+// table passes it first, so that two lanes do not race for its schema.
+func (p *plan) whileFenced(ctx context.Context, conn *connection, work func() error) (revision string, err error) {
+	t := p.table
+	isNew := t.described == nil
+	isAdopted := !isNew && t.entry.revision == ""
+	err = conn.transact(ctx, func() (err error) {
+		if isNew {
+			if err := t.sink.store.fenceRun(ctx, conn, p.session); err != nil {
+				return err
+			}
 		}
-	}
-	return p.table.fence(ctx, conn)
+		if revision, err = t.fence(ctx, conn); err != nil {
+			return err
+		}
+		if err := work(); err != nil || !isAdopted {
+			return err
+		}
+		return t.sink.store.fenceRun(ctx, conn, p.session)
+	})
+	return revision, err
 }
 
 // commit returns what the table is afterwards.
@@ -183,10 +198,7 @@ func (p *plan) commit(ctx context.Context, conn *connection) (next entry, descri
 		return p.commitInParts(ctx, conn, s)
 	}
 	described = t.described
-	err = conn.transact(ctx, func() (err error) {
-		if next.revision, err = p.fence(ctx, conn); err != nil {
-			return err
-		}
+	next.revision, err = p.whileFenced(ctx, conn, func() (err error) {
 		if err := p.run(ctx, conn, s); err != nil {
 			return err
 		}
