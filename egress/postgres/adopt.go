@@ -19,10 +19,14 @@ func (p *plan) checkPlace() error {
 	if schemaOf(t.id) == t.sink.store.schema && strings.HasPrefix(t.id.Name, "jetcdc_") {
 		return fmt.Errorf("its name is reserved for jetcdc's own tables; route the table to another, or change %s", stateSchemaKey)
 	}
+	// The server cuts a long name in a query too, so the table that it has described may be another.
+	if err := checkTableName(t.id); err != nil {
+		return err
+	}
 	const plain, partitioned = "r", "p"
 	switch d := t.described; {
 	case d == nil:
-		return checkTableName(t.id)
+		return nil
 	case d.kind == partitioned && t.sink.isHologres():
 		return errors.New("it is partitioned, and jetcdc does not create the child tables that its rows need; route to a table without partitions")
 	case d.kind != plain && d.kind != partitioned:

@@ -211,3 +211,14 @@ func TestAnAdoptedTableKeepsItsRowsAndPartitions(t *testing.T) {
 		t.Errorf("verify reads %d rows of %+v", len(rows), version)
 	}
 }
+
+func TestALongNameIsNotTakenForTheTableThatItWouldBeCutTo(t *testing.T) {
+	inBoth(t, func(f *fixture) {
+		table := f.tableOf("id INT", "id")
+		table.ID.Name = strings.Repeat("n", 63)
+		f.must(f.change(schema.CreateTable, table))
+		longer := table.Clone()
+		longer.ID.Name += "n"
+		f.expectFault(f.change(schema.CreateTable, longer), "63 bytes")
+	})
+}
