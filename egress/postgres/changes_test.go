@@ -222,3 +222,24 @@ func TestALongNameIsNotTakenForTheTableThatItWouldBeCutTo(t *testing.T) {
 		f.expectFault(f.change(schema.CreateTable, longer), "63 bytes")
 	})
 }
+
+func TestARetypeNeverNarrowsAColumnOfTheUsers(t *testing.T) {
+	for _, c := range []struct{ sql, from, to, adopted string }{
+		{"numeric", "DECIMAL(10, 2)", "DECIMAL(12, 2)", "1.2345"},
+		{"numeric", "DECIMAL(10, 2)", "DECIMAL(12, 3)", "1.2345"},
+		{"numeric", "INT", "BIGINT", "1.5"},
+		{"numeric", "INT", "DECIMAL(12, 2)", "1.2345"},
+		{"numeric(60,4)", "DECIMAL(10, 2)", "DECIMAL(12, 2)", "1.2345"},
+	} {
+		t.Run(c.sql+" from "+c.from+" to "+c.to, func(t *testing.T) {
+			f := newFixture(t, Connector)
+			f.sql("CREATE SCHEMA d", "CREATE TABLE d.t (v "+c.sql+")", "INSERT INTO d.t VALUES ("+c.adopted+")")
+			f.create("v " + c.from)
+			f.insert("7")
+			f.must(f.change(schema.AlterColumnType, f.tableOf("v "+c.to)))
+			f.must(f.commit(f.deleteOf("7")))
+			f.expectRows("(" + c.adopted + ")")
+			f.expectColumns("v " + c.sql)
+		})
+	}
+}

@@ -45,7 +45,7 @@ func (r *relation) identity(values []string) string {
 		switch {
 		case c.sql.isArray:
 		case c.sql.kind == sqlNumeric:
-			values[i] = fmt.Sprintf("round(%s, %d)", values[i], c.stored.Scale)
+			values[i] = c.inStoredScale(values[i])
 		case c.sql.kind == sqlDouble && c.stored.Kind == schema.Float:
 			values[i] += "::real"
 		}

@@ -195,7 +195,7 @@ func isNarrower(sql, usual sqlType, stored schema.Type) bool {
 	if stored.Kind.IsTimestamp() || stored.Kind == schema.Time {
 		return hasLimit && !sql.isText() && held.Precision < min(stored.Precision, microseconds)
 	}
-	return hasLimit && !sql.isArray && sql != usual && !held.Covers(stored)
+	return hasLimit && !sql.isArray && sql != usual && !held.Covers(stored) && !sql.isNumericFor(stored)
 }
 
 func (in *inspector) checkForeignKeys(ctx context.Context, id schema.ID) error {

@@ -124,13 +124,25 @@ func equalsGiven(finding []column, images []row) string {
 		}
 	}
 	values, wanted := stored(finding), typed(finding)
-	var conditions []string
+	var conditions, spelledValues, spelledWanted []string
 	for i, c := range finding {
-		if !hasNull[i] && (c.sql.isInteger() || c.sql.isText()) {
-			conditions = append(conditions, values[i]+" = "+wanted[i])
+		value, image := values[i], wanted[i]
+		switch {
+		case c.sql.kind == sqlNumeric && c.sql.length == unlimited:
+			// Such a column has 1.5 and 1.50, whose texts differ. The rounded ones only let the server join by a hash.
+			conditions = append(conditions, value+" IS NOT DISTINCT FROM "+image)
+			if c.sql.isArray {
+				continue
+			}
+			value = c.inStoredScale(value)
+			image = c.inStoredScale(image)
+		case !hasNull[i] && (c.sql.isInteger() || c.sql.isText()):
+			conditions = append(conditions, value+" = "+image)
 		}
+		spelledValues = append(spelledValues, value)
+		spelledWanted = append(spelledWanted, image)
 	}
-	return strings.Join(append(conditions, spelled(values)+" = "+spelled(wanted)), " AND ")
+	return strings.Join(append(conditions, spelled(spelledValues)+" = "+spelled(spelledWanted)), " AND ")
 }
 
 func (d *delivery) deleteEqualRows(ctx context.Context, conn *connection) error {

@@ -67,6 +67,11 @@ func typed(columns []column) []string {
 	return expressions
 }
 
+// inStoredScale returns the expression for a numeric with as many fractional digits as the pipeline gives it.
+func (c *column) inStoredScale(number string) string {
+	return fmt.Sprintf("round(%s, %d)", number, c.stored.Scale)
+}
+
 // spelled is a text that is equal for two lists of values exactly if they are, with NULL equal to NULL.
 func spelled(expressions []string) string {
 	parts := []string{"''"}

@@ -30,6 +30,9 @@ func (s *shape) retype(at int, to schema.Type) error {
 		return nil
 	}
 	sql, from := s.sink.typeOf(to), c.was.stored
+	if to.Covers(from) && c.was.sql.isNumericFor(to) {
+		return c.setType(to, c.was.sql)
+	}
 	c.convert = schema.NewConverter(from, to)
 	// A source that turns bytes into text reads them as text. Only a merge spells them in base64.
 	if s.change.Detail.KeepsValues && from.Kind.IsBinary() && to.Kind.IsText() {

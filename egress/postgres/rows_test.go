@@ -150,3 +150,14 @@ func TestTheUsersOwnColumnsAreLeftAlone(t *testing.T) {
 	f.must(f.change(schema.AlterColumnType, f.tableOf("id INT; v STRING", "id")))
 	f.expectRows("(1,5,10.0.0.2,2)", "(2,2,10.0.0.1,4)")
 }
+
+func TestADeleteWithoutAKeyFindsANumberOfAnotherScale(t *testing.T) {
+	f := newFixture(t, Connector)
+	f.sql("CREATE SCHEMA d", "CREATE TABLE d.t (v numeric(5,1), many numeric(5,1)[])")
+	f.create("v DECIMAL(6, 2); many ARRAY<DECIMAL(6, 2)>")
+	f.insert(`"1.50", ["2.50"]`, `"1.50", ["3.50"]`, "null, null")
+	f.sql("ALTER TABLE d.t ALTER v TYPE numeric, ALTER many TYPE numeric[]", "INSERT INTO d.t VALUES (1.501, '{2.5}')")
+	f.reopen()
+	f.must(f.commit(f.deleteOf(`"1.50", ["2.50"]`), f.deleteOf(`"1.50", ["2.50"]`), f.deleteOf("null, null")))
+	f.expectRows("(1.5,{3.5})", "(1.501,{2.5})")
+}

@@ -96,6 +96,13 @@ func (t sqlType) isText() bool {
 
 func (t sqlType) isInteger() bool { return !t.isArray && heldKinds[t.kind].IsInteger() }
 
+// isNumericFor reports whether t is a numeric that holds all values of a type. held cannot tell, since a numeric may have
+// more digits than a decimal, or no limit.
+func (t sqlType) isNumericFor(number schema.Type) bool {
+	isExact := number.Kind.IsInteger() || number.Kind == schema.Decimal
+	return t.kind == sqlNumeric && !t.isArray && isExact && decimalWithin(t, number).Covers(number)
+}
+
 // held returns the type of the values that t holds. Its kind is 0 if there is none.
 func (t sqlType) held() schema.Type {
 	held := schema.Type{Kind: heldKinds[t.kind], Precision: t.length, Scale: t.scale}
