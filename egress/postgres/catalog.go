@@ -13,7 +13,7 @@ import (
 // description is a table as the server's catalogue has it.
 type description struct {
 	oid, marksOID string
-	// fingerprint changes with the table's identity and with the names and types of its columns.
+	// fingerprint changes with the table's identity, its primary key, and the names and types of its columns.
 	fingerprint string
 	// kind is its relkind.
 	kind       string
@@ -41,7 +41,8 @@ func oidOf(id schema.ID) string {
 }
 
 func fingerprintQuery(id schema.ID) string {
-	return "SELECT string_agg(concat_ws(' ', attrelid, attname, atttypid, atttypmod), ',' ORDER BY attnum) FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attrelid = " + oidOf(id)
+	const isKey = "EXISTS (SELECT 1 FROM pg_constraint WHERE conrelid = attrelid AND contype = 'p' AND attnum = ANY (conkey))"
+	return "SELECT string_agg(concat_ws(' ', attrelid, attname, atttypid, atttypmod, " + isKey + "), ',' ORDER BY attnum) FROM pg_attribute WHERE attnum > 0 AND NOT attisdropped AND attrelid = " + oidOf(id)
 }
 
 // describe returns nil if there is no such table.

@@ -177,3 +177,18 @@ func TestTablesAreCreatedWhileALargeOneIsAdopted(t *testing.T) {
 	f.must(err)
 	f.expect("SELECT table_name FROM jetcdc.jetcdc_marks ORDER BY 1", "other", "t")
 }
+
+func TestNoRowIsDoubledOnceSomeoneHasDroppedThePrimaryKey(t *testing.T) {
+	f := newFixture(t, Connector)
+	f.create("id INT", "id")
+	f.insert("0")
+	f.sql("ALTER TABLE d.t DROP CONSTRAINT t_pkey")
+	var changes []event.Change
+	for id := range leastToCopy {
+		changes = append(changes, f.insertOf(fmt.Sprint(id)))
+	}
+	f.expectIs(f.commit(changes...), egress.ErrConflict)
+	f.reopen()
+	f.must(f.commit(changes...))
+	f.expect("SELECT count(*) FROM d.t", fmt.Sprint(leastToCopy))
+}

@@ -123,7 +123,8 @@ func (t *table) newRelation() *relation {
 }
 
 // fence begins a transaction's work on the table, and returns the revision that its commit will have. It makes sure that
-// the table is still as it was read, since a column that has been narrowed would round values.
+// the table is still as it was read, since a column that has been narrowed would round values, and without its primary
+// key it would take a row twice.
 func (t *table) fence(ctx context.Context, conn *connection) (revision string, err error) {
 	if revision, err = t.sink.store.fence(ctx, conn, t.id, t.entry.revision); err != nil || t.described == nil {
 		return revision, err
