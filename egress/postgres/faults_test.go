@@ -192,3 +192,10 @@ func TestNoRowIsDoubledOnceSomeoneHasDroppedThePrimaryKey(t *testing.T) {
 	f.must(f.commit(changes...))
 	f.expect("SELECT count(*) FROM d.t", fmt.Sprint(leastToCopy))
 }
+
+func TestADeferredConstraintIsItsTablesFault(t *testing.T) {
+	f := newFixture(t, Connector)
+	f.create("id INT; v INT", "id")
+	f.sql("ALTER TABLE d.t ADD UNIQUE (v) INITIALLY DEFERRED")
+	f.expectFault(f.commit(f.insertOf("1, 5"), f.insertOf("2, 5")), "table d.t", "drop that constraint")
+}

@@ -2,9 +2,12 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/jetcdc/jetcdc/egress"
 	"github.com/jetcdc/jetcdc/schema"
@@ -131,7 +134,7 @@ func (w *writer) Commit(ctx context.Context, mark egress.Mark) error {
 		statements = append(statements, w.sink.store.saving(id, next))
 	}
 	if err := w.conn.exec(ctx, append(statements, "COMMIT")...); err != nil {
-		w.failure = w.conn.rollBack(ctx, fmt.Errorf("cannot commit: %w", explainRows(err)))
+		w.failure = w.conn.rollBack(ctx, w.explainCommit(err))
 		return w.failure
 	}
 
@@ -144,6 +147,18 @@ func (w *writer) Commit(ctx context.Context, mark egress.Mark) error {
 		}
 	}
 	return nil
+}
+
+// explainCommit finds the table whose deferred constraint has refused a commit.
+func (w *writer) explainCommit(err error) error {
+	if answer, isAnswer := errors.AsType[*pgconn.PgError](err); isAnswer {
+		for id := range w.written {
+			if schemaOf(id) == answer.SchemaName && id.Name == answer.TableName {
+				return failureOf(id, explainRows(err))
+			}
+		}
+	}
+	return fmt.Errorf("cannot commit: %w", explainRows(err))
 }
 
 // committed takes a commit of rows or of a control event. A Job calls it too.
