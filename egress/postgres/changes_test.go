@@ -243,3 +243,13 @@ func TestARetypeNeverNarrowsAColumnOfTheUsers(t *testing.T) {
 		})
 	}
 }
+
+func TestACharThatBecomesAVarcharKeepsItsSpaces(t *testing.T) {
+	inBoth(t, func(f *fixture) {
+		f.create("id INT; v CHAR(3)", "id")
+		f.insert(`1, "a"`)
+		f.must(f.change(schema.AlterColumnType, f.tableOf("id INT; v VARCHAR(3)", "id")))
+		f.insert(`2, "b "`)
+		f.expectRows("(1,a)", `(2,"b ")`)
+	})
+}

@@ -40,7 +40,9 @@ func (s *shape) retype(at int, to schema.Type) error {
 	}
 	keepsText := c.convert == nil && (from.Alike(to) || from.Kind.IsNumber() && !c.was.sql.isText())
 	takesAnyText := to.Kind.IsText() && c.was.sql.length == unlimited
-	if keepsText && (takesAnyText || c.was.sql.held().Covers(to)) {
+	// A char column that jetcdc has made does not stay for a VARCHAR, whose spaces at the end it would lose.
+	endsPadding := c.was.sql.kind == sqlChar && to.Kind != schema.Char && !s.plan.table.record.State.Adopted
+	if keepsText && !endsPadding && (takesAnyText || c.was.sql.held().Covers(to)) {
 		sql = c.was.sql
 	}
 	c.isConverted = !keepsText || sql != c.was.sql && !s.sink.altersInPlace(c.was.sql, sql)
