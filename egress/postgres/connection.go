@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 
@@ -36,8 +38,9 @@ func (s *Sink) connect(ctx context.Context) (*connection, error) {
 }
 
 func (s *Sink) sessionSettings() []string {
-	// The session of a paused process would hold its locks for ever.
-	settings := []string{"SET idle_in_transaction_session_timeout = '5min'", "SET statement_timeout = 0"}
+	// The session of a paused process would hold its locks for ever. A healthy one may be idle until its commit is due.
+	longestIdle := min((s.CommitInterval() + 5*time.Minute).Milliseconds(), math.MaxInt32)
+	settings := []string{fmt.Sprintf("SET idle_in_transaction_session_timeout = %d", longestIdle), "SET statement_timeout = 0"}
 	if s.isHologres() {
 		// Without the first, each statement of a transaction commits alone.
 		return append(settings, "SET hg_experimental_enable_transaction = on", "SET search_path = pg_catalog, public")
@@ -45,6 +48,8 @@ func (s *Sink) sessionSettings() []string {
 	return append(settings,
 		fmt.Sprintf("SET lock_timeout = %d", s.lockTimeout.Milliseconds()),
 		"SET default_transaction_isolation = 'read committed'",
+		// A limit of the user's, which servers have from 17 on, would end the same long rewrite at each try.
+		"SELECT set_config(name, '0', false) FROM pg_settings WHERE name = 'transaction_timeout'",
 		// A policy would hide rows from a delete. With this it makes the statement fail.
 		"SET row_security = off",
 		// Each statement runs once, so compiling it only costs time.

@@ -199,3 +199,20 @@ func TestADeferredConstraintIsItsTablesFault(t *testing.T) {
 	f.sql("ALTER TABLE d.t ADD UNIQUE (v) INITIALLY DEFERRED")
 	f.expectFault(f.commit(f.insertOf("1, 5"), f.insertOf("2, 5")), "table d.t", "drop that constraint")
 }
+
+func TestNoTimeoutEndsATransactionBeforeItsCommitIsDue(t *testing.T) {
+	f := newFixture(t, Connector, "sink.commit.interval", "10min")
+	f.sql("ALTER ROLE postgres SET statement_timeout = '1min'", "ALTER ROLE postgres SET idle_in_transaction_session_timeout = '1min'")
+	defer f.sql("ALTER ROLE postgres RESET ALL")
+	if server.Version >= 17 {
+		f.sql("ALTER ROLE postgres SET transaction_timeout = '2min'")
+	}
+	conn, err := f.sink.connect(f.Context())
+	f.must(err)
+	defer conn.close()
+	tooShort, err := conn.texts(f.Context(), "SELECT name FROM pg_settings WHERE name ~ '^statement_timeout|transaction.*timeout' AND setting::integer BETWEEN 1 AND 600000")
+	f.must(err)
+	if tooShort != nil {
+		t.Errorf("these end it: %v", tooShort)
+	}
+}
