@@ -72,6 +72,8 @@ func (s *fakeSource) Read(_ context.Context, table schema.ID, at string, _ []str
 
 func (*fakeSource) HasAltered(context.Context, []schema.ID) bool { return false }
 
+func (*fakeSource) Close() {}
+
 // fakeSink has one table. A row of it may end in @ and its source, and then in * if it is surely kept or ? if it may be.
 type fakeSink struct {
 	version egress.Version
