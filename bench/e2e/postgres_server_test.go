@@ -194,6 +194,30 @@ func TestEveryStartupModeOfPostgres(t *testing.T) {
 	}
 }
 
+func TestAResetDropsOnlyItsOwnPostgresSlot(t *testing.T) {
+	t.Parallel()
+	tr := newPGTrial(t)
+	tr.sql(simpleTable)
+	tr.catchUp()
+
+	// Other pipelines have the same slot.name. One only copies, and one reads another database.
+	for _, line := range []string{"scan.startup.mode: snapshot", "tables: postgres.public.t"} {
+		other := &pgTrial{trial: newTrial(t), source: tr.source}
+		other.database = tr.database
+		other.pipeline(settings{source: []string{line}})
+		other.reset()
+		if tr.slots() != "1" {
+			t.Fatalf("the reset of a pipeline with %s has dropped the slot", line)
+		}
+	}
+
+	tr.admin("DROP PUBLICATION jetcdc_${db}")
+	tr.reset()
+	if tr.slots() != "0" {
+		t.Error("the slot has outlived its publication and the reset")
+	}
+}
+
 func TestPostgresIDsWithTheDatabase(t *testing.T) {
 	t.Parallel()
 	tr := newPGTrial(t)

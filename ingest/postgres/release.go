@@ -11,11 +11,15 @@ import (
 
 // release drops the slot and the publication that jetcdc has made. Without a checkpoint, the publication's comment tells which.
 func (s *Source) release(ctx context.Context, last ingest.Checkpoint) (err error) {
-	made := storedMemory{memory: memory{Slot: s.slot, Publication: s.publication}}
+	made := storedMemory{memory: memory{Publication: s.publication}}
+	if s.hasSlot() {
+		made.Slot = s.slot
+	}
 	if last.State != nil {
-		if made, err = decodeMemory(last.State); err != nil || made.Slot == "" {
-			return err
-		}
+		made, err = decodeMemory(last.State)
+	}
+	if err != nil || made.Slot == "" {
+		return err
 	}
 	if made.Publication == "" {
 		made.Publication = ownPublicationName(made.Slot)
@@ -37,15 +41,20 @@ func (s *Source) dropMade(ctx context.Context, made *memory) error {
 	if err != nil {
 		return err
 	}
-	slot, err := s.awaitFreeSlot(c, func(*slotState) bool { return false })
+	slot, err := c.findSlot(s.slot)
 	if err != nil {
 		return err
 	}
-	// Another server may have a slot of that name.
-	isSameServer := published != nil && published.OID == made.PublicationOID
+	isMade, err := s.hasMadeSlot(ctx, made, published)
+	if err != nil {
+		return err
+	}
 	switch {
-	case slot == nil:
-	case made.MadeSlot && isSameServer, published != nil && published.Comment == madeWithSlot(s.slot):
+	case slot == nil || s.checkFits(slot) != nil:
+	case isMade:
+		if _, err := s.awaitFreeSlot(c, func(*slotState) bool { return false }); err != nil {
+			return err
+		}
 		if err := c.dropSlot(s.slot); err != nil {
 			return err
 		}
@@ -61,4 +70,21 @@ func (s *Source) dropMade(ctx context.Context, made *memory) error {
 	}
 	slog.Info("dropped the publication", "name", published.Name)
 	return nil
+}
+
+// hasMadeSlot takes nil for a publication that does not exist. Another server may have a slot of the same name.
+func (s *Source) hasMadeSlot(ctx context.Context, made *memory, published *publication) (bool, error) {
+	if published != nil && published.Comment == madeWithSlot(s.slot) {
+		return true, nil
+	}
+	if !made.MadeSlot {
+		return false, nil
+	}
+	walConn, err := s.connectToWAL(ctx)
+	if err != nil {
+		return false, err
+	}
+	defer walConn.close()
+	reached, err := walConn.identify()
+	return err == nil && reached.ID == made.Server, err
 }
