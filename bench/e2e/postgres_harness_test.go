@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/jetcdc/jetcdc/bench/rig"
+	"github.com/jetcdc/jetcdc/internal/pgclient"
 )
 
 // sharedPostgres returns a function that starts one server, for the first test that asks. It is called before the tests run.
@@ -151,7 +152,11 @@ func (tr *pgTrial) difference(name, query string) string {
 	if !slices.Equal(slices.Sorted(slices.Values(columns)), slices.Sorted(slices.Values(got.Columns))) {
 		return fmt.Sprintf("%s has the columns %v, want %v", name, got.Columns, columns)
 	}
-	want := slices.Concat(tr.admin(`SELECT json_build_array("` + strings.Join(got.Columns, `", "`) + `") FROM public.wanted`)...)
+	var quoted []string
+	for _, column := range got.Columns {
+		quoted = append(quoted, pgclient.Name(column))
+	}
+	want := slices.Concat(tr.admin("SELECT json_build_array(" + strings.Join(quoted, ", ") + ") FROM public.wanted")...)
 	return rig.Difference(name, respelled(got.Rows), respelled(want))
 }
 

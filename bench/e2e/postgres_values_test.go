@@ -185,6 +185,8 @@ func TestPostgresKeysOfEveryKindAreCopiedInChunksAndLookedUp(t *testing.T) {
 	tr.admin("CREATE EXTENSION citext SCHEMA public")
 	tr.sql("CREATE TYPE rank AS ENUM ('e', 'd', 'C', 'b', 'A')", "CREATE DOMAIN grade AS rank")
 	tables := map[string]string{"folded": "k citext, n int, PRIMARY KEY (k)", "mixed": "k citext, n int, PRIMARY KEY (k, n)", "ranked": "k grade, n int, PRIMARY KEY (n, k)", "plain": "k varchar(3), n int, PRIMARY KEY (k, n)"}
+	tr.sql(`CREATE TYPE "o'd""d %s\" AS ENUM ('e', 'd', 'C', 'b', 'A')`)
+	tables["odd"] = `k "o'd""d %s\", "n'"" %d\" int, PRIMARY KEY (k, "n'"" %d\")`
 	for name, columns := range tables {
 		tr.runFor(name, "CREATE TABLE $t ("+columns+", v int, doc text); INSERT INTO $t VALUES ('A', 1), ('b', 1), ('C', 1), ('d', 10), ('e', 9); UPDATE $t SET doc = "+largeText("k"))
 	}
@@ -222,6 +224,31 @@ func TestPostgresValuesThatAnUpdateLeavesOutOfLine(t *testing.T) {
 	tr.expectQuery("altered", "SELECT *, body AS doc FROM altered")
 	if rows := tr.lake("dropped").Rows; !slices.Contains(rows, `[1,1,"`+lastOfDropped+`"]`) {
 		t.Error("the row that was changed before its table was dropped has lost a value")
+	}
+}
+
+// Each update lacks a large value, and the table can no longer give it.
+func TestPostgresValuesThatAreGoneBeforeTheyAreLookedUp(t *testing.T) {
+	t.Parallel()
+	tr := newPGTrial(t)
+	tr.pipeline(settings{rest: `transform:
+  - {source-table: '${db}.filtered', filter: v > 0}
+  - {source-table: '${db}.emptied', projection: "*, 'x' AS mark"}
+  - {source-table: '${db}.soft', projection: '*, __data_event_type__ AS op', converter-after-transform: SOFT_DELETE}`})
+	for _, table := range []string{"filtered", "emptied", "soft"} {
+		tr.runFor(table, "CREATE TABLE $t (id int PRIMARY KEY, v int, doc text); INSERT INTO $t VALUES (1, 0, "+largeText("1")+")")
+	}
+	tr.catchUp()
+	tr.sql("UPDATE filtered SET v = 1", "ALTER TABLE filtered DROP doc", "UPDATE emptied SET v = 1", "TRUNCATE emptied", "UPDATE soft SET v = 1", "DELETE FROM soft")
+	tr.catchUp()
+	for name, query := range map[string]string{
+		"filtered": "SELECT *, NULL::text AS doc FROM filtered",
+		"emptied":  "SELECT 1 AS id, 1 AS v, " + largeText("1") + " AS doc, 'x' AS mark",
+		"soft":     "SELECT 1 AS id, 1 AS v, " + largeText("1") + " AS doc, '-D' AS op",
+	} {
+		if difference := tr.difference(name, query); difference != "" {
+			t.Error(difference)
+		}
 	}
 }
 

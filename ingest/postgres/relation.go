@@ -95,6 +95,14 @@ func (r *relation) leaf(oid uint32) *leaf {
 	return find(r.Leaves, func(l leaf) bool { return l.OID == oid })
 }
 
+// hasFilesOf reports whether no leaf of an earlier definition has been truncated, rewritten or detached.
+func (r *relation) hasFilesOf(earlier *relation) bool {
+	return !slices.ContainsFunc(earlier.Leaves, func(was leaf) bool {
+		now := r.leaf(was.OID)
+		return now == nil || was.File != 0 && now.File != was.File
+	})
+}
+
 // find returns the first item that matches, or nil.
 func find[T any](items []T, matches func(T) bool) *T {
 	if i := slices.IndexFunc(items, matches); i >= 0 {

@@ -39,6 +39,8 @@ type lookup struct {
 	// rows are by key, and nil where there is none. They are all nil if the table can no longer be asked.
 	rows       map[string][][]byte
 	isOutdated bool
+	// current is the table as it was when it was asked, or nil if it had been dropped.
+	current *relation
 }
 
 // newKeyOf spells the key of an update's new row as a list of literals. A key that is stored out of line is in the old row.
@@ -93,14 +95,27 @@ func (r *reader) fillUnchanged(ctx context.Context, t *tablecopy.Table, m *messa
 		}
 		change.After[i] = value
 	}
+	mapping := r.tracker.Mapping(t)
 	switch {
 	case isKnown:
-	case row != nil || found.isOutdated || l.needs.KeepsAbsent || r.tracker.Mapping(t).KeepsRows:
+	case found.isOutdated:
+		change.IfStored = true
+		if found.current != nil && l.needs.SinkKeepsAbsent && !r.hasEveryRow(t) {
+			r.tracker.MissOutdated(t, fmt.Errorf("the WAL lacks a large value of a row of table %s, whose column can no longer be read", t.ID))
+		}
+	case row != nil, l.needs.KeepsAbsent, mapping.KeepsRows:
 		change.IfStored = true // the sink keeps what it has, or else parks the table
+	case l.needs.SinkKeepsAbsent && !mapping.Truncates && !found.current.hasFilesOf(l.relation):
+		change.IfStored = true // a truncate may have taken the row, which the sink then keeps
 	default:
 		change.After = nil // the change that has taken the row is yet to come, and finds nothing left to do
 	}
 	return nil
+}
+
+// hasEveryRow reports whether the sink surely has the row that an update changes. A filter may have kept it out so far.
+func (r *reader) hasEveryRow(t *tablecopy.Table) bool {
+	return r.layouts[t.Schema].needs.KeepsAbsent && r.copiesAtFirst() && !r.tracker.IsCopying(t)
 }
 
 // answers takes a nil lookup.
@@ -163,6 +178,7 @@ func (r *reader) readByKey(found *lookup) error {
 		current = l.relation
 	}
 	for range tries {
+		found.current = current
 		if current == nil || !found.canBeReadFrom(current) {
 			break
 		}

@@ -18,8 +18,9 @@ type ImageNeeds struct {
 	Used, Finders []int
 	// NoLookup, if not empty, is why nothing but the whole images will do.
 	NoLookup string
-	// KeepsAbsent says that an update may go out with only the values that it has changed.
-	KeepsAbsent bool
+	// KeepsAbsent says that an update may go out with only the values that it has changed. SinkKeepsAbsent says so of the
+	// sink alone, whatever a rule needs.
+	KeepsAbsent, SinkKeepsAbsent bool
 	// isMerged is the assumption that they were worked out under.
 	isMerged bool
 }
@@ -43,7 +44,7 @@ func NewImageNeeds(layout *schema.Table, mapping ingest.SinkMapping, rule ingest
 			finders = slices.Concat(finders, rule.FilterInputs)
 		}
 	}
-	needs := &ImageNeeds{KeepsAbsent: rule.KeepsAbsent && rule.Rule == "", isMerged: isMerged}
+	needs := &ImageNeeds{KeepsAbsent: rule.KeepsAbsent && rule.Rule == "", SinkKeepsAbsent: rule.KeepsAbsent, isMerged: isMerged}
 	for i, column := range layout.Columns {
 		finds := hasName(finders, column.Name)
 		if finds {
