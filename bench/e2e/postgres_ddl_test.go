@@ -46,6 +46,8 @@ var silentChanges = []silentChange{
 	{"truncate", "", "TRUNCATE $t; INSERT INTO $t VALUES (3, 3, 'c')", false},
 	{"ddl_among_rows", "", "BEGIN; UPDATE $t SET n = 9; ALTER TABLE $t ADD d int DEFAULT 7; INSERT INTO $t VALUES (3); TRUNCATE $t; INSERT INTO $t VALUES (4); COMMIT", false},
 	{"other_key", "", "ALTER TABLE $t DROP CONSTRAINT $t_pkey, ADD PRIMARY KEY (n); UPDATE $t SET id = 1; DELETE FROM $t WHERE n = 2", true},
+	{"key_added", "CREATE TABLE $t (id int, n int, s text); ALTER TABLE $t REPLICA IDENTITY FULL; " + threeRows,
+		"ALTER TABLE $t ADD PRIMARY KEY (id), REPLICA IDENTITY DEFAULT; UPDATE $t SET n = 0; DELETE FROM $t WHERE id = 2", true},
 	{"identity_index", "", "ALTER TABLE $t ALTER n SET NOT NULL; CREATE UNIQUE INDEX $t_n ON $t (n); ALTER TABLE $t REPLICA IDENTITY USING INDEX $t_n; DELETE FROM $t WHERE id = 2", true},
 	{"made_anew", "", "DROP TABLE $t; CREATE TABLE $t (id int PRIMARY KEY, other text); INSERT INTO $t VALUES (5, 'e')", true},
 	{"swapped", "", loose + "INSERT INTO elsewhere.$t VALUES (5); ALTER TABLE $t SET SCHEMA aside; ALTER TABLE elsewhere.$t SET SCHEMA ${db}", true},
@@ -111,11 +113,14 @@ func TestPostgresDDLThatTheSlotDoesNotSend(t *testing.T) {
 func TestPostgresTablesAreRenamedAndDropped(t *testing.T) {
 	t.Parallel()
 	tr := newPGTrial(t)
-	tr.pipeline(settings{rest: `transform: [{source-table: '${db}.masked', projection: "id, 'x' AS s"}]`})
+	tr.pipeline(settings{source: []string{"tables.exclude: ${db}.secret"}, rest: `transform: [{source-table: '${db}.masked, ${db}.split', projection: "id, 'x' AS s"}]`})
 	for _, table := range []string{"first", "a", "b", "gone", "masked", "emptied"} {
 		tr.runFor(table, "CREATE TABLE $t (id int PRIMARY KEY, s text); INSERT INTO $t VALUES (1, '$t')")
 	}
+	tr.runFor("split", partitioned)
+	tr.runFor("secret", partitioned)
 	tr.catchUp()
+	tr.sql("ALTER TABLE split DETACH PARTITION split_low")
 	tr.sql("ALTER TABLE first RENAME TO second", "INSERT INTO second VALUES (2, 'later')",
 		"BEGIN; ALTER TABLE a RENAME TO spare; ALTER TABLE b RENAME TO a; ALTER TABLE spare RENAME TO b; COMMIT", "INSERT INTO a VALUES (2, 'swapped')",
 		"INSERT INTO gone VALUES (2, 'last')", "DROP TABLE gone", "ALTER TABLE masked RENAME TO bare", "TRUNCATE emptied")
@@ -127,7 +132,13 @@ func TestPostgresTablesAreRenamedAndDropped(t *testing.T) {
 	if !tr.lake("bare").Missing {
 		t.Error("the rename has taken the mask off")
 	}
-	if published := tr.ask("SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_publication_tables"); published != "a b emptied second" {
+	if !tr.lake("split_low").Missing {
+		t.Error("the detached partition has lost its mask")
+	}
+	if !tr.lake("secret_low").Missing {
+		t.Error("an excluded table has come under the name of its partition")
+	}
+	if published := tr.ask("SELECT string_agg(tablename, ' ' ORDER BY tablename) FROM pg_publication_tables"); published != "a b emptied second split" {
 		t.Errorf("the publication has %s", published)
 	}
 }

@@ -59,13 +59,15 @@ func (s *Source) align(old *relation, a *announcement, now *description, types t
 			d.next.Key = append(d.next.Key, d.next.Columns[i].Name)
 		}
 	}
-	if len(d.next.Key) == len(old.Key) && a.identifiesBy(d.next.Key) {
+	hasPresentKey := now != nil && len(now.relation.Key) > 0 && a.identifiesBy(now.relation.Key)
+	gainsKey := len(old.Key) == 0 && a.hasKey() && hasPresentKey
+	if !gainsKey && len(d.next.Key) == len(old.Key) && a.identifiesBy(d.next.Key) {
 		return d
 	}
 	d.next.KeyConstraint = 0
 	d.cause = "its key was changed"
 	switch {
-	case now != nil && len(now.relation.Key) > 0 && a.identifiesBy(now.relation.Key):
+	case hasPresentKey:
 		d.next.Key = now.relation.Key
 	case a.identity == identityFull:
 		d.next.Key = nil

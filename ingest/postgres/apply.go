@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/jetcdc/jetcdc/ingest/tablecopy"
+	"github.com/jetcdc/jetcdc/schema"
 )
 
 // apply brings the tables up to a look that the slot has been read to. It reports false, and does nothing, if the slot
@@ -20,6 +21,7 @@ func (r *reader) apply(seen *look) (isApplied bool, err error) {
 		}
 	}
 	r.forgetLayouts()
+	r.noteDetached(seen)
 	if err := r.applyNames(seen); err != nil {
 		return false, r.tracker.Placed(err)
 	}
@@ -40,7 +42,7 @@ func (r *reader) apply(seen *look) (isApplied bool, err error) {
 // isGone also holds for a table that has become a partition of a selected one.
 func (r *reader) isGone(oid uint32, seen *look) bool {
 	t, exists := seen.tables[oid]
-	return !exists || r.isPartOfSelected(t, seen.tables)
+	return !exists || r.isPartOfIncluded(t, seen.tables)
 }
 
 func (r *reader) namesDiffer(seen *look) bool {
@@ -55,6 +57,27 @@ func (r *reader) namesDiffer(seen *look) bool {
 func (r *reader) isUnknown(oid uint32) bool {
 	_, isKnown := r.memory.Known[oid]
 	return !isKnown
+}
+
+// noteDetached tells the tracker of the selected tables that now hold a partition which a followed table has had.
+func (r *reader) noteDetached(seen *look) {
+	for _, root := range sortedKeys(r.followed) {
+		t := r.followed[root]
+		for _, l := range r.layouts[t.Schema].Leaves {
+			holder, isHeld := r.selectedHolder(seen.tables[l.OID], seen.tables)
+			if isHeld && holder.OID != root {
+				r.tracker.Detach(schema.Move{From: t.ID, To: r.idOf(holder.tableName)})
+			}
+		}
+	}
+}
+
+// selectedHolder returns the selected table under whose name the rows of a table or a partition come.
+func (r *reader) selectedHolder(t listedTable, tables map[uint32]listedTable) (holder listedTable, isHeld bool) {
+	for r.isPartOfIncluded(t, tables) {
+		t = tables[t.Parent]
+	}
+	return t, t.OID != 0 && r.selects(t.tableName)
 }
 
 // applyNames takes the drops, then the renames, and then the new tables, since each may free a name for the next.

@@ -97,16 +97,17 @@ func (r *reader) changedTables(seen *look) (changed []uint32, err error) {
 	return changed, err
 }
 
-// isPartOfSelected reports whether a partition's rows count as those of a table above it.
-func (r *reader) isPartOfSelected(t listedTable, tables map[uint32]listedTable) bool {
+// isPartOfIncluded reports whether a partition's rows count as those of a table above it. They also do if that table
+// is excluded, or its rows would come under the names of its partitions.
+func (r *reader) isPartOfIncluded(t listedTable, tables map[uint32]listedTable) bool {
 	above, has := tables[t.Parent]
-	return has && (r.selects(above.tableName) || r.isPartOfSelected(above, tables))
+	return has && (r.matchOf(above.tableName).isIncluded || r.isPartOfIncluded(above, tables))
 }
 
 // selectedIn returns the tables that the selector takes.
 func (r *reader) selectedIn(tables map[uint32]listedTable) (selected []uint32) {
 	for oid, t := range tables {
-		if r.selects(t.tableName) && !r.isPartOfSelected(t, tables) {
+		if r.selects(t.tableName) && !r.isPartOfIncluded(t, tables) {
 			selected = append(selected, oid)
 		}
 	}
@@ -114,15 +115,21 @@ func (r *reader) selectedIn(tables map[uint32]listedTable) (selected []uint32) {
 	return selected
 }
 
-// selects remembers the answers, since every look asks for every name.
-func (r *reader) selects(name tableName) bool {
-	selected, isKnown := r.selected[name]
+// match says whether the option tables takes a name, and whether it is still taken after tables.exclude.
+type match struct{ isIncluded, isSelected bool }
+
+// matchOf remembers the answers, since every look asks for every name.
+func (r *reader) matchOf(name tableName) match {
+	found, isKnown := r.matches[name]
 	if !isKnown {
-		selected = r.tracker.Selects(r.idOf(name))
-		r.selected[name] = selected
+		id := r.idOf(name)
+		found = match{isIncluded: r.copying.Included.Match(id), isSelected: r.tracker.Selects(id)}
+		r.matches[name] = found
 	}
-	return selected
+	return found
 }
+
+func (r *reader) selects(name tableName) bool { return r.matchOf(name).isSelected }
 
 func sortedKeys[V any](byOID map[uint32]V) []uint32 { return slices.Sorted(maps.Keys(byOID)) }
 

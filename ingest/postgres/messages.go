@@ -217,3 +217,6 @@ func (a *announcement) identifiesBy(key []string) bool {
 		return !slices.ContainsFunc(key, func(name string) bool { return !slices.Contains(identifying, name) })
 	}
 }
+
+// hasKey reports whether rows are told by some of their columns.
+func (a *announcement) hasKey() bool { return a.identity != identityFull && len(a.identifying()) > 0 }

@@ -25,7 +25,7 @@ type reader struct {
 	// layouts are by their schemas, of which the tracker knows the current ones. followed has its tables by OID.
 	layouts  map[*schema.Table]*layout
 	followed map[uint32]*tablecopy.Table
-	selected map[tableName]bool
+	matches  map[tableName]match
 
 	cursor cursor
 	memory memory
@@ -47,7 +47,7 @@ type reader struct {
 
 // unconnectedReader returns a reader that can take a checkpoint.
 func (s *Source) unconnectedReader(out ingest.Output) *reader {
-	r := &reader{Source: s, out: out, layouts: map[*schema.Table]*layout{}, selected: map[tableName]bool{}}
+	r := &reader{Source: s, out: out, layouts: map[*schema.Table]*layout{}, matches: map[tableName]match{}}
 	r.memory.Known = map[uint32]schema.ID{}
 	r.tracker = tablecopy.New(tablecopy.Config{Options: &s.copying, Log: logName, Ends: s.Ends(), Round: roundLength, Prepare: r.publishFollowed}, r, out)
 	return r

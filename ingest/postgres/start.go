@@ -63,7 +63,7 @@ func (r *reader) explainNoMatch() error {
 func (r *reader) listExisting() (map[uint32]listedTable, error) {
 	tables, err := r.conn.listTables()
 	for _, t := range tables {
-		if !r.isPartOfSelected(t, tables) {
+		if !r.isPartOfIncluded(t, tables) {
 			r.tracker.NoteExisting(r.idOf(t.tableName))
 		}
 	}

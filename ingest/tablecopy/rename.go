@@ -91,6 +91,14 @@ func (tr *Tracker) keepOutUncovered(arrivals []*arrival) {
 	}
 }
 
+// Detach takes a table that has been a part of another, as a partition has. It is kept out if it would lose a mask.
+func (tr *Tracker) Detach(move schema.Move) {
+	if !tr.byID[move.To].IsCaptured() && !slices.Contains(tr.state.Uncovered, move.To) && tr.uncovers(move) {
+		tr.state.Uncovered = append(tr.state.Uncovered, move.To)
+		tr.changed = true
+	}
+}
+
 func (tr *Tracker) uncovers(move schema.Move) bool {
 	from := tr.byID[move.From]
 	if !from.isInSink() {

@@ -103,7 +103,7 @@ func (tr *Tracker) remove(ids *[]schema.ID, id schema.ID) {
 // whyNotFollowed is empty for a table that needs no more than a resync.
 func (tr *Tracker) whyNotFollowed(id schema.ID) string {
 	if slices.Contains(tr.state.Uncovered, id) {
-		return "it was renamed from a table whose rule hides columns; give it such a rule and run jetcdc resync on it, or leave it out with tables.exclude"
+		return "it was renamed or detached from a table whose rule hides columns; give it such a rule and run jetcdc resync on it, or leave it out with tables.exclude"
 	}
 	return tr.whyHeldBack(id)
 }
