@@ -123,7 +123,9 @@ func TestTwentyPostgresCopiesUnderWriters(t *testing.T) {
 		tr.eventually("the commit waits", func() bool { return tr.ask("SELECT count(*)"+waiting) == "1" })
 		copies := strings.Count(p.stderr.String(), "the table is copied again")
 		tr.resync(`\.*`)
-		tr.eventually("the copies are queued", func() bool { return strings.Count(p.stderr.String(), "the table is copied again") >= copies+len(busyTables) })
+		tr.eventually("the copies are queued", func() bool {
+			return strings.Count(p.stderr.String(), "the table is copied again") >= copies+len(busyTables)
+		})
 		time.Sleep(200 * time.Millisecond)
 		tr.admin("SELECT pg_cancel_backend(pid)" + waiting)
 		tr.must(<-committed)

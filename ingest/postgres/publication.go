@@ -78,7 +78,7 @@ func (s *Source) choosePublication(c *session) (*publication, error) {
 	if s.publication == "" {
 		names = []string{ownPublicationName(s.slot)}
 	}
-	if s.publication == "" && !(mayCreate && isToBeCreated) {
+	if s.publication == "" && (!mayCreate || !isToBeCreated) {
 		names = append(names, debeziumPublication)
 	}
 	for _, name := range names {

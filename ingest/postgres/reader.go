@@ -105,7 +105,7 @@ func (r *reader) explainGap(err error) error {
 }
 
 // Position implements tablecopy.Driver.
-func (r *reader) Position() string { return r.cursor.place.String() }
+func (r *reader) Position() string { return r.cursor.String() }
 
 // define makes a definition's rows readable. It counts once the tracker has given a table its schema.
 func (r *reader) define(id schema.ID, next *relation) tablecopy.Definition {
