@@ -196,7 +196,7 @@ transform:
 		"soft equal: 3 rows in the source, 5 in the sink\nmarked as deleted, and not compared: 2 rows\n",
 		"undeleted kept: 3 rows in the source, 4 in the sink; 1 kept\ntaken for kept, though a missed delete would look the same: 1 row\n",
 		"truncated kept: 1 row in the source, 4 in the sink; 3 kept\nkept from before a TRUNCATE",
-		"not compared, since the filter makes them depend on past events: 3 rows\n", "recent equal: 2 rows in the source, 2 in the sink\ntaken for filtered by the clock or op_ts, though a lost row would look the same: 1 row\n",
+		"not compared, since the filter makes them depend on past events, or they have changed since and their old values are not logged: 3 rows\n", "recent equal: 2 rows in the source, 2 in the sink\ntaken for filtered by the clock or op_ts, though a lost row would look the same: 1 row\n",
 		"stamped equal: 3 rows in the source, 3 in the sink\nnot compared, since they are made by the clock, by chance or of the event: seen, u, op_ts\n",
 		"dirty equal: 2 rows in the source, 2 in the sink\ndirty, and so not in the sink: 1 row\n", "renamed equal: 4 rows in the source, 4 in the sink\n")
 	tr.verify(3, "--table", tr.database+".log").expectLastLine("no table was compared")
@@ -445,7 +445,7 @@ func TestVerifyRefusesWhatItCannotCompare(t *testing.T) {
 	tr.pipeline(settings{sink: []string{"type: values"}})
 	tr.verify(2).expectLastLine("only the hologres or iceberg or postgres sink", `"values"`)
 	tr.writeFile("pipeline.yaml", "source: {type: kafka}\nsink: {type: iceberg}")
-	tr.verify(2).expectLastLine("only the mysql source", `"kafka"`)
+	tr.verify(2).expectLastLine("only the mysql or postgres source", `"kafka"`)
 }
 
 // A sink whose buffer is full commits a part of a transaction, under the position before it.
