@@ -76,11 +76,15 @@ func TestPostgresIsTakenOver(t *testing.T) {
 	tr.loseState()
 	tr.sql("INSERT INTO heap VALUES (2)", "ALTER TABLE t RENAME v TO w", "INSERT INTO t VALUES (2, 2)", "DROP TABLE gone")
 	var copied []string
+	// Without receipts the rename is not read, so the old column stays with the values that it had.
+	rowsOfT := "SELECT * FROM t"
 	if tr.source.Version < 14 {
 		copied = []string{"heap", "idle", "t"}
+		rowsOfT = "SELECT *, nullif(w, 2) AS v FROM t"
 	}
 	tr.expectCopies(copied, tr.takeOver().expectExit(0))
-	tr.expectMirrored("t", "heap", "idle")
+	tr.expectMirrored("heap", "idle")
+	tr.expectQuery("t", rowsOfT)
 	if copied == nil && !tr.lake("gone").Missing {
 		t.Error("the drop has not reached the sink")
 	}
@@ -91,5 +95,6 @@ func TestPostgresIsTakenOver(t *testing.T) {
 	tr.eventually("the slot is free", func() bool { return tr.ask("SELECT active FROM pg_replication_slots") == "f" })
 	tr.admin("SELECT pg_replication_slot_advance('${db}', pg_current_wal_lsn())")
 	tr.expectCopies([]string{"heap", "idle", "t"}, tr.takeOver().expectExit(0))
-	tr.expectMirrored("t", "heap", "idle")
+	tr.expectMirrored("heap", "idle")
+	tr.expectQuery("t", rowsOfT)
 }

@@ -97,7 +97,7 @@ func StartPostgres(settings ...string) (*Postgres, error) {
 		err = p.startOnFreePort()
 	}
 	if err == nil {
-		err = p.Exec("postgres", "SET password_encryption = 'scram-sha-256'", fmt.Sprintf("CREATE ROLE %s LOGIN REPLICATION PASSWORD '%s'", User, Password))
+		err = p.Exec("postgres", fmt.Sprintf("CREATE ROLE %s LOGIN REPLICATION PASSWORD '%s'", User, Password))
 	}
 	if err != nil {
 		return nil, errors.Join(err, p.Stop())
@@ -156,7 +156,7 @@ func (p *Postgres) startOnFreePort() (err error) {
 func (p *Postgres) Start(settings ...string) (err error) {
 	arguments := []string{"-D", p.Data(), "-p", strconv.Itoa(p.Port)}
 	for _, setting := range slices.Concat([]string{
-		"listen_addresses=127.0.0.1", "unix_socket_directories=", "fsync=off", "dynamic_shared_memory_type=mmap", "wal_level=logical",
+		"listen_addresses=127.0.0.1", "unix_socket_directories=", "password_encryption=scram-sha-256", "fsync=off", "dynamic_shared_memory_type=mmap", "wal_level=logical",
 		"max_connections=300", "max_prepared_transactions=4", "max_replication_slots=200", "max_wal_senders=100",
 	}, p.settings, settings) {
 		arguments = append(arguments, "-c", setting)
