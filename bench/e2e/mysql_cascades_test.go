@@ -119,6 +119,33 @@ func TestCascadesReachEveryKindOfSinkTable(t *testing.T) {
 	}
 }
 
+func TestARowThatIsItsOwnAncestorIsDeletedOnce(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.pipeline(settings{rest: `transform: [{source-table: '${db}.\.*', projection: 'id, __data_event_type__ AS op', converter-after-transform: SOFT_DELETE, primary-keys: ''}]`})
+	tr.sql("CREATE TABLE tree (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES tree (id) ON DELETE CASCADE)",
+		"SET foreign_key_checks = 0", "INSERT INTO tree VALUES (1, 1), (2, 1), (3, 4), (4, 3)")
+	tr.catchUp()
+	tr.sql("DELETE FROM tree WHERE id = 1", "DELETE FROM tree WHERE id = 3")
+	tr.catchUp().expectNoRepair()
+	tr.expectRows("tree", `[1,"+I"]`, `[1,"-D"]`, `[2,"+I"]`, `[2,"-D"]`, `[3,"+I"]`, `[3,"-D"]`, `[4,"+I"]`, `[4,"-D"]`)
+}
+
+// The root's own reference is set to NULL while it is deleted.
+func TestARowThatIsItsOwnParentLeavesNoOrphanBehind(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.pipeline(settings{rest: `transform: [{source-table: '${db}.roots', filter: p IS NULL}]`})
+	for table, key := range map[string]string{"roots": "PRIMARY KEY", "keyless": "UNIQUE"} {
+		tr.sql(fmt.Sprintf("CREATE TABLE %s (id INT %s, p INT, FOREIGN KEY (p) REFERENCES %[1]s (id) ON DELETE SET NULL)", table, key),
+			"INSERT INTO "+table+" VALUES (1, 1), (2, 1)")
+	}
+	tr.catchUp()
+	tr.sql("DELETE FROM roots WHERE id = 1", "DELETE FROM keyless WHERE id = 1", "REPLACE INTO roots VALUES (2, NULL), (2, NULL), (2, 2), (2, NULL)")
+	tr.catchUp()
+	tr.expectMirrored("roots", "keyless")
+}
+
 func TestTheIndexHoldsNoMaskedValue(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)

@@ -27,10 +27,13 @@ type linkedChanges struct {
 
 var errOtherLayout = errors.New("they do not fit its definition")
 
+func (r *reader) hasLoggedCascades(rows *replication.RowsEvent) bool {
+	return rows.Flags&cascadesLoggedFlag != 0 && !r.conn.mariaDB
+}
+
 // mayCascade reports whether InnoDB has followed foreign keys for the event's rows, without logging that.
 func (c *cascades) mayCascade(rows *replication.RowsEvent) bool {
-	isLogged := rows.Flags&cascadesLoggedFlag != 0 && !c.r.conn.mariaDB
-	return rows.Flags&uncheckedFlag == 0 && !isLogged && rows.Type() != replication.EnumRowsEventTypeInsert
+	return rows.Flags&uncheckedFlag == 0 && !c.r.hasLoggedCascades(rows) && rows.Type() != replication.EnumRowsEventTypeInsert
 }
 
 // hold takes any row event.

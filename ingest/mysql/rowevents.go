@@ -76,6 +76,7 @@ func (r *reader) hold(ctx context.Context, t *table, b *binlogStream, time int64
 	// The zero dates of an image before were counted when it was an image after.
 	var zeroDates, uncounted int64
 	var conditions []string
+	mayHaveRings := r.hasLoggedCascades(images.event)
 	for len(images.rest) > 0 && err == nil && !r.held.dropped {
 		change, rest := event.Change{Time: time}, images.rest
 		if kind != replication.EnumRowsEventTypeInsert {
@@ -85,6 +86,9 @@ func (r *reader) hold(ctx context.Context, t *table, b *binlogStream, time int64
 			change.After, err = t.decodeLogged(images, packed, r.values[width:], &zeroDates)
 		}
 		condition, keep := "", change.Before != nil || change.After != nil
+		if mayHaveRings && keep && err == nil {
+			keep = r.mendRing(t, &b.tx.rings, &change)
+		}
 		if images.isPartial && keep && err == nil {
 			condition, keep, err = r.complete(ctx, t, &change)
 		}

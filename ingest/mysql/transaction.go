@@ -47,6 +47,10 @@ type transaction struct {
 	savepoints map[string]int
 	// undone are rolled back. The server logs such rows only where it cannot undo all else, as in a MyISAM table.
 	undone []span
+
+	// rings is of the statement of the last row event, and statementEnded says that this has no more.
+	rings          rings
+	statementEnded bool
 }
 
 type span struct{ from, to int }
@@ -75,6 +79,10 @@ func (tx *transaction) follow(next *replication.BinlogEvent, at position) {
 		tx.end()
 	case *replication.RowsEvent:
 		tx.rowEvents++
+		if tx.statementEnded {
+			tx.rings = rings{}
+		}
+		tx.statementEnded = body.Flags&replication.RowsEventStmtEndFlag != 0
 	case *replication.QueryEvent:
 		tx.followQuery(body.Query)
 	case *replication.GenericEvent:
