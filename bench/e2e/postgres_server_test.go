@@ -218,6 +218,22 @@ func TestAResetDropsOnlyItsOwnPostgresSlot(t *testing.T) {
 	}
 }
 
+func TestAResetLeavesThePublicationOfAPostgresSlotThatIsRead(t *testing.T) {
+	t.Parallel()
+	tr := newPGTrial(t)
+	tr.sql(simpleTable)
+	tr.admin("SELECT pg_create_logical_replication_slot('${db}', 'pgoutput')")
+	tr.run().awaitCaughtUp()
+
+	other := &pgTrial{trial: newTrial(t), source: tr.source}
+	other.database = tr.database
+	other.pipeline(settings{})
+	other.start("reset", "pipeline.yaml", "--yes").expectExit(1)
+	if tr.ask("SELECT count(*) FROM pg_publication") != "1" {
+		t.Error("the reset of another pipeline has dropped the publication")
+	}
+}
+
 func TestPostgresIDsWithTheDatabase(t *testing.T) {
 	t.Parallel()
 	tr := newPGTrial(t)

@@ -45,22 +45,10 @@ func (s *Source) dropMade(ctx context.Context, made *memory) error {
 	if err != nil {
 		return err
 	}
-	isMade, err := s.hasMadeSlot(ctx, made, published)
-	if err != nil {
-		return err
-	}
-	switch {
-	case slot == nil || s.checkFits(slot) != nil:
-	case isMade:
-		if _, err := s.awaitFreeSlot(c, func(*slotState) bool { return false }); err != nil {
+	if slot != nil && s.checkFits(slot) == nil {
+		if err := s.dropSlotIfMade(c, made, published); err != nil {
 			return err
 		}
-		if err := c.dropSlot(s.slot); err != nil {
-			return err
-		}
-		slog.Info("dropped the slot", "name", s.slot)
-	default:
-		slog.Warn("the slot is not known to be one that jetcdc has made, so it stays and holds back WAL; drop it unless the pipeline runs again", "name", s.slot)
 	}
 	if published == nil || !published.IsOwn {
 		return nil
@@ -69,6 +57,27 @@ func (s *Source) dropMade(ctx context.Context, made *memory) error {
 		return err
 	}
 	slog.Info("dropped the publication", "name", published.Name)
+	return nil
+}
+
+// dropSlotIfMade fails while anything reads the slot, whoever has made it, since that reader may need the publication too.
+func (s *Source) dropSlotIfMade(c *session, made *memory, published *publication) error {
+	slot, err := s.awaitFreeSlot(c, func(*slotState) bool { return false })
+	if err != nil || slot == nil {
+		return err
+	}
+	isMade, err := s.hasMadeSlot(c.ctx, made, published)
+	if err != nil {
+		return err
+	}
+	if !isMade {
+		slog.Warn("the slot is not known to be one that jetcdc has made, so it stays and holds back WAL; drop it unless the pipeline runs again", "name", s.slot)
+		return nil
+	}
+	if err := c.dropSlot(s.slot); err != nil {
+		return err
+	}
+	slog.Info("dropped the slot", "name", s.slot)
 	return nil
 }
 
