@@ -46,12 +46,17 @@ func identityOf(t *schema.Table, row []schema.Value) (xxh3.Uint128, bool) {
 	return xxh3.Hash128(spelled), true
 }
 
-func (g *rings) remember(row xxh3.Uint128, what fate) {
+// remember passes over a row that cannot be told.
+func (g *rings) remember(t *schema.Table, row []schema.Value, what fate) {
+	id, isKnown := identityOf(t, row)
+	if !isKnown {
+		return
+	}
 	if g.newer == nil || len(g.newer) == ringRows {
 		g.older = g.newer
 		g.newer = map[xxh3.Uint128]fate{}
 	}
-	g.newer[row] = what
+	g.newer[id] = what
 }
 
 // take returns what is remembered of a row, and forgets it. If the row cannot be told, it forgets all.
@@ -76,39 +81,49 @@ func (g *rings) take(t *schema.Table, row []schema.Value) fate {
 // mend takes each change of a statement, and reports whether it is to be put out. It fails for a delete that may be of
 // either of two equal rows.
 func (g *rings) mend(t *schema.Table, change *event.Change) (keep bool, err error) {
-	earlier, hasKey := g.take(t, change.Before), len(t.PrimaryKey) > 0
+	earlier := g.take(t, change.Before)
 	g.take(t, change.After)
-	if change.Before == nil {
-		return true, nil
+	switch {
+	case change.After == nil:
+		return g.mendDelete(t, change.Before, earlier)
+	case change.Before != nil:
+		g.noteUpdate(t, change, earlier)
 	}
-	if change.After == nil && earlier.nulled != nil && !hasKey {
+	return true, nil
+}
+
+func (g *rings) mendDelete(t *schema.Table, row []schema.Value, earlier fate) (keep bool, err error) {
+	if len(t.PrimaryKey) == 0 && earlier.nulled != nil {
 		return false, fmt.Errorf("a row of table %s, which has no primary key, may have been changed by the cascade of its own delete", t.ID)
 	}
-
-	next := fate{isDeleted: change.After == nil && hasKey}
+	if len(t.PrimaryKey) == 0 {
+		return true, nil
+	}
 	for _, i := range earlier.nulled {
-		switch {
-		case change.After == nil && !change.Before[i].IsAbsent():
-			change.Before[i] = schema.Null
-		case change.After != nil && change.After[i].IsNull():
-			next.nulled = append(next.nulled, i)
+		if !row[i].IsAbsent() {
+			row[i] = schema.Null
 		}
 	}
+	g.remember(t, row, fate{isDeleted: true})
+	return !earlier.isDeleted, nil
+}
+
+// noteUpdate remembers the columns that the statement has set to NULL so far. A late delete finds a row by its new key,
+// or else by its old image.
+func (g *rings) noteUpdate(t *schema.Table, change *event.Change, earlier fate) {
+	var nulled []int
 	for i, value := range change.After {
-		if value.IsNull() && !change.Before[i].IsNull() && !slices.Contains(next.nulled, i) {
-			next.nulled = append(next.nulled, i)
+		if value.IsNull() && (!change.Before[i].IsNull() || slices.Contains(earlier.nulled, i)) {
+			nulled = append(nulled, i)
 		}
 	}
-	if next.isDeleted || next.nulled != nil {
-		row := change.Before
-		if hasKey && change.After != nil {
-			row = change.After
-		}
-		if id, isKnown := identityOf(t, row); isKnown {
-			g.remember(id, next)
-		}
+	switch {
+	case nulled == nil:
+	case len(t.PrimaryKey) == 0:
+		g.remember(t, change.Before, fate{nulled: nulled})
+	default:
+		g.remember(t, change.After, fate{nulled: nulled})
 	}
-	return !earlier.isDeleted || change.After != nil, nil
 }
 
 func (r *reader) mendRing(t *table, statement *rings, change *event.Change) (keep bool) {

@@ -60,7 +60,7 @@ func (s *Source) align(old *relation, a *announcement, now *description, types t
 		}
 	}
 	hasPresentKey := now != nil && len(now.relation.Key) > 0 && a.identifiesBy(now.relation.Key)
-	gainsKey := len(old.Key) == 0 && a.hasKey() && hasPresentKey
+	gainsKey := a.givesKeyTo(old) && hasPresentKey
 	if !gainsKey && len(d.next.Key) == len(old.Key) && a.identifiesBy(d.next.Key) {
 		return d
 	}

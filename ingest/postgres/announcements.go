@@ -13,8 +13,7 @@ import (
 func (r *reader) fit(ctx context.Context, t *tablecopy.Table, a *announcement) error {
 	old := r.layouts[t.Schema].relation
 	isListedLater := r.tx.commit < old.ListedAt
-	gainsKey := len(old.Key) == 0 && a.hasKey()
-	if gainsKey || !old.hasColumnsOf(a) || !a.identifiesBy(old.Key) {
+	if a.givesKeyTo(old) || !old.hasColumnsOf(a) || !a.identifiesBy(old.Key) {
 		err := r.decide(func() error {
 			if isListedLater {
 				return r.tracker.Relearn(t, fmt.Errorf("table %s has been altered since the position that the pipeline has started at", t.ID))

@@ -98,7 +98,7 @@ func (r *reader) changedTables(seen *look) (changed []uint32, err error) {
 }
 
 // isPartOfIncluded reports whether a partition's rows count as those of a table above it. They also do if that table
-// is excluded, or its rows would come under the names of its partitions.
+// is excluded, since its rows would else come under the names of its partitions.
 func (r *reader) isPartOfIncluded(t listedTable, tables map[uint32]listedTable) bool {
 	above, has := tables[t.Parent]
 	return has && (r.matchOf(above.tableName).isIncluded || r.isPartOfIncluded(above, tables))

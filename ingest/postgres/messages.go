@@ -218,5 +218,7 @@ func (a *announcement) identifiesBy(key []string) bool {
 	}
 }
 
-// hasKey reports whether rows are told by some of their columns.
-func (a *announcement) hasKey() bool { return a.identity != identityFull && len(a.identifying()) > 0 }
+// givesKeyTo reports whether the rows of a table that had no key are now told by some of their columns.
+func (a *announcement) givesKeyTo(old *relation) bool {
+	return len(old.Key) == 0 && a.identity != identityFull && len(a.identifying()) > 0
+}

@@ -95,9 +95,10 @@ func (r *reader) fillUnchanged(ctx context.Context, t *tablecopy.Table, m *messa
 		}
 		change.After[i] = value
 	}
-	mapping := r.tracker.Mapping(t)
-	switch {
-	case isKnown:
+	if isKnown {
+		return nil
+	}
+	switch mapping := r.tracker.Mapping(t); {
 	case found.isOutdated:
 		change.IfStored = true
 		if found.current != nil && l.needs.SinkKeepsAbsent && !r.hasEveryRow(t) {
