@@ -48,3 +48,19 @@ func TestAFaultThatShowsAtAnotherTablesEventParksFromTheCursor(t *testing.T) {
 		t.Errorf("%s is parked from batch %d, want %s from 4", parking.Sink, parking.Batch, faulty)
 	}
 }
+
+func TestATablesFaultAtAHandOverIsLeftToTheNextHolder(t *testing.T) {
+	ended, end := context.WithCancel(t.Context())
+	end()
+	fault, other := egress.OfTable(schema.ID{Name: "t"}, errors.New("it is frozen")), errors.New("the disk is full")
+	for name, c := range map[string]struct{ got, want error }{
+		"a hand-over":          {leaveToNextHolder(t.Context(), ended, fault), context.Canceled},
+		"a lane that goes on":  {leaveToNextHolder(t.Context(), t.Context(), fault), fault},
+		"a stage that stops":   {leaveToNextHolder(ended, ended, fault), fault},
+		"a fault of all lanes": {leaveToNextHolder(t.Context(), ended, other), other},
+	} {
+		if !errors.Is(c.got, c.want) {
+			t.Errorf("%s ends with %v, want %v", name, c.got, c.want)
+		}
+	}
+}

@@ -65,16 +65,26 @@ func (s *Stage) Serve(ctx context.Context, run *stream.Run) error {
 	if err := s.takeOver(ctx, run); err != nil || ctx.Err() != nil {
 		return err
 	}
-	return lanes.Serve(ctx, run, group, func(ctx context.Context, share *lanes.Lane) error {
+	return lanes.Serve(ctx, run, group, func(laneCtx context.Context, share *lanes.Lane) error {
 		err := errParked
 		for errors.Is(err, errParked) {
-			err = s.serve(ctx, share)
+			err = s.serve(laneCtx, share)
 		}
 		if errors.Is(err, egress.ErrOtherRun) {
-			return explainOtherRun(ctx, share.Run, err)
+			return explainOtherRun(laneCtx, share.Run, err)
 		}
-		return restartable(err)
+		return restartable(leaveToNextHolder(ctx, laneCtx, err))
 	})
+}
+
+// leaveToNextHolder keeps a table's fault in the last commit of a lane that is handed over from ending the instance. The
+// events are still in the stream, so the next holder meets the fault, and can park the table.
+func leaveToNextHolder(stageCtx, laneCtx context.Context, failure error) error {
+	_, isTables := errors.AsType[*egress.TableError](failure)
+	if isTables && laneCtx.Err() != nil && stageCtx.Err() == nil {
+		return laneCtx.Err()
+	}
+	return failure
 }
 
 // restartable marks the errors after which the sink is opened again.
